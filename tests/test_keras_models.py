@@ -5,7 +5,7 @@ import pytest
 import tflite2tf
 from tests.support.runtimes import assert_same, run_graph_def, run_saved_model
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.validator.worker import Worker
+from tflite2tf.runtimes.worker import Worker
 
 FLOAT_ACTIVATIONS = ("float", "float16", "dynamic-range")
 MODES = {

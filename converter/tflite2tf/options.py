@@ -35,8 +35,8 @@ class Options(NamedTuple):
     @staticmethod
     def checked(given: Mapping[str, Any]) -> Options:
         """From keyword arguments, where None stands for the default."""
-        for name in given.keys() - Options._fields:
-            raise UsageError(f"there is no option {name!r}; the options are {', '.join(Options._fields)}")
+        if unknown := given.keys() - Options._fields:
+            raise UsageError(f"there is no option {min(unknown)!r}; the options are {', '.join(Options._fields)}")
         options = Options(**{name: _checked(name, value) for name, value in given.items() if value is not None})
         if options.trainable and options.weights_dtype != "float32":
             raise UsageError(f"trainable weights are float32, so they cannot be stored as {options.weights_dtype}")
@@ -70,7 +70,7 @@ def _checked(name: str, value: Any) -> Any:
             (key, tuple(None if size in (None, -1) else _size(size, complaint) for size in shape))
             for key, shape in dict(value).items()
         )
-    return value
+    return bool(value) if name in ("channels_first", "trainable") else value
 
 
 def _size(value: Any, complaint: str) -> int:

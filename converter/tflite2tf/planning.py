@@ -2,14 +2,17 @@
 
 from functools import partial
 
+from tflite2tf.backends import backend_of
+from tflite2tf.backends.record import Format
 from tflite2tf.errors import InvalidModelError, UsageError
-from tflite2tf.importer import ModelFile, import_model
+from tflite2tf.importer import import_model
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 from tflite2tf.passes.cutting import cut, select_signatures
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
-from tflite2tf.passes.pipeline import infer_types, inline, run_pass, simplify
+from tflite2tf.passes.pipeline import infer_types, inline, run_pass
 from tflite2tf.passes.shape_inference import stale_records
+from tflite2tf.sources import ModelFile
 
 
 def typed_model(file: ModelFile) -> Model:
@@ -31,12 +34,11 @@ def cut_down(model: Model, options: Options) -> Model:
     return model
 
 
-def prepare(model: Model, options: Options, format: str) -> Model:
-    """Rewrites a typed model in place. For the formats that keep TFLite's operators, only as far as it is asked to."""
-    _check_applies(options, format)
-    is_tensorflow = format not in ("tflite", "npz")
+def prepare(model: Model, options: Options, format: Format) -> Model:
+    """Rewrites a typed model in place."""
+    backend = backend_of(format)
     cut_down(model, options)
-    if is_tensorflow or options.batch or options.channels_first or options.input_shape:
+    if not backend.keeps_operators or options.batch or options.channels_first or options.input_shape:
         inline(model)
     # Each pass is loaded only if it is asked for, because start-up is most of a conversion's time.
     if options.input_shape:
@@ -52,31 +54,12 @@ def prepare(model: Model, options: Options, format: str) -> Model:
     elif options.trainable and any(value.is_quantized for graph in model.graphs for value in graph.values()):
         raise UsageError("integers have no gradients: train a quantized model with --quantization float or fake-quant")
     if options.batch:
-        from tflite2tf.passes.rebatching import rebatch, require_batch_kernels
+        from tflite2tf.passes.rebatching import rebatch
 
         size = options.batch if isinstance(options.batch, int) else None
         run_pass(model, partial(rebatch, size=size, resets_state=options.state == "reset"))
-        if format == "tflite":
-            require_batch_kernels(model)
     if options.channels_first:
         from tflite2tf.passes.channels_first import channels_first
 
         run_pass(model, channels_first)
-    if is_tensorflow:
-        simplify(model)
-    if options.trainable:
-        from tflite2tf.passes.untying import untie_parameters
-
-        run_pass(model, untie_parameters)
-    return model
-
-
-def _check_applies(options: Options, format: str) -> None:
-    changed = options.changed()
-    if options.trainable and format != "savedmodel":
-        raise UsageError("only a SavedModel can hold trainable variables")
-    if format in ("tflite", "npz"):
-        for name in sorted(changed.keys() & {"state", "weights_dtype"}):
-            raise UsageError(f"--{name.replace('_', '-')} applies to the TensorFlow formats, not to {format}")
-        if options.quantization == "fake-quant":
-            raise UsageError(f"--quantization fake-quant applies to the TensorFlow formats, not to {format}")
+    return backend.prepare(model, options)

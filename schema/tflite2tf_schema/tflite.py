@@ -3,6 +3,8 @@
 import warnings
 from typing import Any
 
+import numpy as np
+
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # on Python 3.10, LiteRT would warn on every command
     from ai_edge_litert import schema_py_generated
@@ -46,3 +48,14 @@ def attribute_name(field: str) -> str:
 def subgraph_fields(table: Any) -> list[str]:
     """The attributes of an option table that hold the indices of subgraphs."""
     return [field for field in vars(table) if "subgraph" in field.lower()]
+
+
+def items(vector: Any) -> list[Any]:
+    """A vector field, which may be absent."""
+    if vector is None:
+        return []
+    return vector.tolist() if isinstance(vector, np.ndarray) else list(vector)
+
+
+def text(raw: bytes | None) -> str:
+    return (raw or b"").decode(errors="replace")

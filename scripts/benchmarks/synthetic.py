@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tflite2tf.export import flatbuffer
+from tflite2tf.backends.tflite import flatbuffer
 from tflite2tf.ir import Array
 from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings
 

@@ -13,7 +13,7 @@ from tests.support.custom import check_definition, option_map
 from tests.support.models import Subgraph, build, feed, op
 from tflite2tf.api.custom_ops import load_plugin, register_custom_op
 from tflite2tf.errors import UsageError
-from tflite2tf.export.registry import PLAIN, QUANTIZED
+from tflite2tf.lowering.registry import PLAIN, QUANTIZED
 from tflite2tf.ops import DEFINITIONS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_op.py"

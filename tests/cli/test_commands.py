@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.export.lowerings.test_state import accumulator
+from tests.lowering.plain.test_state import accumulator
 from tests.support.files import with_packed_files
 from tests.support.models import build, feed, op, result
 from tests.support.networks import cnn, integer_cnn
@@ -67,9 +67,9 @@ def test_a_refusal_is_complete_and_leaves_nothing(run):
         (["my cnn.tflite", "--batch", "many"], "neither a number nor 'dynamic'"),
         (["my cnn.tflite", "--batch", "0"], "batch must be a positive number"),
         (["my cnn.tflite", "--input-shape", "image"], "NAME=1,?,?,3"),
-        (["my cnn.tflite", "--format", "graphdef", "--trainable"], "only a SavedModel"),
+        (["my cnn.tflite", "--format", "graphdef", "--trainable"], "applies to savedmodel, not to graphdef"),
         (["int8.tflite", "--trainable"], "--quantization float"),
-        (["int8.tflite", "--format", "tflite", "--state", "reset"], "applies to the TensorFlow formats"),
+        (["int8.tflite", "--format", "tflite", "--state", "reset"], "reset applies to savedmodel, graphdef"),
         (["my cnn.tflite", "int8.tflite"], "several models need --format"),
     ],
 )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tflite2tf
-from tests.export.lowerings.test_state import assign, call_once, handle, read
+from tests.lowering.plain.test_state import assign, call_once, handle, read
 from tests.support.files import edited, run_limited, sparse_level, with_packed_files
 from tests.support.models import Subgraph, build, constant, feed, given, op, random, result, variable
 from tests.support.networks import cnn

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from tflite2tf import InvalidModelError
-from tflite2tf.importer import open_source
 from tflite2tf.importer.record import read_record
 from tflite2tf.limits import MOST_ITEMS, MOST_OTHER_ITEMS
+from tflite2tf.sources import open_source
 from tflite2tf_schema.tflite import bindings as fb
 
 

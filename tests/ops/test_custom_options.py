@@ -3,12 +3,12 @@ import contextlib
 import numpy as np
 
 import tflite2tf
-from tests.export.lowerings.test_audio import mfcc, spectrogram
-from tests.export.lowerings.test_detection import detection
-from tests.export.lowerings.test_flex import FLOAT, flex
-from tests.export.lowerings.test_landmarks import crop, crop_matrix
-from tests.export.lowerings.test_quantizer_aids import rotation
-from tests.export.lowerings.test_segmentation import pool_and_unpool, transpose_conv
+from tests.lowering.plain.test_audio import mfcc, spectrogram
+from tests.lowering.plain.test_detection import detection
+from tests.lowering.plain.test_flex import FLOAT, flex
+from tests.lowering.plain.test_mediapipe_landmarks import crop, crop_matrix
+from tests.lowering.plain.test_mediapipe_layers import pool_and_unpool, transpose_conv
+from tests.lowering.plain.test_quantizer_aids import rotation
 from tests.support.cases import table
 from tests.support.models import build, feed, random
 from tflite2tf.errors import Tflite2tfError

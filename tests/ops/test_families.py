@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support.models import build, feed, op
-from tflite2tf.export.registry import PLAIN
+from tflite2tf.lowering.registry import PLAIN
 from tflite2tf.ops import DEFINITIONS
 
 
@@ -16,12 +16,12 @@ def test_a_conversion_imports_only_the_families_that_it_needs(tmp_path):
     (tmp_path / "model.tflite").write_bytes(build(op("ADD", feed(2, 3), feed(3))).data)
     code = "import sys, tflite2tf; tflite2tf.convert(*sys.argv[1:]); print(*sys.modules)"
     modules = set(in_a_fresh_process(code, tmp_path / "model.tflite", tmp_path / "out").split())
-    assert "tflite2tf.export.lowerings.arithmetic" in modules
-    assert not modules & {"tensorflow", "tflite2tf.ops.lstm", "tflite2tf.export.quantized", "tflite2tf.validator"}
+    assert "tflite2tf.lowering.plain.arithmetic" in modules
+    assert not modules & {"tensorflow", "tflite2tf.ops.lstm", "tflite2tf.lowering.quantized", "tflite2tf.validator"}
 
 
 def test_a_replacement_outlasts_the_import_of_its_family():
-    code = "from tflite2tf.export.registry import PLAIN; PLAIN['SVDF'] = 'mine'; print(len(PLAIN), PLAIN['SVDF'])"
+    code = "from tflite2tf.lowering.registry import PLAIN; PLAIN['SVDF'] = 'mine'; print(len(PLAIN), PLAIN['SVDF'])"
     assert in_a_fresh_process(code).split() == [str(len(PLAIN)), "mine"]
 
 

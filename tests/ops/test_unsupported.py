@@ -3,10 +3,10 @@ import pytest
 from tests.support.cases import refusal
 from tests.support.models import build, feed, op
 from tests.support.runtimes import run_litert
-from tflite2tf.export.registry import PLAIN, QUANTIZED
+from tflite2tf.lowering.registry import PLAIN, QUANTIZED
 from tflite2tf.ops import DEFINITIONS
 from tflite2tf.ops.unsupported import UNSUPPORTED
-from tflite2tf.validator.worker import RuntimeFailure
+from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf_schema.tflite import OPERATOR_NAMES
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tflite2tf
-from tests.export.lowerings.test_state import accumulator
+from tests.lowering.plain.test_state import accumulator
 from tests.support.models import Subgraph, build, feed, op, random, result
 from tests.support.networks import SAME, cnn, integer_cnn
 from tests.support.runtimes import assert_same, calls_of, exported, op_types, run_graph_def, run_litert

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tflite2tf
-from tests.export.lowerings.test_control_flow import doubled, loop
+from tests.lowering.plain.test_control_flow import doubled, loop
 from tests.support.cases import erased
 from tests.support.models import build, feed, op, result
 from tests.support.text_models import operators, parse
@@ -12,7 +12,7 @@ from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops import define
 from tflite2tf.passes import fold_constants, infer_shapes, propagate_dtypes, remove_dead_nodes
 from tflite2tf.passes.pipeline import run_pass
-from tflite2tf.validator.worker import LITERT
+from tflite2tf.runtimes.worker import LITERT
 
 SIZES = """
 x = input float32[?,?,6,3]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import tflite2tf
-from tests.export.lowerings.test_control_flow import loop
-from tests.export.lowerings.test_detection import detection
-from tests.export.lowerings.test_state import assign, call_once, handle, initializer, read
+from tests.lowering.plain.test_control_flow import loop
+from tests.lowering.plain.test_detection import detection
+from tests.lowering.plain.test_state import assign, call_once, handle, initializer, read
 from tests.support.cases import refusal, table
 from tests.support.models import Subgraph, build, feed, op, random, variable
 from tests.support.networks import SAME, cnn, integer_cnn

@@ -10,7 +10,10 @@ from tests.support.runtimes import assert_same_results, calls_of, run_graph_def,
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, dims
 from tflite2tf.passes import infer_shapes, propagate_dtypes
-from tflite2tf.validator.worker import RuntimeFailure
+from tflite2tf.runtimes.worker import RuntimeFailure
+
+# All that may be refused of a model that LiteRT runs with its constants as inputs.
+_NEEDS_CONSTANTS = ("ARG_MAX: an axis that is not constant, with more than 7 axes",)
 
 
 def table(cases):
@@ -39,7 +42,7 @@ def check(case, calls=1, resolver="BUILTIN_REF", variants=("dynamic", "folded", 
     """Compares LiteRT with the inferred types and with both export formats. Returns LiteRT's results.
 
     The variants repeat it with every input size dynamic, with the inputs as constants, and with the constants as
-    inputs. LiteRT may refuse the last two, and we the last; but none may give other numbers.
+    inputs. LiteRT may refuse the last two, but none may give other numbers.
     """
     built = build(case)
     wants = _compare(built, calls, resolver, [run_saved_model, run_graph_def])
@@ -49,8 +52,11 @@ def check(case, calls=1, resolver="BUILTIN_REF", variants=("dynamic", "folded", 
         with contextlib.suppress(RuntimeFailure):
             _compare(build(case, _folded), 1, resolver, [run_graph_def])
     if "fed" in variants:
-        with contextlib.suppress(RuntimeFailure, UnsupportedError):
-            _compare(build(case, _fed), 1, resolver, [run_graph_def])
+        with contextlib.suppress(RuntimeFailure):
+            try:
+                _compare(build(case, _fed), 1, resolver, [run_graph_def])
+            except UnsupportedError as error:
+                assert all(problem.endswith(_NEEDS_CONSTANTS) for problem in error.problems), error
     return wants
 
 

@@ -31,4 +31,9 @@ class _Collector:
 if __name__ == "__main__":
     folder, *tests = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    sys.exit(pytest.main(["-q", *(tests or ["tests/export", "tests/importer"])], [_Collector(Path(folder).resolve())]))
+    sys.exit(
+        pytest.main(
+            ["-q", *(tests or ["tests/lowering", "tests/backends", "tests/importer"])],
+            [_Collector(Path(folder).resolve())],
+        )
+    )

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 import tflite2tf
-from tflite2tf.validator.worker import LITERT
+from tflite2tf.runtimes.worker import LITERT
 
 
 def calls_of(built, count=1):

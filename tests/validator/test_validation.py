@@ -5,16 +5,16 @@ import pytest
 import tensorflow as tf
 
 import tflite2tf
-from tests.export.lowerings.test_control_flow import loop
-from tests.export.lowerings.test_state import accumulator, shared_by_signatures
-from tests.export.test_tflite import blockwise
+from tests.backends.test_tflite import blockwise
+from tests.lowering.plain.test_control_flow import loop
+from tests.lowering.plain.test_state import accumulator, shared_by_signatures
 from tests.support.cases import table
 from tests.support.models import build, feed, op, random, result
 from tests.support.networks import cnn, integer_cnn
 from tests.support.runtimes import read_graph_def
 from tflite2tf import UsageError, ValidationError, validate
-from tflite2tf.export.registry import PLAIN
-from tflite2tf.validator.worker import RuntimeFailure, Worker
+from tflite2tf.lowering.registry import PLAIN
+from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 
 CNN = build(cnn()).data
 

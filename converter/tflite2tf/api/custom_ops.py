@@ -5,22 +5,37 @@ from __future__ import annotations
 import importlib
 import os
 import runpy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from enum import Enum
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tflite2tf.backends.tensorflow.protos import write_graph
 from tflite2tf.errors import Tflite2tfError, UnsupportedError, UsageError, quoted
-from tflite2tf.export.registry import PLAIN, QUANTIZED, Lowering
-from tflite2tf.export.tfgraph.op_specs import op_spec
-from tflite2tf.export.tfgraph.protos import write_graph
-from tflite2tf.export.tfgraph.scope import Tensor, current
 from tflite2tf.ir import DType, Node, Shape, Symbol, dims
 from tflite2tf.ir.dims import format_shape
+from tflite2tf.lowering.builder.op_specs import op_spec
+from tflite2tf.lowering.builder.scope import Tensor, current
+from tflite2tf.lowering.registry import PLAIN, QUANTIZED, Lowering
 from tflite2tf.ops import DEFINITIONS, OpDef
+from tflite2tf.ops.traits import UNKNOWN, Axes, Codes, NonFinite, Parameters, Traits, Values
 from tflite2tf_schema.tensorflow import message
+
+# The other kinds of axes need operands or options in the form that the builtins have them.
+_PLUGIN_AXES = (
+    Axes.ELEMENTWISE, Axes.BROADCASTING, Axes.ALIGNED, Axes.IMAGE, Axes.ROWS, Axes.LAST_AXIS, Axes.LAST_TWO_AXES,
+    Axes.OPAQUE,
+)  # fmt: skip
+_PLUGIN_TRAITS: dict[str, Iterable[Enum]] = {
+    "axes": _PLUGIN_AXES,
+    "codes": Codes,
+    "values": Values,
+    "non_finite": NonFinite,
+    "parameters": Parameters,
+}
 
 
 def register_custom_op(
@@ -31,6 +46,12 @@ def register_custom_op(
     lowering: Callable[..., Any],
     decode: Callable[[bytes], Any] | None = None,
     quantized: bool = False,
+    axes: str | None = None,
+    codes: str | None = None,
+    values: str | None = None,
+    non_finite: str | None = None,
+    parameters: str | None = None,
+    bounds: tuple[float, float] | None = None,
 ) -> None:
     """Teaches this process the custom op `code`, in place of any earlier meaning. Call it before loading a model.
 
@@ -40,23 +61,41 @@ def register_custom_op(
 
     `node.options` is `decode(option_bytes)`, or the bytes. Quantized tensors are refused unless `quantized` is set;
     then the lowering gets and returns their integer codes.
+
+    The other keywords say what kind of op it is, as `axes="elementwise"` does for --batch; see docs/custom-ops.md.
     """
     if not isinstance(code, str) or not code:
         raise TypeError("register_custom_op needs the op's custom code, as a string")
     for role, function in (("dtype", dtype), ("shape", shape), ("lowering", lowering), ("decode", decode or bytes)):
         if not callable(function):
             raise TypeError(f"register_custom_op({quoted(code)}): {role} must be a function")
+    traits = _traits(code, bounds, axes=axes, codes=codes, values=values, non_finite=non_finite, parameters=parameters)
     key = f"CUSTOM:{code}"
     DEFINITIONS[key] = OpDef(
         key,
         ("inputs?*",),
         partial(_dtypes, dtype),
         partial(_shapes, shape),
+        traits,
         outputs=None,
         has_effects=True,  # so that one without outputs is refused, and not dropped
         decode=decode and partial(_decoded, code, decode),
     )
     PLAIN[key] = QUANTIZED[key] = Lowering(partial(_lower, lowering, quantized), None, False)
+
+
+def _traits(code: str, bounds: tuple[float, float] | None, **answers: str | None) -> Traits:
+    given: dict[str, Any] = {}
+    for question, answer in answers.items():
+        choices = {choice.value: choice for choice in _PLUGIN_TRAITS[question]}
+        if answer in choices:
+            given[question] = choices[answer]
+        elif answer is not None:
+            raise ValueError(f"register_custom_op({quoted(code)}): {question} must be one of {list(choices)}")
+    if bounds is not None:
+        low, high = map(float, bounds)
+        given["bounds"] = low, high
+    return UNKNOWN._replace(images=(0,) if given.get("axes") is Axes.IMAGE else (), **given)
 
 
 def load_plugin(name_or_path: str | os.PathLike[str]) -> None:

@@ -3,21 +3,22 @@
 from collections import Counter
 from typing import Any
 
-from tflite2tf.api.summary import model_signatures
+from tflite2tf.analyses.state_slots import written_slots
+from tflite2tf.analyses.stored_weights import weights_of
+from tflite2tf.backends import DEFAULT_FORMAT
+from tflite2tf.backends.interfaces import model_signatures
+from tflite2tf.backends.tensorflow.program import build_program
 from tflite2tf.errors import Tflite2tfError, UnsupportedError
-from tflite2tf.export.npz import weights_of
-from tflite2tf.export.program import build_program
-from tflite2tf.export.registry import PLAIN, QUANTIZED, lowering_of
-from tflite2tf.export.state_slots import written_slots
-from tflite2tf.importer import ModelFile
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.ir.printer import format_type
+from tflite2tf.lowering.registry import PLAIN, QUANTIZED, lowering_of, refusal_line
 from tflite2tf.ops import DEFINITIONS
 from tflite2tf.ops.registry import ANY_FLEX
 from tflite2tf.ops.unsupported import UNSUPPORTED
 from tflite2tf.options import Options
 from tflite2tf.planning import prepare
+from tflite2tf.sources import ModelFile
 
 # Lowering reads some weights, to bound their sums, so a larger model is checked by its operators and types alone.
 _MOST_ELEMENTS_FOR_A_TRIAL = 2**24
@@ -30,7 +31,7 @@ def describe_model(file: ModelFile, model: Model) -> dict[str, Any]:
         by_type[str(constant.dtype)] += constant.size
     operators = Counter(node.custom_code or node.op for node in model.nodes() if node.op != "Const")
     is_tried = by_type.total() <= _MOST_ELEMENTS_FOR_A_TRIAL
-    problems = _problems(prepare(copy_model(model), Options(), "savedmodel"), is_tried)
+    problems = _problems(prepare(copy_model(model), Options(), DEFAULT_FORMAT), is_tried)
     return {
         "model": str(file.path or ""),
         "bytes": len(file.data),
@@ -70,7 +71,7 @@ def _problems(model: Model, is_tried: bool) -> list[str]:
         try:
             lowering_of(node)
         except UnsupportedError as error:
-            problems.append(f"{node.place}: {error}")
+            problems.append(refusal_line(node, error))
     return problems
 
 

@@ -5,35 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tflite2tf.ir import Quantization, Shape
+from tflite2tf.backends.interfaces import SignatureInfo
 
 if TYPE_CHECKING:
     from tflite2tf.validator.results import ValidationResult
-
-
-class TensorInfo(NamedTuple):
-    """An input or output of an export."""
-
-    tensor: str  # its name in the TensorFlow graph, as `node:0`
-    dtype: str
-    shape: tuple[int | None, ...] | None
-    scale: float | list[float] | None = None  # as the .tflite has them, also where the export is dequantized
-    zero_point: int | list[int] | None = None
-
-    @staticmethod
-    def of(tensor: str, dtype: str, shape: Shape, quantization: Quantization | None) -> TensorInfo:
-        sizes = None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
-        if quantization is None:
-            return TensorInfo(tensor, dtype, sizes)
-        scale, zero_point = quantization.scale.ravel().tolist(), quantization.zero_point.ravel().tolist()
-        return TensorInfo(
-            tensor, dtype, sizes, *((scale[0], zero_point[0]) if len(scale) == 1 else (scale, zero_point))
-        )
-
-
-class SignatureInfo(NamedTuple):
-    inputs: dict[str, TensorInfo]
-    outputs: dict[str, TensorInfo]
 
 
 class ConversionResult(NamedTuple):

@@ -10,9 +10,9 @@ from typing import Any
 
 from tflite2tf.api.converting import convert
 from tflite2tf.errors import UsageError
-from tflite2tf.export.destination import check_report_destination, staged
-from tflite2tf.importer import Source, open_source
+from tflite2tf.files.destination import check_report_destination, staged
 from tflite2tf.options import Options
+from tflite2tf.sources import Source, open_source
 from tflite2tf.validator.results import ValidationResult
 
 

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any, NoReturn
 
+from tflite2tf.backends import FORMATS
 from tflite2tf.errors import printable
-from tflite2tf.export.destination import SUFFIXES
 from tflite2tf.options import CHOICES, Options
 
 _EXIT_STATUS = """exit status: 0 done; 1 validation found a difference; 2 bad usage or a bad file;
@@ -92,7 +92,7 @@ def parser() -> argparse.ArgumentParser:
     )
     convert.add_argument(
         "--format",
-        choices=SUFFIXES,
+        choices=FORMATS,
         help="overrides the suffix; needed for several models, which go into the folder OUT",
     )
     convert.add_argument(

@@ -5,18 +5,11 @@ from pathlib import Path
 
 from tflite2tf.api.converting import convert
 from tflite2tf.api.results import ConversionResult
+from tflite2tf.backends import FORMATS, backend_of
+from tflite2tf.backends.record import Written
 from tflite2tf.cli.arguments import conversion_options
 from tflite2tf.cli.printing import print_json, print_signatures, warn
-from tflite2tf.cli.snippet import snippet
 from tflite2tf.errors import printable
-
-_FORMAT_NAMES = {
-    "savedmodel": "SavedModel",
-    "graphdef": "GraphDef",
-    "pbtxt": "text GraphDef",
-    "tflite": "TFLite model",
-    "npz": "weights",
-}
 
 
 def run(arguments: Namespace) -> int:
@@ -38,7 +31,8 @@ def run(arguments: Namespace) -> int:
 
 
 def _print_result(result: ConversionResult) -> None:
-    print(f"Wrote the {_FORMAT_NAMES[result.format]} {printable(str(result.destination))}")
+    format = FORMATS[result.format]
+    print(f"Wrote the {format.title} {printable(str(result.destination))}")
     print_signatures(result.to_dict()["tensors"])
     for note in result.notes:
         print(note)
@@ -48,5 +42,5 @@ def _print_result(result: ConversionResult) -> None:
         print()
         print_validation(result.validation)
     print("\nTo use it:\n")
-    for line in snippet(result):
+    for line in backend_of(format).snippet(format, result.destination, Written(result.signatures, result.init_op)):
         print(f"    {line}")

@@ -17,13 +17,13 @@ from rich.table import Table
 from rich.text import Text
 
 from tflite2tf.api.converting import convert
+from tflite2tf.backends import FORMATS, options_for
 from tflite2tf.cli.interrupts import INTERRUPTED, end_on_signals, interruptible
 from tflite2tf.cli.printing import complain, explain, print_json
 from tflite2tf.errors import UsageError, printable
-from tflite2tf.export.destination import SUFFIXES
-from tflite2tf.export.state import unused_name
-from tflite2tf.importer import open_source
+from tflite2tf.names import unused_file_name
 from tflite2tf.options import Options
+from tflite2tf.sources import open_source
 
 _RESULTS = {0: ("converted", "green"), 1: ("differs", "red"), 2: ("failed", "red"), 3: ("refused", "yellow")}
 
@@ -40,8 +40,8 @@ def convert_many(arguments: Namespace, options: dict[str, Any]) -> int:
     models = _models(arguments.models)
     if arguments.format is None:
         raise UsageError("a folder or several models need --format; each goes into the folder OUT under its own name")
-    Options.checked({name: options[name] for name in Options._fields})
-    jobs = _destinations(models, Path(arguments.output), SUFFIXES[arguments.format])
+    options_for(FORMATS[arguments.format], {name: options[name] for name in Options._fields})
+    jobs = _destinations(models, Path(arguments.output), FORMATS[arguments.format].suffix)
     outcomes = _convert_all(jobs, options, arguments.plugin, os.cpu_count() or 1)
     for model, outcome in outcomes.items():
         for line in outcome.message.splitlines() if outcome.status else ():
@@ -71,13 +71,9 @@ def _destinations(models: list[Path], folder: Path, suffix: str) -> dict[Path, P
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{printable(str(folder))} is not a folder")
     taken: set[str] = set()
-    destinations = {}
-    for model in dict.fromkeys(models):
-        name = model.stem + unused_name(model.stem.lower(), taken)[len(model.stem.lower()) :]
-        taken.add(name.lower())
-        destinations[model] = folder / (name + suffix)
-    for destination in {path.resolve() for path in destinations.values()} & {model.resolve() for model in models}:
-        raise UsageError(f"{printable(str(destination))} is one of the models; choose another folder")
+    destinations = {model: folder / (unused_file_name(model.stem, taken) + suffix) for model in dict.fromkeys(models)}
+    if clashes := {path.resolve() for path in destinations.values()} & {model.resolve() for model in models}:
+        raise UsageError(f"{printable(str(min(clashes)))} is one of the models; choose another folder")
     return destinations
 
 

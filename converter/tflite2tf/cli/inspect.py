@@ -9,9 +9,9 @@ from typing import Any
 from tflite2tf.api.inspecting import describe_model
 from tflite2tf.cli.printing import print_json, print_signatures, warn
 from tflite2tf.errors import printable
-from tflite2tf.importer import open_source
 from tflite2tf.ir import format_model
 from tflite2tf.planning import typed_model
+from tflite2tf.sources import open_source
 
 _MOST_LISTED = 8
 

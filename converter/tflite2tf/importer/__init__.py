@@ -2,6 +2,5 @@
 
 from tflite2tf.importer.model import import_model
 from tflite2tf.importer.record import read_record
-from tflite2tf.importer.source import ModelFile, Source, open_source
 
-__all__ = ["ModelFile", "Source", "import_model", "open_source", "read_record"]
+__all__ = ["import_model", "read_record"]

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.errors import InvalidModelError, UnsupportedError, quoted
-from tflite2tf.importer.fields import items, text
-from tflite2tf.importer.source import Data, ModelFile
 from tflite2tf.ir import Array
-from tflite2tf_schema.tflite import bindings
+from tflite2tf.sources.model_file import Data, ModelFile
+from tflite2tf_schema.tflite import bindings, items, text
 
 
 def attach_data(record: Any, file: ModelFile) -> None:

@@ -43,6 +43,7 @@ def _callees_first(graphs: list[Graph]) -> list[Graph]:
         }
         order += [graph for graph, nodes in pending.items() if not nodes]
         callers = {graph: nodes for graph, nodes in pending.items() if nodes}
-    for nodes in callers.values():
-        raise InvalidModelError(f"{nodes[0].place}: its subgraphs call themselves, or nest over {MOST_NESTING} deep")
+    if callers:
+        first = next(iter(callers.values()))[0]
+        raise InvalidModelError(f"{first.place}: its subgraphs call themselves, or nest over {MOST_NESTING} deep")
     return order

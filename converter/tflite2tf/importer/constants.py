@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.errors import InvalidModelError
-from tflite2tf.importer.fields import items
 from tflite2tf.ir import Array, Constant, DType
 from tflite2tf.ir.dims import format_shape
-from tflite2tf_schema.tflite import bindings
+from tflite2tf_schema.tflite import bindings, items
 
 
 def read_constant(raw: Array, dtype: DType, shape: tuple[int, ...], sparsity: Any, place: str) -> Constant:
     """Checks the size now, and leaves the decoding until someone asks for the data."""
     count = math.prod(shape)
-    if dtype in (DType.RESOURCE, DType.VARIANT):
+    if dtype.is_handle:
         raise InvalidModelError(f"a {dtype} tensor cannot be a constant")
     if dtype is not DType.STRING and sparsity is None and len(raw) * 8 < count * dtype.bits:
         needed = -(-count * dtype.bits // 8)

@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 from tflite2tf.errors import InvalidModelError, LimitError, quoted
 from tflite2tf.importer.buffers import attached_bytes, buffer_bytes
 from tflite2tf.importer.calls import check_calls
-from tflite2tf.importer.fields import items, text
 from tflite2tf.importer.packed_files import read_packed_files
 from tflite2tf.importer.record import read_record
-from tflite2tf.importer.source import ModelFile
 from tflite2tf.importer.subgraph import ModelTables, SubgraphReader
 from tflite2tf.importer.weights import retype_hybrid_weights, warn_of_ignored_scales
 from tflite2tf.ir import Constant, DType, Graph, Model, Signature, Symbol, Value
 from tflite2tf.limits import DATA_BYTES, MOST_ENDS, check_count
+from tflite2tf.sources import ModelFile
+from tflite2tf_schema.tflite import items, text
 
 _Entry = TypeVar("_Entry")
 

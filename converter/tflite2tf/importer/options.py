@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.errors import InvalidModelError
-from tflite2tf.importer.fields import items, text
 from tflite2tf.ir import DType
 from tflite2tf_schema.tflite import (
     OPTION_ENUMS,
     TENSOR_TYPE_NAMES,
     TENSOR_TYPE_OPTIONS,
     attribute_name,
+    items,
     subgraph_fields,
+    text,
 )
 
 _DTYPES = {code: DType[name] for code, name in TENSOR_TYPE_NAMES.items() if name in DType.__members__}

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from tflite2tf.errors import InvalidModelError, quoted
-from tflite2tf.importer.source import ModelFile
 from tflite2tf.ir import Array, Constant, DType
 from tflite2tf.limits import MOST_PACKED_FILES, Budget, check_count
+from tflite2tf.sources import ModelFile
 
 _END_OF_ARCHIVE = b"PK\x05\x06"
 _LONGEST_ARCHIVE_END = 22 + 0xFFFF

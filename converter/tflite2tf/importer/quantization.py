@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.errors import InvalidModelError
-from tflite2tf.importer.fields import items
 from tflite2tf.ir import Array, DType, Quantization
-from tflite2tf_schema.tflite import bindings, enum_names
+from tflite2tf_schema.tflite import bindings, enum_names, items
 
 
 def read_quantization(

@@ -5,10 +5,9 @@ from typing import Any
 
 from tflite2tf.errors import InvalidModelError, LimitError
 from tflite2tf.importer.buffers import attach_data
-from tflite2tf.importer.fields import items
-from tflite2tf.importer.source import ModelFile
 from tflite2tf.limits import MENTIONED_BYTES, MOST_ITEMS, MOST_OTHER_ITEMS, Budget
-from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings
+from tflite2tf.sources import ModelFile
+from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings, items
 from tflite2tf_schema.unpacking import LimitError as UnpackingLimitError
 from tflite2tf_schema.unpacking import Unpacker
 

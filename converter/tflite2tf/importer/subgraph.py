@@ -11,7 +11,6 @@ import numpy as np
 from tflite2tf.errors import InvalidModelError, quoted
 from tflite2tf.importer.buffers import buffer_bytes
 from tflite2tf.importer.constants import read_constant
-from tflite2tf.importer.fields import items, text
 from tflite2tf.importer.operands import normalize
 from tflite2tf.importer.options import called_subgraphs, options_table, read_dtype, read_options
 from tflite2tf.importer.quantization import read_quantization
@@ -19,9 +18,7 @@ from tflite2tf.ir import Array, Constant, Graph, Node, Shape, TensorOrigin, Valu
 from tflite2tf.limits import MOST_ENDS, Budget, check_count, check_shape
 from tflite2tf.ops import OpDef, definition_of
 from tflite2tf.ops.accelerators import compiled_for
-from tflite2tf_schema.tflite import OPERATOR_NAMES
-
-_CALLERS = frozenset({"CALL_ONCE", "IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "WHILE"})
+from tflite2tf_schema.tflite import OPERATOR_NAMES, items, text
 
 
 class ModelTables:
@@ -107,7 +104,16 @@ class SubgraphReader:
         except InvalidModelError as error:
             raise type(error)(f"tensor {index}: {error}") from error
         shape = _declared_shape(tensor, default_shape)
-        origin = TensorOrigin(self._index, index, dtype, shape, default_shape, tensor)
+        origin = TensorOrigin(
+            self._index,
+            index,
+            dtype,
+            shape,
+            default_shape,
+            tensor,
+            is_sparse=tensor.sparsity is not None,
+            marks_unknown_sizes=tensor.hasRank or tensor.shapeSignature is not None,
+        )
         return Value(text(tensor.name), dtype, shape, quantization, origin=origin)
 
     def _constant(self, index: int) -> Constant | None:
@@ -148,9 +154,9 @@ class SubgraphReader:
             node.outputs = [self._define_output(index) for index in written]
             node.intermediates = tuple(self._new_value(index) for index in items(operator.intermediates))
             node.graphs = tuple(self._callee(index) for index in called_subgraphs(options_table(operator)))
-            if node.op in _CALLERS and not node.graphs:
-                raise InvalidModelError("its options name no subgraph")
             definition = definition_of(node)
+            if definition and definition.calls and not node.graphs:
+                raise InvalidModelError("its options name no subgraph")
             node.options = self._options(node, definition)
         except InvalidModelError as error:
             raise type(error)(f"{node.place}: {error}") from error

@@ -6,11 +6,7 @@ import numpy as np
 
 from tflite2tf.errors import quoted
 from tflite2tf.ir import Constant, DType, Model, Node
-
-_HYBRID_KERNELS = frozenset(
-    """BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN CONV_2D FULLY_CONNECTED LSTM RNN SVDF
-    UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN""".split()
-)
+from tflite2tf.ops import traits_of
 
 
 def retype_hybrid_weights(model: Model) -> None:
@@ -30,7 +26,7 @@ def retype_hybrid_weights(model: Model) -> None:
 
 
 def _is_hybrid(node: Node) -> bool:
-    return node.op in _HYBRID_KERNELS and node.input(0).dtype is DType.FLOAT32
+    return traits_of(node).reads_uint8_as_int8 and node.input(0).dtype is DType.FLOAT32
 
 
 def _as_int8(constant: Constant) -> Constant:

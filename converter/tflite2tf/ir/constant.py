@@ -39,6 +39,11 @@ class Constant:
     def is_small(self) -> bool:
         return self.size <= SMALL
 
+    @property
+    def stored_bytes(self) -> int:
+        text = sum(map(len, self.numpy().flat)) if self.dtype is DType.STRING else 0
+        return self.size * self.dtype.numpy.itemsize + text
+
     def numpy(self) -> Array:
         """The dense data. It may be a read-only view of the mapped file."""
         if self._array is not None:

@@ -63,6 +63,11 @@ class DType(str, Enum):
         return "int" in self
 
     @property
+    def is_handle(self) -> bool:
+        """Whether it points to a variable, a table or a list, and holds no data itself."""
+        return self in (DType.RESOURCE, DType.VARIANT)
+
+    @property
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer type."""
         low = 0 if self.startswith("u") else -(1 << self.bits - 1)

@@ -14,7 +14,10 @@ from tflite2tf.ir.quantization import Quantization
 
 
 class BatchPosition(NamedTuple):
-    """Where the rows of a batch lie in a tensor: its `axis` runs over `outer`, then the rows, then the rest."""
+    """Where the rows of a batch lie in a tensor: its `axis` runs over `outer`, then the rows, then the rest.
+
+    Two heads of 3 rows, merged from [2,3,5] into [6,5], have their rows at axis 0 with an `outer` of 2.
+    """
 
     axis: int
     outer: int = 1
@@ -29,10 +32,12 @@ class TensorOrigin(NamedTuple):
     dtype: DType
     shape: Shape
     default_shape: tuple[int, ...]  # the sizes that LiteRT allocates until an input is resized
-    record: Any  # the flatbuffer's table, for what the op graph does not model
+    record: Any  # the flatbuffer's table, which only the TFLite writer reads
     # How passes have rearranged the value, which the validator must do to LiteRT's tensor too.
     batch: BatchPosition | None = None
     permutation: tuple[int, ...] | None = None
+    is_sparse: bool = False  # stored without its zeros, which selects other kernels
+    marks_unknown_sizes: bool = True  # old files write 1 for an unknown size
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -62,6 +67,16 @@ class Value:
     def is_quantized(self) -> bool:
         return self.quantization is not None and self.dtype is not None and self.dtype.is_integer
 
+    @property
+    def tensor_index(self) -> int:
+        """In its subgraph of the file, for a value that came from one."""
+        assert self.origin is not None
+        return self.origin.tensor
+
+    @property
+    def is_stored_sparse(self) -> bool:
+        return self.origin is not None and self.origin.is_sparse
+
     def __repr__(self) -> str:
         return f"Value({quoted(self.name)}: {self.dtype or '?'}{format_shape(self.shape)})"
 
@@ -79,6 +94,7 @@ class Node:
     position: tuple[int, int] | None = None  # subgraph and operator index in the file
     record: Any = None  # the flatbuffer's table
     recorded_options: Any = None  # what `options` was on import; while it still is, the record's are written back
+    implied_operand: Constant | None = None  # what the importer made of its options, and the file does not store
 
     def __post_init__(self) -> None:
         for value in self.outputs:

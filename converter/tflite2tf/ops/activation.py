@@ -7,6 +7,13 @@ from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import Node, Shape, Value
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import broadcast_shape, like, ranked, requantized, same_shape
+from tflite2tf.ops.traits import (
+    Axes,
+    NonFinite,
+    Parameters,
+    Traits,
+    computing,
+)
 
 _FUSED_BOUNDS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
@@ -54,17 +61,65 @@ def _image_shape(node: Node, x: Value) -> Shape:
     return ranked(x, 4, "input")
 
 
-define("RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 LOGISTIC TANH ELU HARD_SWISH", "input", dtype=like(0), shape=same_shape)
-define("LEAKY_RELU", "input", options=LeakyReluOptions, dtype=like(0), shape=same_shape)
-define("GELU", "input", options=GeluOptions, dtype=like(0), shape=same_shape)
-define("PRELU", "input alpha", dtype=like(0), shape=broadcast_shape)
-define("SOFTMAX", "input", options=SoftmaxOptions, dtype=requantized, shape=_normalized_shape)
-define("LOG_SOFTMAX", "input", dtype=like(0), shape=_normalized_shape)
-define("L2_NORMALIZATION", "input", options=L2NormOptions, dtype=like(0), shape=_normalized_shape)
+def define_unary(names: str, traits: Traits) -> None:
+    define(names, "input", dtype=like(0), shape=same_shape, traits=traits)
+
+
+define_unary("RELU", computing(Axes.ELEMENTWISE, bounds=(0, math.inf)))
+define_unary("RELU6", computing(Axes.ELEMENTWISE, bounds=(0, 6), non_finite=NonFinite.CLAMPED))
+define_unary("RELU_N1_TO_1", computing(Axes.ELEMENTWISE, bounds=(-1, 1), non_finite=NonFinite.CLAMPED))
+define_unary("RELU_0_TO_1", computing(Axes.ELEMENTWISE, bounds=(0, 1), non_finite=NonFinite.CLAMPED))
+define_unary("LOGISTIC", computing(Axes.ELEMENTWISE, bounds=(0, 1), non_finite=NonFinite.CLAMPED, approximates=True))
+define_unary("TANH", computing(Axes.ELEMENTWISE, bounds=(-1, 1), non_finite=NonFinite.CLAMPED, approximates=True))
+define_unary("ELU HARD_SWISH", computing(Axes.ELEMENTWISE, approximates=True))
+define(
+    "LEAKY_RELU", "input", options=LeakyReluOptions, dtype=like(0), shape=same_shape, traits=computing(Axes.ELEMENTWISE)
+)
+define(
+    "GELU",
+    "input",
+    options=GeluOptions,
+    dtype=like(0),
+    shape=same_shape,
+    traits=computing(Axes.ELEMENTWISE, approximates=True),
+)
+define(
+    "PRELU",
+    "input alpha",
+    dtype=like(0),
+    shape=broadcast_shape,
+    traits=computing(Axes.BROADCASTING, parameters=Parameters.WEIGHTS),
+)
+define(
+    "SOFTMAX",
+    "input",
+    options=SoftmaxOptions,
+    dtype=requantized,
+    shape=_normalized_shape,
+    traits=computing(
+        Axes.LAST_AXIS, bounds=(0, 1), non_finite=NonFinite.CLAMPED, approximates=True, carries_layout=True
+    ),
+)
+define(
+    "LOG_SOFTMAX",
+    "input",
+    dtype=like(0),
+    shape=_normalized_shape,
+    traits=computing(Axes.LAST_AXIS, bounds=(-math.inf, 0), approximates=True),
+)
+define(
+    "L2_NORMALIZATION",
+    "input",
+    options=L2NormOptions,
+    dtype=like(0),
+    shape=_normalized_shape,
+    traits=computing(Axes.LAST_AXIS, bounds=(-1, 1), non_finite=NonFinite.CLAMPED, approximates=True),
+)
 define(
     "LOCAL_RESPONSE_NORMALIZATION",
     "input",
     options=LocalResponseNormalizationOptions,
     dtype=like(0),
     shape=_image_shape,
+    traits=computing(Axes.IMAGE, images=(0,), has_faulty_reference=True),
 )

@@ -1,5 +1,6 @@
 """Elementwise arithmetic, comparisons and selection."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, Dim, DType, Node, Shape, Value, dims
-from tflite2tf.ops.activation import fused_bounds
+from tflite2tf.ops.activation import define_unary, fused_bounds
 from tflite2tf.ops.registry import FoldRule, define
 from tflite2tf.ops.rules import (
     alike,
@@ -19,6 +20,15 @@ from tflite2tf.ops.rules import (
     requantized,
     same_shape,
     traced,
+)
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    NonFinite,
+    Parameters,
+    computing,
+    moving,
+    stepping,
 )
 
 
@@ -90,15 +100,41 @@ def _binary(names: str, **details: Any) -> None:
     define(names, "x y", **{"dtype": alike, "shape": broadcast_shape, **details})
 
 
-_binary("ADD", options=AddOptions, fold=_folded(np.add), trace=_followed(dims.add))
-_binary("SUB", options=SubOptions, fold=_folded(np.subtract), trace=_followed(dims.subtract))
-_binary("MUL", options=MulOptions, dtype=_multiply_dtype, fold=_folded(np.multiply), trace=_followed(dims.multiply))
-_binary("DIV", options=DivOptions, fold=_folded(_guarded(_divide)), trace=_followed(dims.divide))
-_binary("FLOOR_DIV", fold=_folded(_guarded(np.floor_divide), floats=False), trace=_followed(dims.floor_divide))
-_binary("FLOOR_MOD", fold=_folded(_guarded(np.mod), floats=False))
-_binary("MAXIMUM", fold=_folded(np.maximum))
-_binary("MINIMUM", fold=_folded(np.minimum))
-_binary("POW SQUARED_DIFFERENCE ATAN2 BITWISE_XOR RIGHT_SHIFT LOGICAL_AND LOGICAL_OR")
+_SCALING = computing(Axes.BROADCASTING, non_finite=NonFinite.CLAMPED, fuses_clamp=True, parameters=Parameters.FACTORS)
+_binary("ADD", options=AddOptions, fold=_folded(np.add), trace=_followed(dims.add), traits=_SCALING)
+_binary("SUB", options=SubOptions, fold=_folded(np.subtract), trace=_followed(dims.subtract), traits=_SCALING)
+_binary(
+    "MUL",
+    options=MulOptions,
+    dtype=_multiply_dtype,
+    fold=_folded(np.multiply),
+    trace=_followed(dims.multiply),
+    traits=_SCALING,
+)
+_binary(
+    "DIV",
+    options=DivOptions,
+    fold=_folded(_guarded(_divide)),
+    trace=_followed(dims.divide),
+    traits=_SCALING._replace(approximates=True),
+)
+_binary(
+    "FLOOR_DIV",
+    fold=_folded(_guarded(np.floor_divide), floats=False),
+    trace=_followed(dims.floor_divide),
+    traits=stepping(Axes.BROADCASTING, codes=Codes.AS_INTEGERS, non_finite=NonFinite.MADE),
+)
+_binary(
+    "FLOOR_MOD",
+    fold=_folded(_guarded(np.mod), floats=False),
+    traits=stepping(Axes.BROADCASTING, codes=Codes.AS_INTEGERS),
+)
+_binary("MAXIMUM", fold=_folded(np.maximum), traits=computing(Axes.BROADCASTING, codes=Codes.AS_THEY_ARE))
+_binary("MINIMUM", fold=_folded(np.minimum), traits=computing(Axes.BROADCASTING, codes=Codes.AS_THEY_ARE))
+_binary("POW", traits=computing(Axes.BROADCASTING, non_finite=NonFinite.MADE))
+_binary("SQUARED_DIFFERENCE", traits=computing(Axes.BROADCASTING, bounds=(0, math.inf), approximates=True))
+_binary("ATAN2", traits=stepping(Axes.ALIGNED))
+_binary("BITWISE_XOR RIGHT_SHIFT LOGICAL_AND LOGICAL_OR", traits=stepping(Axes.BROADCASTING, codes=Codes.AS_INTEGERS))
 
 for _name, _compare in {
     "EQUAL": np.equal,
@@ -108,15 +144,47 @@ for _name, _compare in {
     "GREATER": np.greater,
     "GREATER_EQUAL": np.greater_equal,
 }.items():
-    _binary(_name, dtype=always(DType.BOOL), fold=_folded(_compare))
+    _binary(_name, dtype=always(DType.BOOL), fold=_folded(_compare), traits=stepping(Axes.BROADCASTING))
 
-define("NEG", "input", dtype=like(0), shape=same_shape, fold=_folded(np.negative))
-define("FLOOR", "input", dtype=like(0), shape=same_shape, fold=_folded(lambda x: np.floor(x).astype(x.dtype)))
-define("ABS CEIL COS EXP LOG LOGICAL_NOT ROUND RSQRT SIGN SIN SQRT SQUARE", "input", dtype=like(0), shape=same_shape)
+define(
+    "NEG",
+    "input",
+    dtype=like(0),
+    shape=same_shape,
+    fold=_folded(np.negative),
+    traits=computing(Axes.ELEMENTWISE, codes=Codes.AS_SYMMETRIC),
+)
+define(
+    "FLOOR",
+    "input",
+    dtype=like(0),
+    shape=same_shape,
+    fold=_folded(lambda x: np.floor(x).astype(x.dtype)),
+    traits=stepping(Axes.ELEMENTWISE),
+)
+define_unary("ABS", computing(Axes.ELEMENTWISE, bounds=(0, math.inf)))
+define_unary("CEIL ROUND SIGN LOGICAL_NOT", stepping(Axes.ELEMENTWISE))
+define_unary("COS SIN", computing(Axes.ELEMENTWISE, bounds=(-1, 1)))
+define_unary("EXP", computing(Axes.ELEMENTWISE, bounds=(0, math.inf), non_finite=NonFinite.MADE, approximates=True))
+define_unary("LOG", computing(Axes.ELEMENTWISE, non_finite=NonFinite.MADE_AT_ZERO, approximates=True))
+define_unary(
+    "RSQRT SQRT",
+    computing(Axes.ELEMENTWISE, bounds=(0, math.inf), non_finite=NonFinite.MADE_AT_ZERO, approximates=True),
+)
+define_unary("SQUARE", computing(Axes.ELEMENTWISE))
 
-define("ADD_N", "values*", dtype=alike, shape=equal_shapes)
-_binary("STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_MAXIMUM STABLEHLO_MINIMUM", shape=equal_shapes)
-_binary("STABLEHLO_AND STABLEHLO_SHIFT_LEFT", shape=equal_shapes)
+define("ADD_N", "values*", dtype=alike, shape=equal_shapes, traits=computing(Axes.ALIGNED))
+_binary(
+    "STABLEHLO_ADD STABLEHLO_MULTIPLY",
+    shape=equal_shapes,
+    traits=computing(Axes.ALIGNED, codes=Codes.AS_INTEGERS, parameters=Parameters.FACTORS),
+)
+_binary(
+    "STABLEHLO_MAXIMUM STABLEHLO_MINIMUM", shape=equal_shapes, traits=computing(Axes.ALIGNED, codes=Codes.AS_THEY_ARE)
+)
+_binary(
+    "STABLEHLO_AND STABLEHLO_SHIFT_LEFT", shape=equal_shapes, traits=stepping(Axes.ALIGNED, codes=Codes.AS_INTEGERS)
+)
 
 
 def selects_lone_element(node: Node) -> bool:
@@ -143,4 +211,12 @@ def _fold_select(node: Node, condition: Array, x: Array, y: Array) -> Array | No
     return np.where(condition, x, y) if node.op == "SELECT_V2" or condition.shape in ((), x.shape) else None
 
 
-define("SELECT SELECT_V2", "condition x y", dtype=like(1), shape=_select_shape, fold=_fold_select)
+define("SELECT", "condition x y", dtype=like(1), shape=_select_shape, fold=_fold_select, traits=moving(Axes.OWN_RULE))
+define(
+    "SELECT_V2",
+    "condition x y",
+    dtype=like(1),
+    shape=_select_shape,
+    fold=_fold_select,
+    traits=moving(Axes.BROADCASTING),
+)

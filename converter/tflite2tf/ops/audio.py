@@ -7,6 +7,10 @@ from tflite2tf.ir import Node, Shape, Value
 from tflite2tf.ops.custom_options import flexbuffer_map
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import like, positive, ranked, single
+from tflite2tf.ops.traits import (
+    Axes,
+    computing,
+)
 
 
 class SpectrogramOptions(NamedTuple):
@@ -54,5 +58,13 @@ define(
     decode=flexbuffer_map(SpectrogramOptions),
     dtype=like(0),
     shape=_spectrogram_shape,
+    traits=computing(Axes.OPAQUE),
 )
-define("CUSTOM:Mfcc", "spectrogram sample_rate", decode=flexbuffer_map(MfccOptions), dtype=like(0), shape=_mfcc_shape)
+define(
+    "CUSTOM:Mfcc",
+    "spectrogram sample_rate",
+    decode=flexbuffer_map(MfccOptions),
+    dtype=like(0),
+    shape=_mfcc_shape,
+    traits=computing(Axes.OPAQUE),
+)

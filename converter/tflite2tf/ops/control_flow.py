@@ -7,6 +7,12 @@ from typing import NamedTuple
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import DType, Graph, Node, Shape, Value, dims
 from tflite2tf.ops.registry import CallRule, define
+from tflite2tf.ops.traits import (
+    Axes,
+    stepping,
+)
+
+_CALLING = stepping(Axes.OPAQUE)
 
 
 def _results(node: Node) -> list[tuple[Value, ...]]:
@@ -32,7 +38,16 @@ def _passes_on(first: int) -> CallRule:
 
 def _define_branching(name: str, operands: str, first_passed: int, options: type | None = None) -> None:
     calls = _passes_on(first_passed)
-    define(name, operands, options=options, outputs=None, dtype=_branch_dtypes, shape=_branch_shapes, calls=calls)
+    define(
+        name,
+        operands,
+        options=options,
+        outputs=None,
+        dtype=_branch_dtypes,
+        shape=_branch_shapes,
+        calls=calls,
+        traits=_CALLING,
+    )
 
 
 class StableHLOCompositeOptions(NamedTuple):
@@ -58,6 +73,7 @@ define(
     dtype=lambda node: [value.dtype for value in node.operands],
     shape=lambda node, *operands: [value.shape for value in node.graphs[1].inputs],
     calls=_loop_calls,
+    traits=_CALLING,
 )
 define(
     "CALL_ONCE",
@@ -67,4 +83,5 @@ define(
     shape=lambda node: [],
     calls=_passes_on(0),
     has_effects=True,
+    traits=_CALLING,
 )

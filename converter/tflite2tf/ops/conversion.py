@@ -8,6 +8,13 @@ from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, DType, Node, Quantization, Shape, Value, dims
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import always, declared, describe, from_option, like, same_shape, traced
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    computing,
+    moving,
+    stepping,
+)
 
 
 class CastOptions(NamedTuple):
@@ -48,9 +55,19 @@ define(
     shape=same_shape,
     fold=_fold_cast,
     trace=traced(_trace_cast),
+    traits=moving(Axes.ELEMENTWISE, keeps_range=True),
 )
-define("QUANTIZE", "input", options=QuantizeTarget, dtype=from_option("out_type"), shape=same_shape)
-define("FAKE_QUANT", "input", options=FakeQuantOptions, dtype=like(0), shape=same_shape)
+define(
+    "QUANTIZE",
+    "input",
+    options=QuantizeTarget,
+    dtype=from_option("out_type"),
+    shape=same_shape,
+    traits=stepping(Axes.ELEMENTWISE),
+)
+define(
+    "FAKE_QUANT", "input", options=FakeQuantOptions, dtype=like(0), shape=same_shape, traits=stepping(Axes.ELEMENTWISE)
+)
 define(
     "DEQUANTIZE",
     "input",
@@ -58,9 +75,18 @@ define(
     shape=same_shape,
     fold=lambda node, x: x.astype(np.float32) if DType.of(x).is_float else None,  # codes are never folded
     folds_lazily=True,
+    traits=computing(Axes.ELEMENTWISE),
 )
 # A sparse constant already loads as its dense self.
-define("DENSIFY", "input", dtype=like(0), shape=same_shape, fold=lambda node, x: x, folds_lazily=True)
+define(
+    "DENSIFY",
+    "input",
+    dtype=like(0),
+    shape=same_shape,
+    fold=lambda node, x: x,
+    folds_lazily=True,
+    traits=moving(Axes.OPAQUE),
+)
 
 
 def _bitcast_shape(node: Node, x: Value) -> Shape:
@@ -74,7 +100,13 @@ def _bitcast_shape(node: Node, x: Value) -> Shape:
     return x.shape[:-1]
 
 
-define("BITCAST", "input", dtype=lambda node: declared(node.output), shape=_bitcast_shape)
+define(
+    "BITCAST",
+    "input",
+    dtype=lambda node: declared(node.output),
+    shape=_bitcast_shape,
+    traits=stepping(Axes.OPAQUE, codes=Codes.AS_INTEGERS),
+)
 
 
 class FakeQuantization(NamedTuple):
@@ -84,4 +116,11 @@ class FakeQuantization(NamedTuple):
     narrow_range: bool = False  # the lowest code is not used
 
 
-define("FakeQuantize", "input", options=FakeQuantization, dtype=like(0), shape=same_shape)
+define(
+    "FakeQuantize",
+    "input",
+    options=FakeQuantization,
+    dtype=like(0),
+    shape=same_shape,
+    traits=stepping(Axes.ELEMENTWISE),
+)

@@ -6,6 +6,11 @@ from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Dim, DType, Node, Shape, Value, dims
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import describe, like, ranked, sizes
+from tflite2tf.ops.traits import (
+    Axes,
+    Product,
+    layer,
+)
 from tflite2tf.ops.windows import slide
 
 
@@ -80,12 +85,27 @@ def _transpose_conv_shape(node: Node, output_shape: Value, filter: Value, x: Val
     )
 
 
-define("CONV_2D", "input filter bias?", options=Conv2DOptions, dtype=like(0), shape=_conv_shape)
-define("DEPTHWISE_CONV_2D", "input filter bias?", options=DepthwiseConv2DOptions, dtype=like(0), shape=_depthwise_shape)
+define(
+    "CONV_2D",
+    "input filter bias?",
+    options=Conv2DOptions,
+    dtype=like(0),
+    shape=_conv_shape,
+    traits=layer(Axes.IMAGE, Product(0, 1, 2, channel_axis=0), reads_uint8_as_int8=True),
+)
+define(
+    "DEPTHWISE_CONV_2D",
+    "input filter bias?",
+    options=DepthwiseConv2DOptions,
+    dtype=like(0),
+    shape=_depthwise_shape,
+    traits=layer(Axes.IMAGE, Product(0, 1, 2, channel_axis=3)),
+)
 define(
     "TRANSPOSE_CONV",
     "output_shape filter input bias?",
     options=TransposeConvOptions,
     dtype=like(2),
     shape=_transpose_conv_shape,
+    traits=layer(Axes.IMAGE, Product(2, 1, 3, channel_axis=0, fakes_per_channel=False), shape_operand=0),
 )

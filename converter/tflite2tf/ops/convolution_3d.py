@@ -6,6 +6,11 @@ from tflite2tf.ir import Node, Shape, Value, dims
 from tflite2tf.ops.convolution import check_bias
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import like, ranked, sizes
+from tflite2tf.ops.traits import (
+    Axes,
+    Product,
+    layer,
+)
 from tflite2tf.ops.windows import slide
 
 
@@ -37,7 +42,19 @@ def _transpose_shape(node: Node, output_shape: Value, filter: Value, x: Value, b
     return *(volume or convolved)[:1], *target[1:4], channels
 
 
-define("CONV_3D", "input filter bias?", options=Conv3DOptions, dtype=like(0), shape=_conv_shape)
 define(
-    "CONV_3D_TRANSPOSE", "output_shape filter input bias?", options=Conv3DOptions, dtype=like(2), shape=_transpose_shape
+    "CONV_3D",
+    "input filter bias?",
+    options=Conv3DOptions,
+    dtype=like(0),
+    shape=_conv_shape,
+    traits=layer(Axes.IMAGE, Product(0, 1, 2, channel_axis=4)),
+)
+define(
+    "CONV_3D_TRANSPOSE",
+    "output_shape filter input bias?",
+    options=Conv3DOptions,
+    dtype=like(2),
+    shape=_transpose_shape,
+    traits=layer(Axes.IMAGE, Product(2, 1, 3, channel_axis=3), shape_operand=0),
 )

@@ -7,6 +7,10 @@ from tflite2tf.ir import DType, Node, Shape, Value, dims
 from tflite2tf.ops.custom_options import flexbuffer_map
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import always, describe, positive, ranked, single
+from tflite2tf.ops.traits import (
+    Axes,
+    stepping,
+)
 
 
 def _suppression_shapes(node: Node, boxes: Value, scores: Value, most: Value, *thresholds: Value) -> list[Shape]:
@@ -27,6 +31,7 @@ define(
     outputs=2,
     dtype=always(DType.INT32),
     shape=_suppression_shapes,
+    traits=stepping(Axes.OPAQUE),
 )
 define(
     "NON_MAX_SUPPRESSION_V5",
@@ -34,6 +39,7 @@ define(
     outputs=3,
     dtype=lambda node: [DType.INT32, DType.FLOAT32, DType.INT32],
     shape=_suppression_shapes,
+    traits=stepping(Axes.OPAQUE),
 )
 
 
@@ -78,4 +84,5 @@ define(
     decode=flexbuffer_map(DetectionOptions),
     dtype=always(DType.FLOAT32),
     shape=_detection_shapes,
+    traits=stepping(Axes.OWN_RULE, takes_one_row=True),
 )

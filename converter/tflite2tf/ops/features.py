@@ -6,6 +6,11 @@ from tflite2tf.errors import ShapeError
 from tflite2tf.ir import DType, Node, Shape, Value, dims
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import always, describe, ranked
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    stepping,
+)
 
 
 class SkipGramOptions(NamedTuple):
@@ -20,7 +25,14 @@ def _skip_gram_shape(node: Node, text: Value) -> Shape:
     return (None,)
 
 
-define("SKIP_GRAM", "input", options=SkipGramOptions, dtype=always(DType.STRING), shape=_skip_gram_shape)
+define(
+    "SKIP_GRAM",
+    "input",
+    options=SkipGramOptions,
+    dtype=always(DType.STRING),
+    shape=_skip_gram_shape,
+    traits=stepping(Axes.OPAQUE),
+)
 
 
 class LSHProjectionOptions(NamedTuple):
@@ -44,4 +56,5 @@ define(
     options=LSHProjectionOptions,
     dtype=always(DType.INT32),
     shape=_projection_shape,
+    traits=stepping(Axes.OPAQUE, codes=Codes.AS_INTEGERS),
 )

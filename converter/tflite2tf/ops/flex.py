@@ -9,9 +9,10 @@ from google.protobuf.message import DecodeError
 from tflite2tf.errors import ShapeError, quoted
 from tflite2tf.ir import DType, Node, Shape, Value, dims
 from tflite2tf.ops.flex_policy import PREFIX
-from tflite2tf.ops.registry import ANY_FLEX, define
+from tflite2tf.ops.registry import ANY_FLEX, DEFINITIONS, OpDef
 from tflite2tf.ops.rules import broadcast_shape
 from tflite2tf.ops.tensor_lists import list_output_shapes, recorded_rank
+from tflite2tf.ops.traits import UNKNOWN, Axes
 from tflite2tf_schema.tensorflow import message, op_definitions
 
 _TYPE_NAMES = {"FLOAT": "FLOAT32", "DOUBLE": "FLOAT64", "HALF": "FLOAT16"}
@@ -23,7 +24,7 @@ _ELEMENTWISE = """
     MulNoNan Neg OnesLike Pow Real RealDiv Reciprocal Relu Relu6 RightShift Rint Round Rsqrt SelectV2 Selu Sigmoid
     Sign Sin Sinh Softplus Softsign Sqrt Square SquaredDifference StopGradient Sub Tan Tanh TruncateDiv TruncateMod
     Xdivy Xlog1py Xlogy ZerosLike
-"""
+""".split()
 
 
 class FlexOptions(NamedTuple):
@@ -93,7 +94,7 @@ def _is_as_recorded(value: Value) -> bool:
 
 def _recorded_sizes(value: Value) -> Shape:
     origin = value.origin
-    if origin is None or not origin.shape or origin.record.hasRank or origin.record.shapeSignature is not None:
+    if origin is None or not origin.shape or origin.marks_unknown_sizes:
         return origin.shape if origin else None
     return tuple(None if size == 1 else size for size in origin.shape)  # old files write 1 for an unknown size
 
@@ -101,7 +102,7 @@ def _recorded_sizes(value: Value) -> Shape:
 def _shapes(node: Node, *operands: Value) -> list[Shape]:
     """The file's sizes came from TensorFlow's inference, so they hold only while the operands are as they were."""
     name = node.options.op
-    if name in _ELEMENTWISE.split():
+    if name in _ELEMENTWISE:
         return [broadcast_shape(node, *operands)]
     if name.startswith("TensorList") or name == "EmptyTensorList":
         roles = [arg.name for arg in op_definitions()[name].input_arg]
@@ -113,4 +114,12 @@ def _shapes(node: Node, *operands: Value) -> list[Shape]:
     return [recorded_rank(value) if ranks_hold else None for value in node.outputs]
 
 
-define(ANY_FLEX, "inputs*", outputs=None, decode=_decode, dtype=_dtypes, shape=_shapes)
+_ANY = OpDef(ANY_FLEX, ("inputs*",), _dtypes, _shapes, UNKNOWN, outputs=None, decode=_decode)
+_ANY_ELEMENTWISE = _ANY._replace(traits=UNKNOWN._replace(axes=Axes.ALIGNED))
+
+
+def _variant(node: Node) -> OpDef | None:
+    return _ANY_ELEMENTWISE if node.custom_code.removeprefix(PREFIX) in _ELEMENTWISE else None
+
+
+DEFINITIONS.add(ANY_FLEX, _ANY._replace(variant=_variant))

@@ -21,6 +21,13 @@ from tflite2tf.ops.rules import (
     single,
     sizes,
 )
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    computing,
+    moving,
+    stepping,
+)
 
 
 class ShapeOptions(NamedTuple):
@@ -34,9 +41,17 @@ define(
     dtype=from_option("out_type"),
     shape=lambda node, x: (x.rank,),
     trace=lambda node, x: dim_array(x.shape),
+    traits=stepping(Axes.OWN_RULE),
 )
-define("RANK", "input", dtype=always(DType.INT32), shape=lambda node, x: (), trace=lambda node, x: dim_array([x.rank]))
-define("ZEROS_LIKE", "input", dtype=like(0), shape=same_shape)
+define(
+    "RANK",
+    "input",
+    dtype=always(DType.INT32),
+    shape=lambda node, x: (),
+    trace=lambda node, x: dim_array([x.rank]),
+    traits=stepping(Axes.OPAQUE),
+)
+define("ZEROS_LIKE", "input", dtype=like(0), shape=same_shape, traits=computing(Axes.ELEMENTWISE))
 
 
 def _fill_shape(node: Node, shape: Value, fill: Value) -> Shape:
@@ -44,7 +59,14 @@ def _fill_shape(node: Node, shape: Value, fill: Value) -> Shape:
     return sizes(shape, "dims")
 
 
-define("FILL", "dims value", dtype=like(1), shape=_fill_shape, fold=lambda node, shape, x: np.full(shape.ravel(), x))
+define(
+    "FILL",
+    "dims value",
+    dtype=like(1),
+    shape=_fill_shape,
+    fold=lambda node, shape, x: np.full(shape.ravel(), x),
+    traits=moving(Axes.OPAQUE),
+)
 
 
 def _range_shape(node: Node, start: Value, limit: Value, delta: Value) -> Shape:
@@ -70,7 +92,14 @@ def _fold_range(node: Node, start: Array, limit: Array, delta: Array) -> Array |
     return np.array(steps, start.dtype) if (len(steps[: 2**31]),) == node.output.shape else None
 
 
-define("RANGE", "start limit delta", dtype=alike, shape=_range_shape, fold=_fold_range)
+define(
+    "RANGE",
+    "start limit delta",
+    dtype=alike,
+    shape=_range_shape,
+    fold=_fold_range,
+    traits=stepping(Axes.OPAQUE, codes=Codes.AS_INTEGERS),
+)
 
 
 def _trace_broadcast_args(node: Node, a: Value, b: Value) -> Array:
@@ -82,5 +111,18 @@ def _broadcast_args_shape(node: Node, a: Value, b: Value) -> Shape:
     return (max(lengths) if dims.is_static(lengths) else None,)
 
 
-define("BROADCAST_ARGS", "s0 s1", dtype=alike, shape=_broadcast_args_shape, trace=_trace_broadcast_args)
-define("WHERE", "condition", dtype=always(DType.INT64), shape=lambda node, condition: (None, condition.rank))
+define(
+    "BROADCAST_ARGS",
+    "s0 s1",
+    dtype=alike,
+    shape=_broadcast_args_shape,
+    trace=_trace_broadcast_args,
+    traits=stepping(Axes.OPAQUE, codes=Codes.AS_INTEGERS),
+)
+define(
+    "WHERE",
+    "condition",
+    dtype=always(DType.INT64),
+    shape=lambda node, condition: (None, condition.rank),
+    traits=stepping(Axes.OPAQUE, codes=Codes.AS_SYMMETRIC),
+)

@@ -6,6 +6,12 @@ from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, DType, Node, Shape, Value, dims
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import describe, integral, like, normalize_axis, replace_dim, traced
+from tflite2tf.ops.traits import (
+    Axes,
+    Lookup,
+    Parameters,
+    moving,
+)
 
 
 class GatherOptions(NamedTuple):
@@ -43,6 +49,7 @@ define(
     shape=_gather_shape,
     fold=_fold_gather,
     trace=traced(_fold_gather, 0),
+    traits=moving(Axes.OWN_RULE, lookup=Lookup(table=0, indices=1), parameters=Parameters.WEIGHTS),
 )
 
 
@@ -57,4 +64,4 @@ def _gather_nd_shape(node: Node, x: Value, indices: Value) -> Shape:
     return *indices.shape[:-1], *x.shape[depth:]
 
 
-define("GATHER_ND", "input indices", dtype=like(0), shape=_gather_nd_shape)
+define("GATHER_ND", "input indices", dtype=like(0), shape=_gather_nd_shape, traits=moving(Axes.OWN_RULE))

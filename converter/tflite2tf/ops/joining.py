@@ -20,6 +20,11 @@ from tflite2tf.ops.rules import (
     single,
     traced,
 )
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    moving,
+)
 
 
 class ConcatenationOptions(NamedTuple):
@@ -56,6 +61,7 @@ define(
     shape=_concatenation_shape,
     fold=_fold_concatenation,
     trace=traced(_fold_concatenation),
+    traits=moving(Axes.JOINING, codes=Codes.AS_REALS, keeps_range=True, carries_layout=True),
 )
 
 
@@ -84,6 +90,7 @@ define(
     shape=_pack_shape,
     fold=_fold_pack,
     trace=traced(_fold_pack),
+    traits=moving(Axes.JOINING),
 )
 
 
@@ -113,6 +120,7 @@ define(
     shape=_unpack_shape,
     fold=_fold_unpack,
     trace=traced(_fold_unpack),
+    traits=moving(Axes.OWN_RULE),
 )
 
 
@@ -163,6 +171,7 @@ define(
     dtype=like(1),
     shape=_split_shape,
     trace=traced(lambda node, axis, x: _split_sizes(node, x, axis), 1),
+    traits=moving(Axes.SPLITTING, carries_layout=True),
 )
 define(
     "SPLIT_V",
@@ -172,4 +181,5 @@ define(
     dtype=like(0),
     shape=_split_v_shape,
     trace=traced(lambda node, x, lengths, axis: _split_sizes(node, x, axis), 0),
+    traits=moving(Axes.SPLITTING),
 )

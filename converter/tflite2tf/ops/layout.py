@@ -22,6 +22,10 @@ from tflite2tf.ops.rules import (
     sizes,
     traced,
 )
+from tflite2tf.ops.traits import (
+    Axes,
+    moving,
+)
 
 
 def _fold_reshape(node: Node, x: Array, *operands: Array) -> Array | None:
@@ -59,7 +63,15 @@ def _reshape_shape(node: Node, x: Value, shape: Value) -> Shape:
     return tuple(result)
 
 
-define("RESHAPE", "input shape?", options=ReshapeOptions, dtype=like(0), shape=_reshape_shape, **_RESHAPING)
+define(
+    "RESHAPE",
+    "input shape?",
+    options=ReshapeOptions,
+    dtype=like(0),
+    shape=_reshape_shape,
+    traits=moving(Axes.RESHAPING),
+    **_RESHAPING,
+)
 
 
 class SqueezeOptions(NamedTuple):
@@ -87,8 +99,18 @@ def _expand_dims_shape(node: Node, x: Value, axis: Value) -> Shape:
     return *x.shape[:position], 1, *x.shape[position:]
 
 
-define("SQUEEZE", "input", options=SqueezeOptions, dtype=like(0), shape=_squeeze_shape, **_RESHAPING)
-define("EXPAND_DIMS", "input axis", dtype=like(0), shape=_expand_dims_shape, **_RESHAPING)
+define(
+    "SQUEEZE",
+    "input",
+    options=SqueezeOptions,
+    dtype=like(0),
+    shape=_squeeze_shape,
+    traits=moving(Axes.RESHAPING),
+    **_RESHAPING,
+)
+define(
+    "EXPAND_DIMS", "input axis", dtype=like(0), shape=_expand_dims_shape, traits=moving(Axes.RESHAPING), **_RESHAPING
+)
 
 
 def _transpose_shape(node: Node, x: Value, perm: Value) -> Shape:
@@ -111,8 +133,9 @@ define(
     shape=_transpose_shape,
     fold=lambda node, x, perm: x.transpose(perm.ravel()),
     folds_lazily=True,
+    traits=moving(Axes.OWN_RULE),
 )
-define("REVERSE_V2", "input axes", dtype=like(0), shape=same_shape)
+define("REVERSE_V2", "input axes", dtype=like(0), shape=same_shape, traits=moving(Axes.LISTED_AXES))
 
 
 class ReverseSequenceOptions(NamedTuple):
@@ -135,6 +158,7 @@ define(
     options=ReverseSequenceOptions,
     dtype=like(0),
     shape=_reverse_sequence_shape,
+    traits=moving(Axes.OPAQUE),
 )
 
 
@@ -152,8 +176,15 @@ def _broadcast_to_shape(node: Node, x: Value, shape: Value) -> Shape:
     return target
 
 
-define("TILE", "input multiples", dtype=like(0), shape=_tile_shape, fold=lambda node, x, n: np.tile(x, n.ravel()))
-define("BROADCAST_TO", "input shape", dtype=like(0), shape=_broadcast_to_shape)
+define(
+    "TILE",
+    "input multiples",
+    dtype=like(0),
+    shape=_tile_shape,
+    fold=lambda node, x, n: np.tile(x, n.ravel()),
+    traits=moving(Axes.OWN_RULE),
+)
+define("BROADCAST_TO", "input shape", dtype=like(0), shape=_broadcast_to_shape, traits=moving(Axes.OWN_RULE))
 
 
 class SpaceToDepthOptions(NamedTuple):
@@ -183,8 +214,22 @@ def _depth_to_space_shape(node: Node, x: Value) -> Shape:
     return batch, *(dims.multiply(size, block) for size in image), _whole_quotient(channels, block**2, x)
 
 
-define("SPACE_TO_DEPTH", "input", options=SpaceToDepthOptions, dtype=like(0), shape=_space_to_depth_shape)
-define("DEPTH_TO_SPACE", "input", options=DepthToSpaceOptions, dtype=like(0), shape=_depth_to_space_shape)
+define(
+    "SPACE_TO_DEPTH",
+    "input",
+    options=SpaceToDepthOptions,
+    dtype=like(0),
+    shape=_space_to_depth_shape,
+    traits=moving(Axes.IMAGE, images=(0,)),
+)
+define(
+    "DEPTH_TO_SPACE",
+    "input",
+    options=DepthToSpaceOptions,
+    dtype=like(0),
+    shape=_depth_to_space_shape,
+    traits=moving(Axes.IMAGE, images=(0,)),
+)
 
 
 def _batch_blocks_shape(node: Node, x: Value, block_shape: Value, margins: Value) -> Shape:
@@ -204,5 +249,17 @@ def _batch_blocks_shape(node: Node, x: Value, block_shape: Value, margins: Value
     return _whole_quotient(batch, dims.product(blocks), x), *image, channels
 
 
-define("SPACE_TO_BATCH_ND", "input block_shape paddings", dtype=like(0), shape=_batch_blocks_shape)
-define("BATCH_TO_SPACE_ND", "input block_shape crops", dtype=like(0), shape=_batch_blocks_shape)
+define(
+    "SPACE_TO_BATCH_ND",
+    "input block_shape paddings",
+    dtype=like(0),
+    shape=_batch_blocks_shape,
+    traits=moving(Axes.IMAGE, images=(0,)),
+)
+define(
+    "BATCH_TO_SPACE_ND",
+    "input block_shape crops",
+    dtype=like(0),
+    shape=_batch_blocks_shape,
+    traits=moving(Axes.IMAGE, images=(0,)),
+)

@@ -6,6 +6,15 @@ from tflite2tf.errors import ShapeError
 from tflite2tf.ir import DType, Node, Shape, Value, dims
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import always, declared, describe, ranked, sizes
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    Lookup,
+    Parameters,
+    computing,
+    moving,
+    stepping,
+)
 
 
 def _rows(leading: Shape, table: Value, least_rank: int) -> Shape:
@@ -24,7 +33,13 @@ def _embedding_shape(node: Node, ids: Value, table: Value) -> Shape:
     return _rows(ranked(ids, 1, "ids"), table, 2)
 
 
-define("EMBEDDING_LOOKUP", "ids table", dtype=_embedding_dtype, shape=_embedding_shape)
+define(
+    "EMBEDDING_LOOKUP",
+    "ids table",
+    dtype=_embedding_dtype,
+    shape=_embedding_shape,
+    traits=moving(Axes.OWN_RULE, lookup=Lookup(table=1, indices=0), parameters=Parameters.WEIGHTS),
+)
 
 
 class EmbeddingLookupSparseOptions(NamedTuple):
@@ -47,6 +62,7 @@ define(
     options=EmbeddingLookupSparseOptions,
     dtype=always(DType.FLOAT32),
     shape=_sparse_shape,
+    traits=computing(Axes.OPAQUE, parameters=Parameters.WEIGHTS),
 )
 
 
@@ -62,4 +78,5 @@ define(
     outputs=2,
     dtype=lambda node: [node.input(2).dtype, DType.UINT8],
     shape=_hashtable_shapes,
+    traits=stepping(Axes.OPAQUE, codes=Codes.AS_SYMMETRIC),
 )

@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Dim, Node, Shape, Value, dims
-from tflite2tf.ops.recurrent import all_or_none, aux_width, batch_size, input_dims, output_shapes, require_shape
+from tflite2tf.ops.recurrent import (
+    RECURRENT,
+    all_or_none,
+    aux_width,
+    batch_size,
+    input_dims,
+    output_shapes,
+    require_shape,
+)
 from tflite2tf.ops.registry import OpDef, define
 from tflite2tf.ops.rules import describe, like, ranked
 
@@ -182,6 +190,7 @@ _BASIC = OpDef(
     updates=(1, 4),
     dtype=lambda node: [node.input(index).dtype for index in (1, 4, 0, 4)],
     shape=_basic_shape,
+    traits=RECURRENT,
 )
 
 define(
@@ -192,6 +201,7 @@ define(
     dtype=like(0),
     shape=_lstm_shape,
     variant=lambda node: _BASIC if len(node.inputs) == len(_BASIC.operands) else None,
+    traits=RECURRENT,
 )
 define(
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
@@ -200,6 +210,7 @@ define(
     updates=(18, 19),
     dtype=like(0),
     shape=_lstm_shape,
+    traits=RECURRENT,
 )
 define(
     "BIDIRECTIONAL_SEQUENCE_LSTM",
@@ -209,4 +220,5 @@ define(
     updates=(35, 36, 37, 38),
     dtype=like(0),
     shape=_lstm_shape,
+    traits=RECURRENT,
 )

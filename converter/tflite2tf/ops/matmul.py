@@ -7,6 +7,11 @@ from tflite2tf.ir import DType, Node, Shape, Value, dims
 from tflite2tf.ops.convolution import check_bias
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import describe, ranked, requantized
+from tflite2tf.ops.traits import (
+    Axes,
+    Product,
+    layer,
+)
 
 
 class FullyConnectedOptions(NamedTuple):
@@ -49,6 +54,7 @@ define(
     outputs=None,
     dtype=_fully_connected_dtype,
     shape=_fully_connected_shape,
+    traits=layer(Axes.OWN_RULE, Product(0, 1, 2, channel_axis=0, reads_zero_point=True), reads_uint8_as_int8=True),
 )
 
 
@@ -76,4 +82,19 @@ def _batch_matmul_shape(node: Node, x: Value, y: Value) -> Shape:
     return *(dims.broadcast(x.shape[:-2], y.shape[:-2]) or ()), rows, columns
 
 
-define("BATCH_MATMUL", "x y", options=BatchMatMulOptions, dtype=_batch_matmul_dtype, shape=_batch_matmul_shape)
+def _column_axis(node: Node) -> int:
+    return -2 if node.options.adj_y else -1
+
+
+define(
+    "BATCH_MATMUL",
+    "x y",
+    options=BatchMatMulOptions,
+    dtype=_batch_matmul_dtype,
+    shape=_batch_matmul_shape,
+    traits=layer(
+        Axes.OWN_RULE,
+        Product(0, 1, None, _column_axis, reads_zero_point=True, fakes_per_channel=False),
+        fuses_clamp=False,
+    ),
+)

@@ -7,6 +7,10 @@ from tflite2tf.ir import Dim, Node, Shape, Value, dims
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import alike, describe, entries, like, one_element, positive, ranked
+from tflite2tf.ops.traits import (
+    Axes,
+    moving,
+)
 
 
 class MirrorPadOptions(NamedTuple):
@@ -27,8 +31,21 @@ def _pad_shape(node: Node, x: Value, paddings: Value, fill: Value | None = None)
     return tuple(map(dims.add, shape, map(dims.add, margins[::2], margins[1::2])))
 
 
-define("PAD PADV2", "input paddings constant_value?", dtype=like(0), shape=_pad_shape)
-define("MIRROR_PAD", "input paddings", options=MirrorPadOptions, dtype=like(0), shape=_pad_shape)
+define(
+    "PAD PADV2",
+    "input paddings constant_value?",
+    dtype=like(0),
+    shape=_pad_shape,
+    traits=moving(Axes.PADDING, carries_layout=True),
+)
+define(
+    "MIRROR_PAD",
+    "input paddings",
+    options=MirrorPadOptions,
+    dtype=like(0),
+    shape=_pad_shape,
+    traits=moving(Axes.PADDING, carries_layout=True),
+)
 
 
 def spread_size(size: Dim, step: Dim, margins: int = 0) -> Dim:
@@ -46,7 +63,7 @@ def _dilate_shape(node: Node, x: Value, dilations: Value, fill: Value) -> Shape:
     return tuple(map(spread_size, ranked(x, len(steps), "input"), steps))
 
 
-define("DILATE", "input dilations padding_value", dtype=like(0), shape=_dilate_shape)
+define("DILATE", "input dilations padding_value", dtype=like(0), shape=_dilate_shape, traits=moving(Axes.OPAQUE))
 
 
 class StablehloPadOptions(NamedTuple):
@@ -64,4 +81,11 @@ def _stablehlo_pad_shape(node: Node, x: Value, fill: Value) -> Shape:
     return tuple(spread_size(size, gap + 1, low + high) for size, low, high, gap in axes)
 
 
-define("STABLEHLO_PAD", "input padding_value", options=StablehloPadOptions, dtype=alike, shape=_stablehlo_pad_shape)
+define(
+    "STABLEHLO_PAD",
+    "input padding_value",
+    options=StablehloPadOptions,
+    dtype=alike,
+    shape=_stablehlo_pad_shape,
+    traits=moving(Axes.OPAQUE),
+)

@@ -5,6 +5,12 @@ from typing import NamedTuple
 from tflite2tf.ir import Node, Shape, Value
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import like, positive, ranked
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    NonFinite,
+    computing,
+)
 from tflite2tf.ops.windows import slide
 
 
@@ -23,4 +29,13 @@ def pool_shape(node: Node, x: Value) -> Shape:
     return image[0], *slide(options, image[1:3], (options.filter_height, options.filter_width)), image[3]
 
 
-define("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D", "input", options=Pool2DOptions, dtype=like(0), shape=pool_shape)
+_POOLING = computing(Axes.IMAGE, images=(0,), non_finite=NonFinite.CLAMPED, fuses_clamp=True)
+define(
+    "AVERAGE_POOL_2D MAX_POOL_2D",
+    "input",
+    options=Pool2DOptions,
+    dtype=like(0),
+    shape=pool_shape,
+    traits=_POOLING._replace(codes=Codes.AS_THEY_ARE),
+)
+define("L2_POOL_2D", "input", options=Pool2DOptions, dtype=like(0), shape=pool_shape, traits=_POOLING)

@@ -7,6 +7,11 @@ from tflite2tf.ir import DType, Node, Shape, Value, dims
 from tflite2tf.ops.custom_options import flexbuffer_map
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import always, like
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    computing,
+)
 
 
 class NumericVerifyOptions(NamedTuple):
@@ -37,6 +42,7 @@ define(
     decode=flexbuffer_map(NumericVerifyOptions),
     dtype=always(DType.FLOAT32),
     shape=_difference_shape,
+    traits=computing(Axes.ALIGNED, codes=Codes.AS_INTEGERS),
 )
 define(
     "CUSTOM:aeq.hadamard_rotation",
@@ -44,4 +50,5 @@ define(
     decode=flexbuffer_map(HadamardOptions),
     dtype=like(0),
     shape=_rotation_shape,
+    traits=computing(Axes.LAST_AXIS),
 )

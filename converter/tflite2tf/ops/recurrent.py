@@ -8,6 +8,13 @@ from tflite2tf.ir import Dim, Node, Shape, Value, dims
 from tflite2tf.ir.dims import Dims, format_shape
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import describe, like, positive, ranked
+from tflite2tf.ops.traits import (
+    Axes,
+    Parameters,
+    computing,
+)
+
+RECURRENT = computing(Axes.RECURRENT, parameters=Parameters.WEIGHTS, reads_uint8_as_int8=True)
 
 
 def is_sequence(node: Node) -> bool:
@@ -110,6 +117,7 @@ for _name, _options in (("RNN", RNNOptions), ("UNIDIRECTIONAL_SEQUENCE_RNN", Seq
         updates=(4,),
         dtype=like(0),
         shape=_rnn_shape,
+        traits=RECURRENT,
     )
 
 define(
@@ -121,6 +129,7 @@ define(
     updates=(4, 8),
     dtype=like(0),
     shape=_rnn_shape,
+    traits=RECURRENT,
 )
 
 
@@ -151,4 +160,5 @@ define(
     updates=(4,),
     dtype=like(0),
     shape=_svdf_shape,
+    traits=RECURRENT,
 )

@@ -17,6 +17,13 @@ from tflite2tf.ops.rules import (
     single,
     traced,
 )
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    NonFinite,
+    computing,
+    stepping,
+)
 
 
 class ReducerOptions(NamedTuple):
@@ -52,11 +59,36 @@ def _fold_product(node: Node, x: Array, axes: Array) -> Array | None:
 
 
 define(
-    "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL",
+    "MEAN",
     "input axes",
     options=ReducerOptions,
     dtype=like(0),
     shape=_reduce_shape,
+    traits=computing(Axes.REDUCING, non_finite=NonFinite.CLAMPED, keeps_range=True, carries_layout=True),
+)
+define(
+    "SUM",
+    "input axes",
+    options=ReducerOptions,
+    dtype=like(0),
+    shape=_reduce_shape,
+    traits=computing(Axes.REDUCING, carries_layout=True),
+)
+define(
+    "REDUCE_MAX REDUCE_MIN",
+    "input axes",
+    options=ReducerOptions,
+    dtype=like(0),
+    shape=_reduce_shape,
+    traits=computing(Axes.REDUCING, codes=Codes.AS_THEY_ARE),
+)
+define(
+    "REDUCE_ANY REDUCE_ALL",
+    "input axes",
+    options=ReducerOptions,
+    dtype=like(0),
+    shape=_reduce_shape,
+    traits=stepping(Axes.REDUCING),
 )
 define(
     "REDUCE_PROD",
@@ -66,6 +98,7 @@ define(
     shape=_reduce_shape,
     fold=_fold_product,
     trace=traced(_fold_product, 0),
+    traits=computing(Axes.REDUCING, approximates=True),
 )
 
 
@@ -74,7 +107,9 @@ class CumsumOptions(NamedTuple):
     reverse: bool = False
 
 
-define("CUMSUM", "input axis", options=CumsumOptions, dtype=like(0), shape=same_shape)
+define(
+    "CUMSUM", "input axis", options=CumsumOptions, dtype=like(0), shape=same_shape, traits=computing(Axes.LISTED_AXES)
+)
 
 
 class ArgMaxOptions(NamedTuple):
@@ -94,8 +129,22 @@ def _arg_shape(node: Node, x: Value, axis: Value) -> Shape:
     return replace_dim(x.shape, normalize_axis(position, len(x.shape)))
 
 
-define("ARG_MAX", "input axis", options=ArgMaxOptions, dtype=from_option("output_type"), shape=_arg_shape)
-define("ARG_MIN", "input axis", options=ArgMinOptions, dtype=from_option("output_type"), shape=_arg_shape)
+define(
+    "ARG_MAX",
+    "input axis",
+    options=ArgMaxOptions,
+    dtype=from_option("output_type"),
+    shape=_arg_shape,
+    traits=stepping(Axes.REDUCING),
+)
+define(
+    "ARG_MIN",
+    "input axis",
+    options=ArgMinOptions,
+    dtype=from_option("output_type"),
+    shape=_arg_shape,
+    traits=stepping(Axes.REDUCING),
+)
 
 
 def _top_k_dtypes(node: Node) -> list[DType | None]:
@@ -116,4 +165,11 @@ def _top_k_shape(node: Node, x: Value, k: Value) -> list[Shape]:
     return [(*x.shape[:-1], count)] * 2
 
 
-define("TOPK_V2", "input k", outputs=2, dtype=_top_k_dtypes, shape=_top_k_shape)
+define(
+    "TOPK_V2",
+    "input k",
+    outputs=2,
+    dtype=_top_k_dtypes,
+    shape=_top_k_shape,
+    traits=stepping(Axes.LAST_AXIS, codes=Codes.AS_THEY_ARE),
+)

@@ -1,4 +1,4 @@
-"""Operator definitions: operands, options, and the rules that say what comes out."""
+"""Operator definitions: operands, options, traits, and the rules that say what comes out."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -7,6 +7,7 @@ from tflite2tf.errors import InvalidModelError
 from tflite2tf.ir import Array, DType, Graph, Node, Shape, Value
 from tflite2tf.ops.families import Registry
 from tflite2tf.ops.flex_policy import PREFIX, flex_refusal
+from tflite2tf.ops.traits import UNKNOWN, Axes, Codes, Traits, moving
 
 # A rule for several outputs returns a list. Shape, fold and trace rules get the node, then its operands.
 DTypeRule: TypeAlias = Callable[[Node], DType | Sequence[DType | None] | None]
@@ -20,6 +21,7 @@ class OpDef(NamedTuple):
     operands: tuple[str, ...]  # "bias?" is optional; "values*" takes all that remain; "values?*" is both
     dtype: DTypeRule
     shape: ShapeRule
+    traits: Traits
     options: Any = None  # a named tuple class, named like the schema's table; its defaults stand for no table
     outputs: int | None = 1  # None if the number varies
     fold: FoldRule | None = None  # computes the outputs from arrays, or declines with None
@@ -61,12 +63,12 @@ DEFINITIONS = Registry[OpDef]([f"tflite2tf.ops.{family}" for family in COMMON_FA
 ANY_FLEX = f"CUSTOM:{PREFIX}*"  # the one key of all the TensorFlow ops that a model may embed
 
 
-def define(names: str, operands: str, *, dtype: DTypeRule, shape: ShapeRule, **details: Any) -> None:
+def define(names: str, operands: str, *, dtype: DTypeRule, shape: ShapeRule, traits: Traits, **details: Any) -> None:
     """Registers operators that share one definition. Custom ops are named `CUSTOM:<code>`."""
     if not callable(dtype) or not callable(shape):
         raise TypeError(f"{names} needs a dtype rule and a shape rule")
     for name in names.split():
-        DEFINITIONS.add(name, OpDef(name, tuple(operands.split()), dtype, shape, **details))
+        DEFINITIONS.add(name, OpDef(name, tuple(operands.split()), dtype, shape, traits, **details))
 
 
 def registry_key(node: Node) -> str | None:
@@ -82,3 +84,13 @@ def definition_of(node: Node) -> OpDef | None:
         return None
     definition = DEFINITIONS.get(registry_key(node) or "")
     return (definition.variant(node) or definition) if definition and definition.variant else definition
+
+
+_CONSTANT = moving(Axes.OPAQUE, codes=Codes.AS_REALS)
+
+
+def traits_of(node: Node) -> Traits:
+    if node.op == "Const":
+        return _CONSTANT
+    definition = definition_of(node)
+    return definition.traits if definition else UNKNOWN

@@ -7,6 +7,12 @@ from tflite2tf.ir import Node, Shape, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import like, ranked, sizes
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    computing,
+    moving,
+)
 
 
 class ResizeBilinearOptions(NamedTuple):
@@ -26,7 +32,19 @@ def _resize_shape(node: Node, x: Value, size: Value) -> Shape:
     return image[0], *(target or (None, None)), image[3]
 
 
-define("RESIZE_BILINEAR", "input size", options=ResizeBilinearOptions, dtype=like(0), shape=_resize_shape)
 define(
-    "RESIZE_NEAREST_NEIGHBOR", "input size", options=ResizeNearestNeighborOptions, dtype=like(0), shape=_resize_shape
+    "RESIZE_BILINEAR",
+    "input size",
+    options=ResizeBilinearOptions,
+    dtype=like(0),
+    shape=_resize_shape,
+    traits=computing(Axes.IMAGE, images=(0,), codes=Codes.AS_THEY_ARE, approximates=True),
+)
+define(
+    "RESIZE_NEAREST_NEIGHBOR",
+    "input size",
+    options=ResizeNearestNeighborOptions,
+    dtype=like(0),
+    shape=_resize_shape,
+    traits=moving(Axes.IMAGE, images=(0,)),
 )

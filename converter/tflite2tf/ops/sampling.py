@@ -6,6 +6,13 @@ from tflite2tf.errors import ShapeError
 from tflite2tf.ir import DType, Node, Shape, Value
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import always, declared, describe, ranked, single, sizes
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    Values,
+    computing,
+    stepping,
+)
 
 
 class RandomOptions(NamedTuple):
@@ -26,6 +33,7 @@ define(
     options=RandomOptions,
     dtype=always(DType.FLOAT32),
     shape=_drawn_shape,
+    traits=computing(Axes.OPAQUE, values=Values.RANDOM),
 )
 define(
     "MULTINOMIAL",
@@ -33,6 +41,7 @@ define(
     options=RandomOptions,
     dtype=lambda node: declared(node.output),
     shape=lambda node, logits, count: (ranked(logits, 2, "logits")[0], single(count, "num_samples")),
+    traits=computing(Axes.OPAQUE, values=Values.RANDOM),
 )
 
 
@@ -55,4 +64,5 @@ define(
     outputs=2,
     dtype=lambda node: [DType.UINT64, declared(node.outputs[1])],
     shape=_bits_shapes,
+    traits=stepping(Axes.OPAQUE, codes=Codes.AS_INTEGERS),
 )

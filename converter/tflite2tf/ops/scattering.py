@@ -7,6 +7,12 @@ from tflite2tf.ir import Node, Shape, Value, dims
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import alike, describe, like, normalize_axis, one_element, ranked, single, sizes
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    computing,
+    moving,
+)
 
 
 def _sparse_to_dense_shape(node: Node, indices: Value, shape: Value, values: Value, default: Value) -> Shape:
@@ -20,7 +26,13 @@ def _sparse_to_dense_shape(node: Node, indices: Value, shape: Value, values: Val
     return sizes(shape, "output_shape")
 
 
-define("SPARSE_TO_DENSE", "indices output_shape values default_value", dtype=like(2), shape=_sparse_to_dense_shape)
+define(
+    "SPARSE_TO_DENSE",
+    "indices output_shape values default_value",
+    dtype=like(2),
+    shape=_sparse_to_dense_shape,
+    traits=moving(Axes.OPAQUE, codes=Codes.AS_SYMMETRIC),
+)
 
 
 def _scatter_shape(node: Node, indices: Value, updates: Value, shape: Value) -> Shape:
@@ -38,7 +50,13 @@ def _scatter_shape(node: Node, indices: Value, updates: Value, shape: Value) -> 
     return target
 
 
-define("SCATTER_ND", "indices updates shape", dtype=like(1), shape=_scatter_shape)
+define(
+    "SCATTER_ND",
+    "indices updates shape",
+    dtype=like(1),
+    shape=_scatter_shape,
+    traits=computing(Axes.OPAQUE, codes=Codes.AS_SYMMETRIC),
+)
 
 
 class OneHotOptions(NamedTuple):
@@ -57,7 +75,14 @@ def _one_hot_shape(node: Node, indices: Value, depth: Value, on: Value, off: Val
     return *indices.shape[:axis], classes, *indices.shape[axis:]
 
 
-define("ONE_HOT", "indices depth on_value off_value", options=OneHotOptions, dtype=like(2), shape=_one_hot_shape)
+define(
+    "ONE_HOT",
+    "indices depth on_value off_value",
+    options=OneHotOptions,
+    dtype=like(2),
+    shape=_one_hot_shape,
+    traits=moving(Axes.OWN_RULE),
+)
 
 
 def _diag_shape(node: Node, diagonal: Value) -> Shape:
@@ -74,5 +99,13 @@ def _set_diag_shape(node: Node, x: Value, diagonal: Value) -> Shape:
     return x.shape
 
 
-define("MATRIX_DIAG", "diagonal", dtype=like(0), shape=_diag_shape)
-define("MATRIX_SET_DIAG", "input diagonal", dtype=alike, shape=_set_diag_shape)
+define(
+    "MATRIX_DIAG", "diagonal", dtype=like(0), shape=_diag_shape, traits=moving(Axes.OPAQUE, codes=Codes.AS_SYMMETRIC)
+)
+define(
+    "MATRIX_SET_DIAG",
+    "input diagonal",
+    dtype=alike,
+    shape=_set_diag_shape,
+    traits=moving(Axes.OPAQUE, codes=Codes.AS_SYMMETRIC),
+)

@@ -8,6 +8,12 @@ from tflite2tf.ir import Node, Shape, Value, dims
 from tflite2tf.ir.dims import Dims
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import describe, like, replace_dim
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    computing,
+    moving,
+)
 
 
 class StablehloGatherOptions(NamedTuple):
@@ -81,7 +87,19 @@ def _scatter_shape(node: Node, x: Value, indices: Value, updates: Value) -> Shap
     return x.shape
 
 
-define("STABLEHLO_GATHER", "input start_indices", options=StablehloGatherOptions, dtype=like(0), shape=_gather_shape)
 define(
-    "STABLEHLO_SCATTER", "input indices updates", options=StablehloScatterOptions, dtype=like(0), shape=_scatter_shape
+    "STABLEHLO_GATHER",
+    "input start_indices",
+    options=StablehloGatherOptions,
+    dtype=like(0),
+    shape=_gather_shape,
+    traits=moving(Axes.OPAQUE),
+)
+define(
+    "STABLEHLO_SCATTER",
+    "input indices updates",
+    options=StablehloScatterOptions,
+    dtype=like(0),
+    shape=_scatter_shape,
+    traits=computing(Axes.OPAQUE, codes=Codes.AS_INTEGERS),
 )

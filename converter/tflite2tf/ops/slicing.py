@@ -8,6 +8,10 @@ from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, Dim, Node, Shape, Value, dims
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import describe, entries, like, ranked, traced
+from tflite2tf.ops.traits import (
+    Axes,
+    moving,
+)
 
 
 def _slice_shape(node: Node, x: Value, begin: Value, size: Value) -> Shape:
@@ -39,6 +43,7 @@ define(
     fold=_fold_slice,
     folds_lazily=True,
     trace=traced(_fold_slice, 0),
+    traits=moving(Axes.OWN_RULE, carries_layout=True),
 )
 
 
@@ -156,6 +161,7 @@ define(
     shape=_strided_slice_shape,
     fold=_fold_strided_slice,
     trace=traced(_fold_strided_slice, 0),
+    traits=moving(Axes.OWN_RULE, carries_layout=True),
 )
 
 
@@ -167,4 +173,6 @@ def _update_shape(node: Node, x: Value, update: Value, start: Value) -> Shape:
     return x.shape
 
 
-define("DYNAMIC_UPDATE_SLICE", "input update start_indices", dtype=like(0), shape=_update_shape)
+define(
+    "DYNAMIC_UPDATE_SLICE", "input update start_indices", dtype=like(0), shape=_update_shape, traits=moving(Axes.OPAQUE)
+)

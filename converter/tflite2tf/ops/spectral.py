@@ -4,6 +4,10 @@ from tflite2tf.errors import ShapeError
 from tflite2tf.ir import DType, Node, Shape, Value
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import always, describe, same_shape, sizes
+from tflite2tf.ops.traits import (
+    Axes,
+    computing,
+)
 
 
 def _rfft_shape(node: Node, x: Value, fft_length: Value) -> Shape:
@@ -22,5 +26,7 @@ def _component_dtype(node: Node) -> DType | None:
     return source and (DType.FLOAT32 if source is DType.COMPLEX64 else DType.FLOAT64)
 
 
-define("RFFT2D", "input fft_length", dtype=always(DType.COMPLEX64), shape=_rfft_shape)
-define("REAL IMAG COMPLEX_ABS", "input", dtype=_component_dtype, shape=same_shape)
+define(
+    "RFFT2D", "input fft_length", dtype=always(DType.COMPLEX64), shape=_rfft_shape, traits=computing(Axes.LAST_TWO_AXES)
+)
+define("REAL IMAG COMPLEX_ABS", "input", dtype=_component_dtype, shape=same_shape, traits=computing(Axes.ELEMENTWISE))

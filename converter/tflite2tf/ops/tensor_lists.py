@@ -5,7 +5,11 @@ from typing import NamedTuple
 from tflite2tf.ir import DType, Node, Shape, Value
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import entries
+from tflite2tf.ops.traits import Axes, Codes, computing
 from tflite2tf_schema.tflite import TENSOR_TYPE_NAMES
+
+# A list records the type of its items, so its codes cannot become floats.
+_ON_LISTS = computing(Axes.OPAQUE, codes=Codes.AS_INTEGERS)
 
 
 class ListReserveOptions(NamedTuple):
@@ -47,7 +51,7 @@ def _define(name: str, operands: str, *results: DType | None, **details: object)
     def shapes(node: Node, *values: Value) -> list[Shape]:
         return list_output_shapes(node, name, dict(zip(operands.split(), values)))
 
-    define(f"CUSTOM:{name}", operands, outputs=len(results), dtype=dtypes, shape=shapes, **details)
+    define(f"CUSTOM:{name}", operands, outputs=len(results), dtype=dtypes, shape=shapes, traits=_ON_LISTS, **details)
 
 
 def _reserve_options(data: bytes) -> ListReserveOptions:

@@ -7,6 +7,11 @@ from tflite2tf.ir import Dim, Node, Shape, Value, dims
 from tflite2tf.ops.padding import spread_size
 from tflite2tf.ops.registry import define
 from tflite2tf.ops.rules import alike, integers, like, one_element, positive, ranked
+from tflite2tf.ops.traits import (
+    Axes,
+    Codes,
+    computing,
+)
 
 
 class ReduceWindowOptions(NamedTuple):
@@ -73,5 +78,13 @@ define(
     options=ReduceWindowOptions,
     dtype=like(0),
     shape=_shape,
+    traits=computing(Axes.OPAQUE, codes=Codes.AS_INTEGERS),
 )
-define("STABLEHLO_REDUCE_WINDOW", "input init_value", options=StablehloReduceWindowOptions, dtype=alike, shape=_shape)
+define(
+    "STABLEHLO_REDUCE_WINDOW",
+    "input init_value",
+    options=StablehloReduceWindowOptions,
+    dtype=alike,
+    shape=_shape,
+    traits=computing(Axes.OPAQUE, codes=Codes.AS_INTEGERS),
+)

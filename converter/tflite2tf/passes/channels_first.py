@@ -12,19 +12,14 @@
 from dataclasses import replace
 
 from tflite2tf.ir import DType, Graph, Model, Node, Value
+from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import integers
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
-from tflite2tf.passes.operator_classes import BROADCASTING, ELEMENTWISE, IMAGE_OPERANDS
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.rewiring import NodeList, entry_graphs, replace_input
 from tflite2tf.passes.transposes import cancel_transposes
 
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
-_KEEPS_AXES = (
-    ELEMENTWISE
-    | BROADCASTING
-    | {"CONCATENATION", "MEAN", "MIRROR_PAD", "PAD", "PADV2", "SLICE", "SOFTMAX", "SPLIT", "STRIDED_SLICE", "SUM"}
-)
 _COLOUR_CHANNELS = (1, 3, 4)
 
 
@@ -61,8 +56,8 @@ def _channel_axes(graph: Graph) -> dict[Value, int]:
     axes = {
         value: 3
         for node in graph.nodes
-        if node.kind in IMAGE_OPERANDS
-        for value in (*(node.input(index) for index in IMAGE_OPERANDS[node.kind]), *node.outputs)
+        if (images := traits_of(node).images)
+        for value in (*(node.input(index) for index in images), *node.outputs)
         if value.rank == 4
     }
     for node in (*reversed(graph.nodes), *graph.nodes):
@@ -76,13 +71,14 @@ def _channel_axes(graph: Graph) -> dict[Value, int]:
 
 
 def _spread(node: Node, axes: dict[Value, int]) -> None:
+    traits = traits_of(node)
     if node.op == "TRANSPOSE" and (order := integers(node.input(1))) and len(order) == 4:
         order = [axis % 4 for axis in order]
         if node.output in axes:
             axes.setdefault(node.input(0), order[axes[node.output]])
         if node.input(0) in axes:
             axes.setdefault(node.output, order.index(axes[node.input(0)]))
-    elif node.op in _KEEPS_AXES and node.output.rank == 4:
+    elif (traits.is_layout_free or traits.carries_layout) and node.output.rank == 4:
         images = [value for value in (*node.outputs, *node.operands) if value.rank == 4 and value.constant is None]
         if (known := next((axes[value] for value in images if value in axes), None)) is not None:
             for value in images:

@@ -13,9 +13,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from tflite2tf.analyses.effects import has_effects
 from tflite2tf.errors import UsageError, quoted
 from tflite2tf.ir import DType, Graph, Model, Node, Signature, Value
-from tflite2tf.passes.dead_nodes import has_effects, remove_dead_nodes
+from tflite2tf.ops import traits_of
+from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.naming import unknown_name
 from tflite2tf.passes.rewiring import replace_uses
 
@@ -40,7 +42,7 @@ def cut(model: Model, inputs: Collection[str] = (), outputs: Collection[str] = (
             raise unknown_name("tensor", name, (known for table in tables.values() for known in table))
         if any(len(values) > 1 for values in matches):
             raise UsageError(f"several tensors are named {quoted(name)}; `inspect --graph` shows their neighbours")
-        if any(values[0].dtype in (DType.RESOURCE, DType.VARIANT) for values in matches):
+        if any(values[0].dtype and values[0].dtype.is_handle for values in matches):
             raise UsageError(f"{quoted(name)} is a handle, and holds no data to cut at")
     for key, table in tables.items():
         new_inputs, new_outputs = (
@@ -99,7 +101,7 @@ def _drop_what_is_cut_off(model: Model) -> None:
 def _needed_nodes(graph: Graph, needed: set[Value], state: set[Value]) -> list[Node]:
     kept = []
     for node in reversed(graph.nodes):
-        stores = [node.input(0).referent] if node.op in ("ASSIGN_VARIABLE", "HASHTABLE_IMPORT") else []
+        stores = [node.input(0).referent] if traits_of(node).writes_resource else []
         stores += [value.referent for value in node.outputs if value.dtype is not DType.RESOURCE]
         may_store = bool(state and node.graphs and has_effects(node, {}))
         if may_store or not needed.isdisjoint(node.outputs) or not state.isdisjoint(stores):

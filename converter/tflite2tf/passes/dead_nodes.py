@@ -10,8 +10,8 @@
 ['NEG']
 """
 
-from tflite2tf.ir import Graph, Model, Node, Value
-from tflite2tf.ops import definition_of
+from tflite2tf.analyses.effects import has_effects
+from tflite2tf.ir import Graph, Model, Value
 
 
 def remove_dead_nodes(model: Model) -> Model:
@@ -33,18 +33,3 @@ def _prune(graph: Graph, effects: dict[Graph, bool]) -> None:
             needed.update(value.referent for value in node.outputs)
     graph.nodes = kept[::-1]
     graph.variables = [variable for variable in graph.variables if variable in needed]
-
-
-def has_effects(node: Node, effects: dict[Graph, bool]) -> bool:
-    """Whether running the node matters beyond its outputs. An unknown operator might do anything."""
-    if node.op == "Const":
-        return False
-    definition = definition_of(node)
-    if definition is None or definition.has_effects or definition.updates:
-        return True
-    if node.op not in ("VAR_HANDLE", "HASHTABLE") and any(value.referent for value in node.outputs):
-        return True
-    for graph in node.graphs:
-        if graph not in effects:
-            effects[graph] = any(has_effects(inner, effects) for inner in graph.nodes)
-    return any(effects[graph] for graph in node.graphs)

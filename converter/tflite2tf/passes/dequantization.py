@@ -18,39 +18,18 @@ from typing import Any
 
 import numpy as np
 
+from tflite2tf.analyses.float_forms import why_no_float_form
+from tflite2tf.analyses.ranges import real_range
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
+from tflite2tf.ops import traits_of
 from tflite2tf.ops.conversion import CastOptions, FakeQuantization
+from tflite2tf.ops.traits import Codes, Product
 from tflite2tf.passes.dense_as_convolution import dense_as_convolution
-from tflite2tf.passes.implied_clamps import append_clamps, real_range
+from tflite2tf.passes.implied_clamps import append_clamps
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.rewiring import NodeList, detach_output, entry_graphs, replace_input
 
-# For each: its input, weights and bias. The kernel takes the bias to have the product of the other two's scales.
-_LINEAR = dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), (0, 1, 2)) | {"TRANSPOSE_CONV": (2, 1, 3)}
-# These work on codes, and pay no heed to scales. Where their operands' scales differ, the real values change.
-_ON_CODES = frozenset(
-    """AVERAGE_POOL_2D BATCH_TO_SPACE_ND BROADCAST_TO CAST DENSIFY DEPTH_TO_SPACE DILATE DYNAMIC_UPDATE_SLICE
-    EMBEDDING_LOOKUP EXPAND_DIMS FILL GATHER GATHER_ND MAXIMUM MAX_POOL_2D MINIMUM MIRROR_PAD ONE_HOT PACK PAD PADV2
-    REDUCE_MAX REDUCE_MIN RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_SEQUENCE REVERSE_V2 SELECT SELECT_V2
-    SLICE SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE STABLEHLO_GATHER STABLEHLO_MAXIMUM STABLEHLO_MINIMUM
-    STABLEHLO_PAD STRIDED_SLICE TILE TOPK_V2 TRANSPOSE UNIQUE UNPACK""".split()
-)
-# These work on the real numbers that the codes stand for, or only compare, count or hand them on.
-_ON_REALS = frozenset(
-    """ABS ADD ARG_MAX ARG_MIN ASSIGN_VARIABLE BATCH_MATMUL BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN
-    CONCATENATION CONV_2D Const DEPTHWISE_CONV_2D DEQUANTIZE DIV ELU EQUAL EXP FULLY_CONNECTED GELU GREATER
-    GREATER_EQUAL HARD_SWISH IF L2_NORMALIZATION L2_POOL_2D LEAKY_RELU LESS LESS_EQUAL LOG LOGISTIC LOG_SOFTMAX LSTM
-    MEAN MUL NOT_EQUAL PRELU QUANTIZE RANK READ_VARIABLE REDUCE_PROD RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RNN RSQRT
-    SHAPE SOFTMAX SQRT SQUARED_DIFFERENCE STABLEHLO_CASE STABLEHLO_COMPOSITE SUB SUM SVDF TANH TRANSPOSE_CONV
-    UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN WHILE CUSTOM:TFLite_Detection_PostProcess
-    ADD_N CEIL CONV_3D COS CUMSUM FLOOR POW ROUND SIGN SIN SQUARE ZEROS_LIKE""".split()
-)
-# These take the code 0 for zero, which it is only without a zero point.
-_ON_SYMMETRIC_CODES = frozenset(
-    {"HASHTABLE_LOOKUP", "MATRIX_DIAG", "MATRIX_SET_DIAG", "NEG", "SCATTER_ND", "SPARSE_TO_DENSE", "WHERE"}
-)
-_8X8_8_INTERMEDIATES = 12
 _CELL_STATE = 19
 
 
@@ -59,7 +38,9 @@ def dequantize(model: Model, *, fake_quantize: bool = False) -> Model:
     for value in (value for graph in model.graphs for value in graph.values()):
         if value.quantization and value.dtype and value.is_quantized:
             value.quantization = value.quantization._replace(dtype=value.dtype)  # the file's type may be stale
-    problems = [f"{node.place}: {problem}" for node in model.nodes() if (problem := _problem(node)) is not None]
+    problems = [
+        f"{node.place}: {problem}" for node in model.nodes() if (problem := why_no_float_form(node)) is not None
+    ]
     if problems:
         raise UnsupportedError(problems)
     for node in model.nodes():
@@ -75,36 +56,6 @@ def dequantize(model: Model, *, fake_quantize: bool = False) -> Model:
             if value.referent is not None and value.referent.is_quantized:
                 value.referent.dtype = DType.FLOAT32
     return infer_types(model)
-
-
-def _problem(node: Node) -> str | None:
-    quantized = [value.quantization for value in (*node.operands, *node.outputs) if value.is_quantized]
-    if unreadable := next((q.unreadable for q in quantized if q and q.unreadable), None):
-        return f"{unreadable} is not supported"
-    has_offset = any(quantization is not None and quantization.zero_point.any() for quantization in quantized)
-    if quantized and node.kind not in _ON_CODES | _ON_REALS and (node.op not in _ON_SYMMETRIC_CODES or has_offset):
-        return "it works on the codes themselves, and has no float form"
-    if (
-        node.op == "EMBEDDING_LOOKUP"
-        and not node.output.is_quantized
-        and (has_offset or node.input(1).dtype is DType.UINT8)
-    ):
-        return "its kernel takes the table for symmetric int8, which it is not"
-    if getattr(node.options, "weights_format", "DEFAULT") != "DEFAULT":
-        return f"weights_format {node.options.weights_format} has no float form"
-    if len(node.intermediates) == _8X8_8_INTERMEDIATES and quantized:
-        return "the 8x8_8 kernel drops terms that a float LSTM has"
-    if node.op in (*_LINEAR, "BATCH_MATMUL") and (weights := node.input(1).quantization) and weights.zero_point.any():
-        honours_offset = (
-            node.op in ("FULLY_CONNECTED", "BATCH_MATMUL") and weights.is_per_tensor and node.output.is_quantized
-        )
-        if (
-            node.input(1).is_quantized
-            and not honours_offset
-            and not (node.output.is_quantized and weights.dtype is DType.UINT8)
-        ):
-            return "its weights have a zero point, which its kernel ignores"
-    return None
 
 
 def _options_as_computed(node: Node) -> Any:
@@ -169,9 +120,10 @@ class _Rewriter:
         assert value.quantization is not None
         self._codes[value] = codes
         self._nodes.append(Node.const(self._real(codes, value.quantization), value))
-        # TFLiteConverter fails on these with a per-channel node, but finds the scales again from the weights alone.
-        is_transposed = any(reader.op in ("BATCH_MATMUL", "TRANSPOSE_CONV") for reader in self._readers.get(value, ()))
-        if self._fake and _can_fake(value) and (value.quantization.is_per_tensor or not is_transposed):
+        # TFLiteConverter fails on some with a per-channel node, but finds the scales again from the weights alone.
+        products = filter(None, (traits_of(reader).product for reader in self._readers.get(value, ())))
+        fakes_per_channel = all(product.fakes_per_channel for product in products)
+        if self._fake and _can_fake(value) and (value.quantization.is_per_tensor or fakes_per_channel):
             least = value.quantization.dtype.limits[0]
             is_symmetric = least < 0 and not value.quantization.zero_point.any()
             rounded = Value(f"{value.name}/rounded", DType.FLOAT32, value.shape, value.quantization)
@@ -189,9 +141,10 @@ class _Rewriter:
         self._nodes.op("FakeQuantize", source, options=FakeQuantization(into.quantization, narrow_range), into=into)
 
     def _rewrite(self, node: Node) -> None:
-        if node.op in _LINEAR:
-            self._rewrite_bias(node)
-        if node.op in _ON_CODES | _ON_SYMMETRIC_CODES:
+        traits = traits_of(node)
+        if traits.product:
+            self._rewrite_bias(node, traits.product)
+        if traits.codes in (Codes.AS_THEY_ARE, Codes.AS_SYMMETRIC):
             self._match_scales(node)
         rounded = node.output if node.op == "QUANTIZE" and self._rounds_for_arithmetic(node) else None
         node.inputs = [value and self._aliases.get(value, value) for value in node.inputs]
@@ -218,7 +171,7 @@ class _Rewriter:
 
     def _limit(self, node: Node, index: int) -> None:
         """Keeps a result within its former range; with fake quantization, on its former steps too."""
-        value, moves_codes = node.outputs[index], node.op in _ON_CODES and node.op != "CAST"
+        value, moves_codes = node.outputs[index], traits_of(node).codes is Codes.AS_THEY_ARE and node.op != "CAST"
         if node.graphs or node.op == "READ_VARIABLE":
             return
         if self._fake and _can_fake(value):
@@ -236,10 +189,12 @@ class _Rewriter:
             for clamp in self._nodes[position:]:
                 clamp.inputs = [node.input(0) if value is node.output else value for value in clamp.inputs]
 
-    def _rewrite_bias(self, node: Node) -> None:
-        source, weights, bias = map(node.optional_input, _LINEAR[node.op])
-        if source is None or source.quantization is None or weights is None or weights.quantization is None:
+    def _rewrite_bias(self, node: Node, product: Product) -> None:
+        """The kernel takes the bias to have the product of the scales of the input and the weights."""
+        source, weights = node.input(product.input), node.input(product.weights)
+        if product.bias is None or source.quantization is None or weights.quantization is None:
             return
+        bias = node.optional_input(product.bias)
         if bias is None or self._former_types[bias] not in (DType.INT32, DType.INT64) or bias.constant is None:
             return
         channels = weights.quantization.scale.size
@@ -251,7 +206,7 @@ class _Rewriter:
         quantization = Quantization(codes.dtype, scale, np.zeros(len(scale), np.int64), len(codes.shape) - 1)
         real = self._nodes.constant(self._real(codes, quantization), DType.FLOAT32, bias.name)
         real.origin = bias.origin
-        node.inputs[_LINEAR[node.op][2]] = real
+        node.inputs[product.bias] = real
 
     def _match_scales(self, node: Node) -> None:
         target = _mapping(node.output, self._quantized)

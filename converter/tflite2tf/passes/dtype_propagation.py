@@ -35,7 +35,7 @@ class _DTypes(Propagation):
             for value in node.outputs:
                 value.dtype = value.dtype or (value.origin.dtype if value.origin else None)
             return
-        if node.op in ("VAR_HANDLE", "HASHTABLE"):
+        if definition.traits.opens_resource:
             self._link(node)
         elif node.op == "READ_VARIABLE":
             _assume_declared(node.input(0).referent, node.output)

@@ -16,8 +16,9 @@ from collections import Counter
 import numpy as np
 
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Value
+from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import integers, same_quantization
-from tflite2tf.passes.operator_classes import BROADCASTING, ELEMENTWISE
+from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rewiring import NodeList, uncompared
 
 
@@ -70,17 +71,22 @@ def _cancel_in(graph: Graph) -> None:
     graph.nodes = [*constants, *nodes]
 
 
+def _pads(node: Node) -> bool:
+    """With a constant, and not with a mirror image."""
+    return traits_of(node).axes is Axes.PADDING and not hasattr(node.options, "mode")
+
+
 def _chain(value: Value, uses: Counter[Value | None]) -> tuple[list[Node], Value]:
     """The operators behind a value that work in any layout and serve nothing else, and the value before them."""
     chain = []
-    while (node := value.producer) and uses[value] == 1 and node.op in ELEMENTWISE | BROADCASTING | {"PAD", "PADV2"}:
+    while (node := value.producer) and uses[value] == 1 and (traits_of(node).is_layout_free or _pads(node)):
         computed = [operand for operand in node.operands if operand.constant is None]
         per_channel = any(v.quantization and not v.quantization.is_per_tensor for v in (*node.operands, value))
         if (
             len(computed) != 1
             or computed[0].rank != value.rank
             or per_channel
-            or (node.op[:3] == "PAD" and computed[0] is not node.inputs[0])
+            or (_pads(node) and computed[0] is not node.inputs[0])
         ):
             break
         chain.append(node)
@@ -95,7 +101,7 @@ def _lay_out(node: Node, order: list[int], old_start: Value, new_start: Value, c
             node.inputs[index] = new_start
         elif value is not None and value.constant is not None and value.constant.size > 1:
             data = value.constant.numpy()
-            if node.op[:3] == "PAD":
+            if _pads(node):
                 data = data[order]
             else:
                 data = data.reshape((1,) * (len(order) - data.ndim) + data.shape).transpose(order)

@@ -18,19 +18,9 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
+from tflite2tf.analyses.parameters import parameters
 from tflite2tf.ir import Constant, Graph, Model, Node, Value
-from tflite2tf.passes.parameters import parameters
-
-_FILTER_INDEX = 1
-_BIAS_INDEX = {
-    "CONV_2D": 2,
-    "CONV_3D": 2,
-    "CONV_3D_TRANSPOSE": 3,
-    "CUSTOM:Convolution2DTransposeBias": 2,
-    "DEPTHWISE_CONV_2D": 2,
-    "FULLY_CONNECTED": 2,
-    "TRANSPOSE_CONV": 3,
-}
+from tflite2tf.ops import traits_of
 
 
 class _Weights(dict[Hashable, Constant]):
@@ -55,10 +45,11 @@ def untie_parameters(model: Model) -> Model:
 def _untie_zero_biases(graph: Graph, stored: dict[Value, Constant], weights: _Weights) -> None:
     nodes = []
     for node in graph.nodes:
-        index = _BIAS_INDEX.get(node.kind)
+        product = traits_of(node).product
+        index = product.bias if product else None
         bias = node.optional_input(index) if index else None
-        if index and bias and bias in stored and not stored[bias].numpy().any():
-            nodes.append(Node.const(weights.of(stored[bias], _source(node.input(_FILTER_INDEX))), replace(bias)))
+        if product and index and bias and bias in stored and not stored[bias].numpy().any():
+            nodes.append(Node.const(weights.of(stored[bias], _source(node.input(product.weights))), replace(bias)))
             node.inputs[index] = nodes[-1].output
         nodes.append(node)
     graph.nodes = nodes

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.ir import Array, DType, Model, Node, Value
-from tflite2tf.validator.candidates import Candidate
+from tflite2tf.runtimes.candidate import Candidate
+from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.reference import Call, Reference
 from tflite2tf.validator.results import Difference, OperatorCheck, OutputCheck
 from tflite2tf.validator.tolerances import Rewrites, difference
 from tflite2tf.validator.views import expected
-from tflite2tf.validator.worker import RuntimeFailure
 
 
 class Subject(NamedTuple):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from tflite2tf.errors import printable
-from tflite2tf.export.destination import REPORT_MARK
+from tflite2tf.files.destination import REPORT_MARK
 from tflite2tf.validator.results import STEPS, Difference, OperatorCheck, OutputCheck, ValidationResult
 
 _STYLE = """

@@ -12,14 +12,14 @@ import numpy as np
 from tflite2tf.errors import UsageError, printable, quoted
 from tflite2tf.ir import Array, DType, Graph, Shape, Signature, Value, dims
 from tflite2tf.ir.dims import format_shape
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Values
 
 Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 Feeds: TypeAlias = dict[Value, Array]
 
 # Sizes to try for the dynamic axes, by axis, until enough suit the model. Unequal ones come first.
 _TRIAL_SIZES = [(2, 5, 7, 3), (3, 16, 24, 8), (2, 2, 2, 2), (3, 3, 3, 3), (1, 32, 64, 16), (1, 96, 96, 96), (4,) * 4]
-_INDEX_READERS = {"GATHER": (1, 0), "EMBEDDING_LOOKUP": (0, 1)}  # the operands that are the indices and the table
-_KEEPS_VALUES = frozenset({"CAST", "EXPAND_DIMS", "RESHAPE", "SQUEEZE", "TRANSPOSE"})
 INTEGER_STYLES = ("varied", "binary", "ones")  # from the most telling to the most likely to be accepted
 
 
@@ -96,10 +96,12 @@ def _sample(
 def _index_bounds(graph: Graph) -> dict[Value, int]:
     """For the inputs that index a table, its length, so that all of its rows can come up."""
     bounds: dict[Value, int] = {}
-    for node in (node for node in graph.nodes if node.op in _INDEX_READERS):
-        indices, table = (node.input(operand) for operand in _INDEX_READERS[node.op])
-        while indices.producer is not None and indices.producer.op in _KEEPS_VALUES:
-            indices = indices.producer.input(0)
+    for node in graph.nodes:
+        if (lookup := traits_of(node).lookup) is None:
+            continue
+        indices, table = node.input(lookup.indices), node.input(lookup.table)
+        while (source := indices.producer) and source.inputs and traits_of(source).values is Values.COPIED:
+            indices = source.input(0)
         if table.shape and isinstance(length := table.shape[getattr(node.options, "axis", 0)], int):
             bounds[indices] = min(length, bounds.get(indices, length))
     return bounds

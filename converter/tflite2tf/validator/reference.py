@@ -12,17 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.errors import LimitError, UsageError, quoted
-from tflite2tf.importer import ModelFile
 from tflite2tf.ir import Array, Model, Shape, Signature, Value
 from tflite2tf.limits import SAMPLED_ELEMENTS
+from tflite2tf.ops import traits_of
+from tflite2tf.runtimes.worker import LITERT, RuntimeFailure
+from tflite2tf.sources import ModelFile
 from tflite2tf.validator.inputs import INTEGER_STYLES, Feeds, InputPlan, sample, trial_shapes, user_feeds
-from tflite2tf.validator.reference_model import loadable, tensor_index
-from tflite2tf.validator.worker import LITERT, RuntimeFailure
+from tflite2tf.validator.reference_model import loadable
 
 REFERENCE, OPTIMIZED, XNNPACK = "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
 _KERNEL_NAMES = {REFERENCE: "reference kernels", OPTIMIZED: "optimized kernels", XNNPACK: "XNNPACK"}
-# Operators whose reference kernel is at odds with their definition and with the kernel that is deployed.
-_FAULTY_REFERENCE_KERNELS = frozenset({"LOCAL_RESPONSE_NORMALIZATION"})
 CALLS = 3
 SIZES = 3
 
@@ -56,7 +55,7 @@ class Reference:
         """Switches to each of LiteRT's back ends in turn, the most exact first."""
         plain = loadable(self._file, self._original, self._cut, {})
         resolvers = [REFERENCE, OPTIMIZED, XNNPACK, XNNPACK]
-        if any(node.op in _FAULTY_REFERENCE_KERNELS for node in self._original.nodes()):
+        if any(traits_of(node).has_faulty_reference for node in self._original.nodes()):
             resolvers.remove(REFERENCE)
         if any(v.quantization and v.quantization.block_shape for n in self._original.nodes() for v in n.operands):
             resolvers.remove(OPTIMIZED)  # the back ends differ on blockwise weights, and we follow the default one
@@ -77,10 +76,10 @@ class Reference:
         if part not in self._loaded:
             LITERT.call("load", f"reference {part}", self._model, self.resolver, self.resolver != XNNPACK)
             self._loaded.add(part)
-        wanted = set(map(tensor_index, self.signatures[key].graph.outputs))
+        wanted = {value.tensor_index for value in self.signatures[key].graph.outputs}
         if inner and (self.resolver != XNNPACK or self._is_tapped):
             wanted.update(self._wanted[key])
-        fed = {tensor_index(value): data for value, data in feeds.items()}
+        fed = {value.tensor_index: data for value, data in feeds.items()}
         results: dict[int, Array] = LITERT.call("invoke", f"reference {part}", self._subgraphs[key], fed, list(wanted))
         return results | fed
 
@@ -130,7 +129,7 @@ class Batching(NamedTuple):
             return Call(key, [next(feeds)])
         rows = self.sizes[run % len(self.sizes)]
         parts = list(islice(feeds, -(-rows // self.original_rows[key])))
-        common = {value: data for value, data in parts[0].items() if (key, tensor_index(value)) in self.shared}
+        common = {value: data for value, data in parts[0].items() if (key, value.tensor_index) in self.shared}
         return Call(key, [part | common for part in parts], rows)
 
 

@@ -3,16 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tflite2tf.export.flatbuffer import pack
-from tflite2tf.importer import ModelFile, read_record
-from tflite2tf.importer.fields import items
-from tflite2tf.ir import Model, Value
-from tflite2tf_schema.tflite import bindings
-
-
-def tensor_index(value: Value) -> int:
-    assert value.origin is not None
-    return value.origin.tensor
+from tflite2tf.backends.tflite.flatbuffer import pack
+from tflite2tf.importer import read_record
+from tflite2tf.ir import Model
+from tflite2tf.sources import ModelFile
+from tflite2tf_schema.tflite import bindings, items
 
 
 def _stale_axes(record: Any) -> list[Any]:
@@ -43,7 +38,7 @@ def _keep_only(record: Any, cut: Model, original: Model) -> None:
     for key, signature in cut.signatures.items():
         graph = record.subgraphs[original.graphs.index(original.signatures[key].graph)]
         graph.inputs, graph.outputs = (
-            list(map(tensor_index, ends)) for ends in (signature.graph.inputs, signature.graph.outputs)
+            [value.tensor_index for value in ends] for ends in (signature.graph.inputs, signature.graph.outputs)
         )
     record.signatureDefs = None
     # LiteRT refuses a model that so much as lists an operator which it lacks.

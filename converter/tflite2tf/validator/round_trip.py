@@ -1,27 +1,25 @@
 """Sends an export back through TFLiteConverter, and compares that model with the original."""
 
-from pathlib import Path
-
-from tflite2tf.errors import Tflite2tfError
+from tflite2tf.backends.tflite.runner import LiteCandidate
+from tflite2tf.errors import InvalidModelError, UnsupportedError
 from tflite2tf.ir import Model
-from tflite2tf.validator.candidates import LiteCandidate
+from tflite2tf.runtimes.candidate import Candidate
+from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.comparison import Comparison
+from tflite2tf.validator.export_files import read_tflite
 from tflite2tf.validator.results import RoundTrip
 from tflite2tf.validator.verdict import describe, differing
-from tflite2tf.validator.worker import TENSORFLOW, RuntimeFailure
 
 
 def operator_count(model: Model) -> int:
     return sum(node.op != "Const" for node in model.nodes())
 
 
-def round_trip(
-    saved_model: Path, keys: list[str], quantize: bool, comparison: Comparison, before: int, resolver: str
-) -> RoundTrip:
+def round_trip(export: Candidate, comparison: Comparison, before: int, resolver: str) -> RoundTrip:
     checks = comparison.new_output_checks()
     try:
-        candidate = LiteCandidate(TENSORFLOW.call("convert_to_tflite", str(saved_model), keys, quantize), resolver, {})
-    except (RuntimeFailure, Tflite2tfError) as failure:
+        candidate = LiteCandidate(export.to_tflite(), resolver, read_tflite, {})
+    except (RuntimeFailure, InvalidModelError, UnsupportedError) as failure:
         return RoundTrip(
             False, before, None, [], f"TFLiteConverter cannot convert the export with builtin operators: {failure}"
         )

@@ -6,27 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.ir.dims import format_shape
-from tflite2tf.ops import definition_of
-from tflite2tf.passes.implied_clamps import real_range
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Axes, Values
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
 
 FLOAT_TOLERANCE = 1e-4
-RANDOM_OPERATORS = frozenset({"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"})
-
 # A dequantized operator is compared with an integer kernel. Most round their result twice, by half a step each.
 _ROUNDING_STEPS = 1.01
-# These also approximate their function, or round on the way. Their error is in steps of an 8-bit output.
+# Some also approximate their function, or round on the way. Their error is in steps of an 8-bit output.
 _APPROXIMATING_STEPS = 2.01
-_APPROXIMATING = frozenset(
-    """DIV ELU EXP GELU HARD_SWISH L2_NORMALIZATION LOG LOGISTIC LOG_SOFTMAX REDUCE_PROD RESIZE_BILINEAR RSQRT SOFTMAX
-    SQRT SQUARED_DIFFERENCE TANH""".split()
-)
 _WIDE_APPROXIMATION = 2**-9  # of a 16-bit range: those kernels interpolate in tables of 512 entries
 # A loop or a recurrence feeds its rounding back, where it cannot be taken out by pinning the operator's inputs.
 _FEEDBACK_TOLERANCE = 0.1
-_LINEAR = frozenset({"BATCH_MATMUL", "CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"})
 _SIGMAS = 6  # standard deviations of a sum of rounding errors
 
 
@@ -46,7 +40,7 @@ def difference(
         described = [f"{DType.of(array)}{format_shape(array.shape)}" for array in (got, want)]
         return Difference(math.inf, 0, "", "is {}, not {}".format(*described))
     node = value.producer
-    if node is not None and node.op in RANDOM_OPERATORS:
+    if node is not None and traits_of(node).values is Values.RANDOM:
         return _distribution_difference(want, got)
     if node is not None and node.custom_code == "TFLite_Detection_PostProcess":
         want, got = (_valid_detections(value, array, reference) for array in (want, got))
@@ -88,7 +82,8 @@ def _float_difference(
 def _rounds_once(value: Value, original: Node) -> bool:
     """An 8-bit convolution or product against its plain float form, where only the kernel rounds."""
     is_fake_quantized = value.producer is not None and value.producer.op == "FakeQuantize"
-    return original.op in _LINEAR and original.output.dtype in (DType.INT8, DType.UINT8) and not is_fake_quantized
+    is_8_bit = original.output.dtype in (DType.INT8, DType.UINT8)
+    return traits_of(original).product is not None and is_8_bit and not is_fake_quantized
 
 
 def _half_a_step(original: Node, step: float) -> float:
@@ -111,21 +106,21 @@ def _cancellation_floor(value: Value, reference: Mapping[Value, Array]) -> float
 
 
 def _feeds_back(node: Node) -> bool:
-    definition = definition_of(node)
-    return bool(node.graphs or "LSTM" in node.op or (definition and definition.updates))
+    return bool(node.graphs) or traits_of(node).axes is Axes.RECURRENT
 
 
 def _allowed_steps(original: Node | None, dtype: DType) -> float:
-    if original is None or original.op not in _APPROXIMATING:
+    if original is None or not traits_of(original).approximates:
         return _ROUNDING_STEPS
     return max(_APPROXIMATING_STEPS, _WIDE_APPROXIMATION * 2**dtype.bits)
 
 
 def _dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> float:
     """A hybrid kernel rounds each activation to one of 255 levels."""
-    if original.op not in _LINEAR or original.output.is_quantized:
+    product = traits_of(original).product
+    if product is None or original.output.is_quantized:
         return 0
-    source, weights = original.input(2 if original.op == "TRANSPOSE_CONV" else 0), original.input(1)
+    source, weights = original.input(product.input), original.input(product.weights)
     peak = _original_peak(source, reference)
     if weights.constant is None or weights.quantization is None:
         return 0
@@ -160,11 +155,10 @@ def _weight_noise(value: Value, reference: Mapping[Value, Array], rewrites: Rewr
 
 def _largest_norm(node: Node, weights: Array) -> float:
     """Of the weights that go into one element of the result."""
-    if node.op not in _LINEAR or weights.ndim < 2:
+    product = traits_of(node).product
+    if product is None or weights.ndim < 2:
         return _peak(weights)
-    channels = -1 if node.op in ("DEPTHWISE_CONV_2D", "CONV_3D") else 0
-    if node.op == "BATCH_MATMUL":
-        channels = -2 if node.options.adj_y else -1
+    channels = product.channel_axis_of(node)
     return float(
         np.linalg.norm(np.moveaxis(weights, channels, 0).reshape(weights.shape[channels], -1), axis=1).max(initial=0)
     )

@@ -1,32 +1,28 @@
 """One validation, from the two files to the result."""
 
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tflite2tf.errors import UnsupportedError, UsageError, quoted
-from tflite2tf.export.program import Program, build_program
-from tflite2tf.export.saved_model import write_graph_style
-from tflite2tf.export.tflite import TfliteWriter
-from tflite2tf.importer import ModelFile
+from tflite2tf.analyses.parameters import parameters
+from tflite2tf.backends import FORMATS, backend_of
+from tflite2tf.errors import UsageError, quoted
 from tflite2tf.ir import Model, Node, Shape, Signature, Value, dims
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
-from tflite2tf.passes.parameters import parameters
 from tflite2tf.planning import cut_down, prepare, typed_model
-from tflite2tf.validator.candidates import Candidate, LiteCandidate, TensorFlowCandidate
+from tflite2tf.runtimes.candidate import Candidate, ExportFile, Runner, Setting
+from tflite2tf.runtimes.worker import LITERT
+from tflite2tf.sources import ModelFile
 from tflite2tf.validator.comparison import Comparison, Subject
-from tflite2tf.validator.export_files import ExportFile, open_export
+from tflite2tf.validator.export_files import read_tflite
 from tflite2tf.validator.inputs import Data, InputPlan, read_data
 from tflite2tf.validator.reference import Batching, Call, Reference, sampled_runs, user_runs
-from tflite2tf.validator.reference_model import tensor_index
 from tflite2tf.validator.results import ValidationResult
 from tflite2tf.validator.round_trip import operator_count, round_trip
 from tflite2tf.validator.tolerances import Rewrites
 from tflite2tf.validator.verdict import judge
 from tflite2tf.validator.views import comparable_values
-from tflite2tf.validator.worker import LITERT, TENSORFLOW
 
 _WEIGHT_ROUNDING = {"float32": 0.0, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 _DYNAMIC_BATCH_SIZES = (2, 1, 3)
@@ -40,32 +36,33 @@ class Request(NamedTuple):
 
 
 def validate_export(file: ModelFile, export: ExportFile, request: Request) -> ValidationResult:
-    if request.round_trip and export.format == "tflite":
-        raise UsageError("--round-trip needs a TensorFlow export, not a .tflite file")
+    runner = backend_of(FORMATS[export.format]).runner()
+    assert runner is not None
+    if request.round_trip and not runner.can_round_trip:
+        raise UsageError(f"--round-trip needs an export that TFLiteConverter takes, not a {export.format} file")
     LITERT.start()
-    if export.format != "tflite":
-        TENSORFLOW.start()  # it loads while LiteRT is at work
+    runner.worker.start()  # it loads while LiteRT is at work
     try:
         with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
-            return _Validation(file, export, request, Path(scratch)).run()
+            return _Validation(file, export, request).run(runner, Path(scratch))
     finally:
-        for worker in (LITERT, TENSORFLOW):
+        for worker in (LITERT, runner.worker):
             worker.release()
 
 
 class _Validation:
-    def __init__(self, file: ModelFile, export: ExportFile, request: Request, scratch: Path) -> None:
-        self._file, self._export, self._request, self._scratch = file, export, request, scratch
+    def __init__(self, file: ModelFile, export: ExportFile, request: Request) -> None:
+        self._file, self._export, self._request = file, export, request
         self._options: Options = export.options
         self._original = typed_model(file)
-        self._model = prepare(copy_model(self._original), self._options, export.format)
+        self._model = prepare(copy_model(self._original), self._options, FORMATS[export.format])
         self._result = ValidationResult(file.label, request.seed)
         self._values = {
             key: comparable_values(signature.graph, self._original.graphs.index(self._original.signatures[key].graph))
             for key, signature in self._model.signatures.items()
         }
 
-    def run(self) -> ValidationResult:
+    def run(self, runner: Runner, scratch: Path) -> ValidationResult:
         result, options = self._result, self._options
         found = self._find_reference()
         if found is None:
@@ -76,19 +73,19 @@ class _Validation:
         rounding = _WEIGHT_ROUNDING[options.weights_dtype]
         rewrites = Rewrites(quantized_nodes, rounding, parameters(self._model) if rounding else ())
         comparison = Comparison(Subject(self._model, self._values, rewrites, options.state == "reset"), reference, runs)
-        program = self._program()
+        candidate = runner.candidate(self._export, Setting(self._model, scratch, reference.resolver, read_tflite))
         # Where roundings were changed on purpose, only the comparison by operator can tell a fault from drift.
-        per_op = self._request.per_op or bool(quantized_nodes and self._export.nodes and not options.trainable)
-        judge(comparison, self._candidate(program, reference), result, per_op)
+        per_op = self._request.per_op or bool(quantized_nodes and candidate.is_always_reachable)
+        judge(comparison, candidate, result, per_op)
         if self._request.round_trip and result.passed:
-            self._round_trip(program, comparison, reference)
+            self._round_trip(candidate, comparison, reference)
         return result
 
     def _find_reference(self) -> tuple[Reference, list[list[Call]]] | None:
         """The whole original if LiteRT runs it. Failing that, and for data that enters at a cut, the part kept."""
         options, arrays = self._options, None if self._request.data is None else read_data(self._request.data)
         wanted = {
-            key: [tensor_index(v) for v in (*self._values[key], *s.inputs.values(), *s.outputs.values()) if v.origin]
+            key: [v.tensor_index for v in (*self._values[key], *s.inputs.values(), *s.outputs.values()) if v.origin]
             for key, s in self._model.signatures.items()
         }
         parts: list[Model | None] = (
@@ -126,11 +123,11 @@ class _Validation:
 
     def _input_shapes(self, signature: Signature) -> dict[Value, Shape]:
         """What LiteRT may be fed: the export's input shapes, in the original's layout and batch size."""
-        exported = {tensor_index(value): value for value in self._model.signatures[signature.key].inputs.values()}
+        exported = {value.tensor_index: value for value in self._model.signatures[signature.key].inputs.values()}
         shapes = {}
         for value in signature.graph.inputs:
-            twin = exported.get(tensor_index(value), value)
-            shape, origin = twin.shape, twin.origin
+            fed = exported.get(value.tensor_index, value)
+            shape, origin = fed.shape, fed.origin
             if shape and origin and origin.permutation:
                 shape = tuple(shape[origin.permutation.index(axis)] for axis in range(len(shape)))
             shapes[value] = (origin.batch.original_rows, *shape[1:]) if shape and origin and origin.batch else shape
@@ -159,37 +156,10 @@ class _Validation:
         values = (value for values in self._values.values() for value in values)
         return {value: nodes[value.origin[:2]] for value in values if value.origin and value.origin[:2] in nodes}
 
-    def _program(self) -> Program | None:
-        if self._export.format != "tflite":
-            with suppress(UnsupportedError):  # another tool may have made the export
-                return build_program(self._model, self._options)
-        return None
-
-    def _candidate(self, program: Program | None, reference: Reference) -> Candidate:
-        export = self._export
-        if export.format == "tflite":
-            return LiteCandidate(export.path, reference.resolver, TfliteWriter(self._model, self._options).indices())
-        if export.format == "graphdef" and program is None:
-            build_program(
-                self._model, self._options
-            )  # a GraphDef has no signatures of its own, so say why there are none
-        twin = open_export(self._graph_style(program)) if program and self._options.trainable else None
-        return TensorFlowCandidate(export, program, twin)
-
-    def _graph_style(self, program: Program) -> Path:
-        folder = self._scratch / "graph_style"
-        if not folder.exists():
-            write_graph_style(program, folder)
-        return folder
-
-    def _round_trip(self, program: Program | None, comparison: Comparison, reference: Reference) -> None:
-        result, export, options = self._result, self._export, self._options
-        if options.state == "explicit" and program and program.state.names:
-            raise UsageError("--round-trip cannot compare a model whose state is explicit")
-        folder = self._graph_style(program) if program and export.format == "graphdef" else export.path
-        before = operator_count(cut_down(copy_model(self._original), options))
-        keys, quantize = list(self._model.signatures), options.quantization == "fake-quant"
-        result.round_trip = round_trip(folder, keys, quantize, comparison, before, reference.resolver)
+    def _round_trip(self, candidate: Candidate, comparison: Comparison, reference: Reference) -> None:
+        result = self._result
+        before = operator_count(cut_down(copy_model(self._original), self._options))
+        result.round_trip = round_trip(candidate, comparison, before, reference.resolver)
         if not result.round_trip.passed:
             result.verdict = "differs" if result.round_trip.outputs else "not validated"
             result.reason = (

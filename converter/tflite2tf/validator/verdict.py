@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from tflite2tf.errors import quoted
-from tflite2tf.validator.candidates import Candidate, TensorFlowCandidate
+from tflite2tf.runtimes.candidate import Candidate
+from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.comparison import Comparison
 from tflite2tf.validator.optimized import optimizer_fault
 from tflite2tf.validator.results import OutputCheck, ValidationResult
-from tflite2tf.validator.worker import RuntimeFailure
 
 
 def differing(outputs: Iterable[OutputCheck]) -> list[OutputCheck]:
@@ -28,11 +28,7 @@ def judge(comparison: Comparison, candidate: Candidate, result: ValidationResult
             comparison.operator_by_operator(candidate)
         result.verdict, result.reason = _verdict(comparison, agrees, per_op)
         is_excused = result.verdict == "drift" and differing(comparison.outputs.values())
-        if (
-            is_excused
-            and isinstance(candidate, TensorFlowCandidate)
-            and (fault := optimizer_fault(comparison, candidate))
-        ):
+        if is_excused and candidate.optimizer and (fault := optimizer_fault(comparison, candidate)):
             result.verdict, result.reason = "differs", fault
     except RuntimeFailure as failure:
         result.verdict, result.reason = "differs", f"LiteRT runs the original, but the export fails: {failure}"
@@ -62,18 +58,18 @@ def _verdict(comparison: Comparison, agrees: bool, per_op: bool) -> tuple[str, s
         if (found := operator.isolated) and not found.is_within_tolerance:
             problem = found.detail or f"is off by {found}, where {found.tolerance:.3g} is allowed"
             return "differs", f"{operator.place}: from the reference's own inputs, {quoted(operator.tensor)} {problem}"
-    for output in differing(isolated_outputs):
-        return "differs", describe(output)
+    if wrong := differing(isolated_outputs):
+        return "differs", describe(wrong[0])
     if not agrees:
-        # Drift needs a cause, and a witness for every operator and output.
-        unwitnessed = any(o.end_to_end and not o.isolated for o in comparison.operators)
-        unwitnessed |= any(output.difference is None for output in isolated_outputs)
-        if unwitnessed or not comparison.has_float_noise:
+        # Drift needs a cause, and every operator and output compared by itself.
+        has_unchecked = any(o.end_to_end and not o.isolated for o in comparison.operators)
+        has_unchecked |= any(output.difference is None for output in isolated_outputs)
+        if has_unchecked or not comparison.has_float_noise:
             first = next(
                 (o.place for o in comparison.operators if o.end_to_end and not o.end_to_end.is_within_tolerance), ""
             )
             return "differs", next(map(describe, differing(outputs)), f"{first}: its output differs")
-    for output in (output for output in outputs if output.difference is None):
+    if output := next((output for output in outputs if output.difference is None), None):
         return (
             "not validated",
             f"LiteRT gave no reference for output {quoted(output.name)} of {quoted(output.signature)}",

@@ -6,9 +6,7 @@ import numpy as np
 
 from tflite2tf.ir import Array, DType, Graph, Value
 from tflite2tf.ir.graph import BatchPosition
-
-# XNNPACK keeps these indices in a form of its own.
-_PRIVATE_OUTPUTS = {("CUSTOM:MaxPoolingWithArgmax2D", 1)}
+from tflite2tf.ops import traits_of
 
 
 def comparable_values(graph: Graph, subgraph: int) -> list[Value]:
@@ -17,9 +15,9 @@ def comparable_values(graph: Graph, subgraph: int) -> list[Value]:
     for node in graph.nodes:
         for index, value in enumerate(node.outputs if node.op != "Const" else ()):
             origin = value.origin
-            if origin is None or origin.subgraph != subgraph or (node.kind, index) in _PRIVATE_OUTPUTS:
+            if origin is None or origin.subgraph != subgraph or index in traits_of(node).private_outputs:
                 continue
-            if value.dtype not in (DType.RESOURCE, DType.VARIANT):
+            if value.dtype and not value.dtype.is_handle:
                 found[origin.tensor, origin.permutation] = value  # of a tensor written twice, only the last is left
     return list(found.values())
 

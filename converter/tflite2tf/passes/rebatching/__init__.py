@@ -13,16 +13,15 @@ The pass follows where the rows lie in every tensor. Shapes stay those of the or
 from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.ir import Graph, Model, Node, Symbol, Value
 from tflite2tf.ir.dims import format_shape
+from tflite2tf.ops import traits_of
 from tflite2tf.passes.constant_folding import fold_constants
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.rebatching import lookup_rules, product_rules, slicing_rules  # noqa: F401
-from tflite2tf.passes.rebatching.rules import LANDMARK_OPERATORS, follow
+from tflite2tf.passes.rebatching.rules import follow
 from tflite2tf.passes.rebatching.state import rebatch_state
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, shape_of
 from tflite2tf.passes.rewiring import detach_output, entry_graphs, replace_outputs, uncompared
-
-_ONE_ROW_KERNELS = frozenset({"CUSTOM:TFLite_Detection_PostProcess", *LANDMARK_OPERATORS})
 
 
 def rebatch(model: Model, size: int | None, *, resets_state: bool = False) -> Model:
@@ -123,7 +122,7 @@ def require_batch_kernels(model: Model) -> None:
     problems = [
         f"{node.place}: its TFLite kernel takes no batch; write a SavedModel, or cut it off with --outputs"
         for node in model.nodes()
-        if node.kind in _ONE_ROW_KERNELS and (node.input(0).shape or (1,))[0] != 1
+        if traits_of(node).takes_one_row and (node.input(0).shape or (1,))[0] != 1
     ]
     if problems:
         raise UnsupportedError(problems)

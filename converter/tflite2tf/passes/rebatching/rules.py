@@ -6,44 +6,45 @@ from typing import TypeAlias, TypeVar, cast
 from tflite2tf.errors import quoted
 from tflite2tf.ir import DType, Node, dims
 from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ops import traits_of
 from tflite2tf.ops.layout import ReshapeOptions
 from tflite2tf.ops.reduction import reduced_axes
 from tflite2tf.ops.rules import entries, integers
-from tflite2tf.passes.operator_classes import BROADCASTING, ELEMENTWISE, IMAGE_OPERANDS
+from tflite2tf.ops.traits import Axes, Traits, Values
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, elements_before, lost, mixes_rows, shape_of
 from tflite2tf.passes.rewiring import detach_output
 
 Rule: TypeAlias = Callable[[Tracker, Node], BatchPosition | None]
 _Rule = TypeVar("_Rule", bound=Rule)
-_RULES: dict[str, Rule] = {}
-LANDMARK_OPERATORS = tuple(
-    f"CUSTOM:{code}"
-    for code in ("Landmarks2TransformMatrix", "TransformLandmarks", "TransformTensor", "TransformTensorBilinear")
-)
-_RANDOM = ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM", "STABLEHLO_RNG_BIT_GENERATOR")
+_RULES: dict[Axes | str, Rule] = {}
 
 
-def rule(names: str | Iterable[str]) -> Callable[[_Rule], _Rule]:
+def rule(*keys: Axes | str) -> Callable[[_Rule], _Rule]:
+    """Registers the rule for a kind of operator, or by name for one whose definition says `Axes.OWN_RULE`."""
+
     def register(function: _Rule) -> _Rule:
-        _RULES.update(dict.fromkeys(names.split() if isinstance(names, str) else names, function))
+        _RULES.update(dict.fromkeys(keys, function))
         return function
 
     return register
 
 
+def rule_for(name: str, traits: Traits) -> Rule | None:
+    return _RULES.get(name if traits.axes is Axes.OWN_RULE else traits.axes)
+
+
 def follow(tracker: Tracker, node: Node) -> None:
     """Appends the node to the tracker's. A rule that returns None has done that, and placed the outputs, itself."""
-    if node.op in _RANDOM:
+    traits = traits_of(node)
+    if traits.values is Values.RANDOM or node.op == "STABLEHLO_RNG_BIT_GENERATOR":
         raise mixes_rows("they would share its random numbers")
-    if not any(value in tracker.positions for value in node.operands) and node.op not in (
-        "READ_VARIABLE",
-        "ASSIGN_VARIABLE",
-    ):
+    if not any(value in tracker.positions for value in node.operands) and not node.op.endswith("_VARIABLE"):
         tracker.nodes.append(node)
         return
-    if node.kind not in _RULES:
+    found = rule_for(node.kind, traits)
+    if found is None:
         raise lost("into its subgraphs" if node.graphs else "it is not known to treat each row by itself")
-    position = _RULES[node.kind](tracker, node)
+    position = found(tracker, node)
     if position is not None:
         tracker.nodes.append(node)
         tracker.positions.update(dict.fromkeys(node.outputs, position))
@@ -101,12 +102,12 @@ def shifted(position: BatchPosition, by: int) -> BatchPosition:
     return position._replace(axis=position.axis + by)
 
 
-@rule(ELEMENTWISE)
+@rule(Axes.ELEMENTWISE)
 def _elementwise(tracker: Tracker, node: Node) -> BatchPosition:
     return only(tracker, node)
 
 
-@rule(BROADCASTING | {"ADD_N", "ATAN2", "SELECT"})
+@rule(Axes.BROADCASTING, Axes.ALIGNED, "SELECT")
 def _broadcasting(tracker: Tracker, node: Node) -> BatchPosition:
     return broadcast_rows(tracker, node, len(shape_of(node.output)))
 
@@ -131,7 +132,10 @@ def broadcast_rows(tracker: Tracker, node: Node, broadcast_axes: int) -> BatchPo
         raise mixes_rows("it broadcasts along the axis where they lie")
     for index, value in enumerate(node.operands):
         own_axis = shifted(position, len(shape_of(value)) - len(result))
-        broadcasts = (node.op in BROADCASTING or node.op == "BATCH_MATMUL") and (node.op, index) != ("PRELU", 0)
+        broadcasts = (traits_of(node).axes is Axes.BROADCASTING or node.op == "BATCH_MATMUL") and (node.op, index) != (
+            "PRELU",
+            0,
+        )
         if tracker.positions.get(value) != own_axis and (
             value in batched or padded[value][position.axis] != 1 or not broadcasts
         ):
@@ -139,9 +143,9 @@ def broadcast_rows(tracker: Tracker, node: Node, broadcast_axes: int) -> BatchPo
     return position
 
 
-@rule(IMAGE_OPERANDS)
+@rule(Axes.IMAGE)
 def _image(tracker: Tracker, node: Node) -> BatchPosition:
-    images = IMAGE_OPERANDS[node.kind]
+    images, shape_operand = traits_of(node).images, traits_of(node).shape_operand
     position = only(tracker, node, images[0]) if len(images) == 1 else FIRST
     outer = elements_before(shape_of(node.input(images[0])), position)
     position = position if position.axis == 0 or not isinstance(outer, int) else BatchPosition(0, outer)
@@ -151,8 +155,8 @@ def _image(tracker: Tracker, node: Node) -> BatchPosition:
         raise lost("it is not the first axis of the image")
     for index in images:
         node.inputs[index] = tracker.placed(node.input(index), shape_of(node.input(index)), position)
-    if node.op in ("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE"):
-        node.inputs[0] = tracker.batched_operand(node.input(0), 0)
+    if shape_operand is not None:
+        node.inputs[shape_operand] = tracker.batched_operand(node.input(shape_operand), 0)
     if node.op in ("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"):  # the blocks go outside the rows
         blocks = dims.product(constant_operand(node, 1))
         outer = (dims.multiply if node.op == "SPACE_TO_BATCH_ND" else dims.divide)(position.outer, blocks)
@@ -162,7 +166,7 @@ def _image(tracker: Tracker, node: Node) -> BatchPosition:
     return position
 
 
-@rule(LANDMARK_OPERATORS)
+@rule(Axes.ROWS)
 def row_by_row(tracker: Tracker, node: Node) -> BatchPosition:
     node.inputs = [tracker.placed(value, shape_of(value), FIRST) for value in node.operands]
     return FIRST
@@ -176,7 +180,7 @@ def _detection(tracker: Tracker, node: Node) -> BatchPosition:
     return FIRST
 
 
-@rule("RESHAPE SQUEEZE EXPAND_DIMS")
+@rule(Axes.RESHAPING)
 def reshape(tracker: Tracker, node: Node) -> BatchPosition:
     only(tracker, node)
     shape = shape_of(node.output)
@@ -215,29 +219,29 @@ def _transpose(tracker: Tracker, node: Node) -> BatchPosition:
     return position._replace(axis=[axis % len(order) for axis in order].index(position.axis))
 
 
-@rule("SOFTMAX LOG_SOFTMAX L2_NORMALIZATION TOPK_V2")
+@rule(Axes.LAST_AXIS)
 def _along_last_axis(tracker: Tracker, node: Node) -> BatchPosition:
     return apart_from(tracker, node, [-1])
 
 
-@rule("RFFT2D")
+@rule(Axes.LAST_TWO_AXES)
 def _along_last_two_axes(tracker: Tracker, node: Node) -> BatchPosition:
     return apart_from(tracker, node, [-2, -1])
 
 
-@rule("CUMSUM REVERSE_V2")
+@rule(Axes.LISTED_AXES)
 def _along_axes(tracker: Tracker, node: Node) -> BatchPosition:
     return apart_from(tracker, node, constant_operand(node, 1))
 
 
-@rule("MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL ARG_MAX ARG_MIN")
+@rule(Axes.REDUCING)
 def _reduction(tracker: Tracker, node: Node) -> BatchPosition:
     position = apart_from(tracker, node, constant_operand(node, 1))
     earlier = sum(axis < position.axis for axis in reduced_axes(node.input(0), node.input(1)) or ())
     return position if getattr(node.options, "keep_dims", False) else shifted(position, -earlier)
 
 
-@rule("PAD PADV2 MIRROR_PAD TILE")
+@rule(Axes.PADDING, "TILE")
 def _growing(tracker: Tracker, node: Node) -> BatchPosition:
     amounts, rank = entries(node.input(1)), len(shape_of(node.input(0)))
     unchanged = [1] if node.op == "TILE" else [0, 0]

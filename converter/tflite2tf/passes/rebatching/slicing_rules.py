@@ -6,6 +6,7 @@ from tflite2tf.ir import Dim, DType, Node, dims
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops.rules import entries
 from tflite2tf.ops.slicing import slice_axes
+from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rebatching.rules import (
     apart_from,
     cleared,
@@ -19,7 +20,7 @@ from tflite2tf.passes.rebatching.rules import (
 from tflite2tf.passes.rebatching.tracker import Tracker, lost, mixes_rows, shape_of
 
 
-@rule("CONCATENATION PACK")
+@rule(Axes.JOINING)
 def _join(tracker: Tracker, node: Node) -> BatchPosition:
     axis = node.options.axis % len(shape_of(node.output))
     batched = [index for index, value in enumerate(node.operands) if value in tracker.positions]
@@ -33,7 +34,7 @@ def _join(tracker: Tracker, node: Node) -> BatchPosition:
     return shifted(position, node.op == "PACK" and axis <= position.axis)
 
 
-@rule("SPLIT SPLIT_V")
+@rule(Axes.SPLITTING)
 def _split(tracker: Tracker, node: Node) -> BatchPosition:
     source, axis = (1, 0) if node.op == "SPLIT" else (0, 2)
     if len(node.outputs) > 1:

@@ -4,6 +4,7 @@ from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.ir import DType, Model, Node, Value, dims
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops import definition_of
+from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rebatching.rules import rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
 from tflite2tf.passes.rewiring import replace_uses
@@ -76,10 +77,7 @@ def _assign(tracker: Tracker, node: Node) -> BatchPosition:
     return FIRST
 
 
-@rule(
-    """LSTM RNN SVDF UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_LSTM
-    BIDIRECTIONAL_SEQUENCE_RNN"""
-)
+@rule(Axes.RECURRENT)
 def _recurrent(tracker: Tracker, node: Node) -> BatchPosition:
     definition, source = definition_of(node), node.input(0)
     position = BatchPosition(1 if getattr(node.options, "time_major", False) else 0)

@@ -32,7 +32,10 @@ def shape_of(value: Value) -> Dims:
 
 
 def elements_before(shape: Sequence[Dim], position: BatchPosition) -> Dim:
-    """How many times the rows come round in memory. Two layouts that agree in this differ by a reshape."""
+    """The product of the sizes outside the rows. Two layouts that agree in this differ only by a reshape.
+
+    With the rows on axis 1 of [2,rows,5] it is 2: memory holds all of the rows, and then all of them again.
+    """
     return dims.multiply(dims.product(shape[: position.axis]), position.outer)
 
 
@@ -176,7 +179,7 @@ class Tracker:
         return value
 
     def _places(self, before: Dim, shape: Dims) -> list[BatchPosition]:
-        """The positions in `shape` at which the rows come round `before` times, the likeliest to be meant first."""
+        """The positions in `shape` whose `elements_before` is `before`, the likeliest to be meant first."""
         options = []
         for axis, size in enumerate(shape):
             outer = dims.divide(before, dims.product(shape[:axis]))

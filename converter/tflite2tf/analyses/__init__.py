@@ -1,0 +1,1 @@
+"""Questions about an op graph. Unlike a pass, an analysis changes nothing."""

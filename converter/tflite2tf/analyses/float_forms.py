@@ -1,0 +1,40 @@
+"""Whether a quantized operator means something that floats can say."""
+
+from tflite2tf.ir import DType, Node
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Codes, Product
+
+_8X8_8_INTERMEDIATES = 12
+
+
+def why_no_float_form(node: Node) -> str | None:
+    quantized = [value.quantization for value in (*node.operands, *node.outputs) if value.is_quantized]
+    if not quantized:
+        return None
+    if unreadable := next((q.unreadable for q in quantized if q and q.unreadable), None):
+        return f"{unreadable} is not supported"
+    traits = traits_of(node)
+    has_offset = any(quantization is not None and quantization.zero_point.any() for quantization in quantized)
+    if traits.codes is Codes.UNKNOWN:
+        return "what it does with quantized tensors is not known, so it has no float form"
+    if traits.codes is Codes.AS_INTEGERS or (traits.codes is Codes.AS_SYMMETRIC and has_offset):
+        return "it works on the codes themselves, and has no float form"
+    dequantizes_rows = node.op == "EMBEDDING_LOOKUP" and not node.output.is_quantized
+    if dequantizes_rows and (has_offset or node.input(1).dtype is DType.UINT8):
+        return "its kernel takes the table for symmetric int8, which it is not"
+    if getattr(node.options, "weights_format", "DEFAULT") != "DEFAULT":
+        return f"weights_format {node.options.weights_format} has no float form"
+    if len(node.intermediates) == _8X8_8_INTERMEDIATES:
+        return "the 8x8_8 kernel drops terms that a float LSTM has"
+    if traits.product and _ignores_zero_point(node, traits.product):
+        return "its weights have a zero point, which its kernel ignores"
+    return None
+
+
+def _ignores_zero_point(node: Node, product: Product) -> bool:
+    weights = node.input(product.weights)
+    quantization = weights.quantization
+    if quantization is None or not weights.is_quantized or not quantization.zero_point.any():
+        return False
+    is_read = weights.dtype is DType.UINT8 or (product.reads_zero_point and quantization.is_per_tensor)
+    return not (is_read and node.output.is_quantized)

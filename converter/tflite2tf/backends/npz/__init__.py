@@ -1,0 +1,31 @@
+"""The weights alone, for NumPy."""
+
+from pathlib import Path
+
+from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.files.contents import ends_with
+from tflite2tf.ir import Model
+from tflite2tf.options import Options
+
+_ARCHIVE_COMMENT = b"tflite2tf"
+
+
+class NpzBackend(Backend):
+    formats = (Format("npz", ".npz", "weights", {"quantization": ("exact", "float")}),)
+    keeps_operators = True
+
+    def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
+        from tflite2tf.backends.npz.writer import write_npz
+
+        write_npz(model, path, options.quantization == "float", _ARCHIVE_COMMENT)
+        return Written({})
+
+    def wrote(self, path: Path, format: Format) -> bool:
+        return ends_with(path, _ARCHIVE_COMMENT)
+
+    def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
+        return [
+            "import numpy as np",
+            f"weights = np.load({str(path)!r})",
+            "print({name: array.shape for name, array in weights.items()})",
+        ]

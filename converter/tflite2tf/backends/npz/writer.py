@@ -1,0 +1,66 @@
+"""The weights by name, as an archive that `numpy.load` reads."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tflite2tf.analyses.stored_weights import weights_of
+from tflite2tf.errors import printable
+from tflite2tf.files.archives import write_archive
+from tflite2tf.ir import Array, DType, Model, Value
+from tflite2tf.limits import DATA_BYTES
+from tflite2tf.names import unused_name
+
+_NOT_IN_NUMPY = (DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2)
+_LONGEST_NAME = 2**15  # bytes; a zip archive's field for the length has 16 bits
+
+
+def write_npz(model: Model, path: Path, widen: bool, comment: bytes) -> None:
+    """`widen` stores every float as float32."""
+    write_archive(path, ((name + ".npy", _npy(array)) for name, array in _arrays(model, widen)), comment)
+
+
+def _arrays(model: Model, widen: bool) -> Iterator[tuple[str, Array]]:
+    weights, taken = weights_of(model), set[str]()
+    names, repeats, budget = [], Counter[str](), DATA_BYTES.budget(model.file_bytes)
+    for value in weights:
+        budget.spend(_member_bytes(value))
+        # Unpacking the archive must not lead out of its folder.
+        parts = printable(value.name).replace("\\", "_").split("/")
+        name = "/".join("_" if part in ("", "..") else part for part in parts) if value.name else "weights"
+        name = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
+        names.append(unused_name(f"{name}_{repeats[name]}" if repeats[name] else name, taken))
+        repeats[name] += 1
+        taken.add(names[-1])
+    for name, value in zip(names, weights):
+        assert value.constant is not None
+        array, dtype = value.constant.numpy(), value.constant.dtype
+        if dtype in _NOT_IN_NUMPY or (widen and dtype is DType.FLOAT16):
+            array = array.astype(np.float32)
+        yield name, array.astype("S") if dtype is DType.STRING else array
+        if value.is_quantized and (quantization := value.quantization):
+            parameters = {"scale": quantization.scale, "zero_point": quantization.zero_point}
+            layout = (
+                ("block_shape", quantization.block_shape) if quantization.block_shape else ("axis", quantization.axis)
+            )
+            for field, data in (*parameters.items(), layout):
+                taken.add(key := unused_name(f"{name}/{field}", taken))
+                yield key, np.asarray(data)
+
+
+def _member_bytes(value: Value) -> int:
+    """A buffer is written once for each of its names, and every string as long as the longest."""
+    constant = value.constant
+    assert constant is not None
+    width = max(map(len, constant.numpy().flat), default=0) if constant.dtype is DType.STRING else 0
+    scales = value.quantization.scale.size if value.quantization else 0
+    return constant.size * (width or constant.dtype.numpy.itemsize) + 12 * scales
+
+
+def _npy(array: Array) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, array, allow_pickle=False)
+    return stream.getvalue()

@@ -1,0 +1,60 @@
+"""What a back end is. Nothing outside its folder tests a format's name."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tflite2tf.backends.interfaces import SignatureInfo
+from tflite2tf.ir import Model
+from tflite2tf.options import Options
+
+if TYPE_CHECKING:
+    from tflite2tf.runtimes.candidate import Runner
+
+
+class Format(NamedTuple):
+    name: str  # as --format takes it
+    suffix: str  # none for a folder
+    title: str  # completes "Wrote the ..."
+    # The values that it takes for `quantization`, `state`, `weights_dtype` and `trainable`, the default first.
+    # Without an entry, it takes only the default of `Options`.
+    choices: Mapping[str, tuple[Any, ...]]
+    keeps_packed_files: bool = False
+
+
+class Written(NamedTuple):
+    """What a writer reports."""
+
+    signatures: dict[str, SignatureInfo]
+    init_op: str | None = None
+    state: Collection[str] = ()
+    notes: Collection[str] = ()
+
+
+class Backend(ABC):
+    """Every command imports each record, so its methods import the rest of their folder only when they are called."""
+
+    formats: tuple[Format, ...]
+    keeps_operators = False  # it writes TFLite's own operators, so composites stay unless an option must see inside
+
+    def prepare(self, model: Model, options: Options) -> Model:
+        """Its own passes, which run after those that the options ask for."""
+        return model
+
+    @abstractmethod
+    def write(self, model: Model, options: Options, format: Format, path: Path) -> Written: ...
+
+    @abstractmethod
+    def wrote(self, path: Path, format: Format) -> bool:
+        """Whether this is an earlier export, which --force may replace."""
+
+    @abstractmethod
+    def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
+        """Lines of Python that load the export and call it. Names from the model appear only as string literals."""
+
+    def runner(self) -> Runner | None:
+        """For the validator, if the export can be run."""
+        return None

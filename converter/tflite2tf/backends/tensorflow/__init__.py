@@ -1,0 +1,44 @@
+"""SavedModels and GraphDefs, of stock TensorFlow ops. The primitives are those ops already."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, GRAPH_DEF_TEXT, SAVED_MODEL, is_export
+from tflite2tf.backends.tensorflow.snippets import snippet
+from tflite2tf.ir import Model
+from tflite2tf.options import Options
+from tflite2tf.passes.pipeline import run_pass, simplify
+
+if TYPE_CHECKING:
+    from tflite2tf.runtimes.candidate import Runner
+
+
+class TensorFlowBackend(Backend):
+    formats = (SAVED_MODEL, GRAPH_DEF, GRAPH_DEF_TEXT)
+
+    def prepare(self, model: Model, options: Options) -> Model:
+        simplify(model)
+        if options.trainable:
+            from tflite2tf.passes.untying import untie_parameters
+
+            run_pass(model, untie_parameters)
+        return model
+
+    def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
+        from tflite2tf.backends.tensorflow.writer import write
+
+        return write(model, options, format, path)
+
+    def wrote(self, path: Path, format: Format) -> bool:
+        return is_export(path, format)
+
+    def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
+        return snippet(format, repr(str(path)), written)
+
+    def runner(self) -> Runner:
+        from tflite2tf.backends.tensorflow.runner import TensorFlowRunner
+
+        return TensorFlowRunner()

@@ -1,0 +1,119 @@
+"""An export in TensorFlow, and TFLiteConverter. This module runs in a worker."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tflite2tf.ir import Array
+
+_v1 = tf.compat.v1
+_loaded: dict[str, Any] = {}
+
+
+def _arrays(results: dict[str, Any]) -> dict[str, Array]:
+    return {name: np.array(x, object) if isinstance(x, bytes) else np.asarray(x) for name, x in results.items()}
+
+
+def load_saved_model(slot: str, folder: str) -> None:
+    _loaded[slot] = tf.saved_model.load(folder)
+
+
+def call_signature(slot: str, key: str, feeds: dict[str, Array]) -> dict[str, Array]:
+    """The way that users call a SavedModel."""
+    results = _loaded[slot].signatures[key](**{name: tf.constant(data) for name, data in feeds.items()})
+    return _arrays({name: tensor.numpy() for name, tensor in results.items()})
+
+
+def load_session(slot: str, path: str, init_op: str | None, pinned: list[str], optimized: bool) -> None:
+    """Opens a SavedModel or a GraphDef. What reads a `pinned` tensor reads a placeholder in its place."""
+    meta_graph = _read_meta_graph(Path(path))
+    graph = tf.Graph()
+    with graph.as_default():
+        stand_ins = _pin(meta_graph.graph_def, pinned)
+        # In a session, Grappler distrusts the shape of a feed and spares a fetch. In a signature it does neither.
+        is_like_signature = optimized and bool(pinned)
+        if is_like_signature:
+            _declare_shapes(meta_graph.graph_def)
+        tf.import_graph_def(meta_graph.graph_def, name="")
+    config = _v1.ConfigProto()
+    # Grappler can fuse away a tensor that is fetched or fed.
+    config.graph_options.rewrite_options.disable_meta_optimizer = not optimized
+    session = _v1.Session(graph=graph, config=config)
+    if (
+        meta_graph.HasField("saver_def")
+        and (prefix := Path(path, "variables", "variables")).with_suffix(".index").exists()
+    ):
+        session.run(meta_graph.saver_def.restore_op_name, {meta_graph.saver_def.filename_tensor_name: str(prefix)})
+    if init_op:
+        session.run(init_op)
+
+    @cache
+    def fetched(name: str) -> Any:
+        with graph.as_default():
+            return tf.identity(graph.get_tensor_by_name(name)) if is_like_signature else name
+
+    _loaded[slot] = session, stand_ins, fetched
+
+
+def run_session(slot: str, feeds: dict[str, Array], pins: dict[str, Array], fetches: list[str]) -> dict[str, Array]:
+    session, stand_ins, fetched = _loaded[slot]
+    fed = feeds | {stand_ins[name]: data for name, data in pins.items()}
+    return _arrays(session.run({name: fetched(name) for name in fetches}, fed))
+
+
+def unload() -> None:
+    _loaded.clear()
+
+
+def _read_meta_graph(path: Path) -> Any:
+    from tensorflow.core.protobuf import saved_model_pb2
+
+    from tflite2tf.backends.tensorflow.graph_def import read_graph_def
+
+    if path.is_dir():
+        return saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0]
+    meta_graph = _v1.MetaGraphDef()
+    read_graph_def(path, meta_graph.graph_def)
+    return meta_graph
+
+
+def _pin(graph_def: Any, pinned: list[str]) -> dict[str, str]:
+    """A stand-in passes the real tensor on unless it is fed, so a call may pin only some of them."""
+    if not pinned:
+        return {}
+    with tf.Graph().as_default() as typed:
+        tf.import_graph_def(graph_def, name="")
+    stand_ins = {name: f"tflite2tf_pinned/{index}" for index, name in enumerate(pinned)}
+    _rewire(graph_def, stand_ins)
+    for name, stand_in in stand_ins.items():
+        node, tensor = (
+            graph_def.node.add(name=stand_in, op="PlaceholderWithDefault", input=[name]),
+            typed.get_tensor_by_name(name),
+        )
+        node.attr["dtype"].type = tensor.dtype.as_datatype_enum
+        node.attr["shape"].shape.CopyFrom(tensor.shape.as_proto())
+    return {name: f"{stand_in}:0" for name, stand_in in stand_ins.items()}
+
+
+def _declare_shapes(graph_def: Any) -> None:
+    fed = [n for n in graph_def.node if n.op.startswith("Placeholder") and not n.attr["shape"].shape.unknown_rank]
+    _rewire(graph_def, {f"{node.name}:0": f"{node.name}/tflite2tf_shaped" for node in fed})
+    for node in fed:
+        attrs = {"T": node.attr["dtype"], "shape": node.attr["shape"]}
+        graph_def.node.add(name=f"{node.name}/tflite2tf_shaped", op="EnsureShape", input=[node.name], attr=attrs)
+
+
+def _rewire(graph_def: Any, replacements: dict[str, str]) -> None:
+    for node in graph_def.node:
+        node.input[:] = [replacements.get(name if ":" in name else f"{name}:0", name) for name in node.input]
+
+
+def convert_to_tflite(folder: str, keys: list[str], quantize: bool) -> bytes:
+    """With builtin operators only. `quantize` asks for a quantized model from fake-quant nodes."""
+    converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=keys)
+    if quantize:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    return bytes(converter.convert())

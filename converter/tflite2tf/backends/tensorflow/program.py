@@ -1,0 +1,109 @@
+"""A whole model as one TensorFlow graph, which holds all of its signatures."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tflite2tf.analyses.non_finite import NonFiniteValues
+from tflite2tf.analyses.parameters import parameters
+from tflite2tf.backends.tensorflow.checkpoint import Checkpoint
+from tflite2tf.backends.tensorflow.names import assign_names
+from tflite2tf.backends.tensorflow.optimizer_guards import guard
+from tflite2tf.backends.tensorflow.state import Endpoints, State, placeholder
+from tflite2tf.backends.tensorflow.target import TensorFlowTarget
+from tflite2tf.backends.tensorflow.weights import check_expansion, fold_layouts, move_to_checkpoint, narrow_parameters
+from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.ir import DType, Model, Signature
+from tflite2tf.lowering.builder import emit
+from tflite2tf.lowering.builder.liveness import called_functions, prune
+from tflite2tf.lowering.builder.scope import Function, Primitive, Scope, Tensor
+from tflite2tf.lowering.lowerer import Lowerer
+from tflite2tf.options import RECORD_NAME, Options
+
+OPTIONS_ATTR = "_" + RECORD_NAME
+
+
+class Program(NamedTuple):
+    nodes: list[Primitive]
+    functions: list[Function]
+    signatures: dict[str, Endpoints]
+    init_op: Primitive | None
+    state: State
+    checkpoint: Checkpoint | None  # the weights that are not in the graph
+    is_trainable: bool
+
+
+def build_program(model: Model, options: Options) -> Program:
+    """Raises UnsupportedError, with every problem of the model, if any operator cannot be converted."""
+    with Scope(file_bytes=model.file_bytes).entered() as scope:
+        non_finite = NonFiniteValues(model, state_is_fed=options.state == "explicit")
+        trained = parameters(model) if options.trainable or options.weights_dtype != "float32" else ()
+        lowerer = Lowerer(TensorFlowTarget(needs_gradients=options.trainable), non_finite, trained)
+        state = State(model, options.state, lowerer)
+        signatures = {key: _lower_signature(signature, lowerer, state) for key, signature in model.signatures.items()}
+        if lowerer.problems:
+            raise UnsupportedError(lowerer.problems)
+        state.add_signatures(signatures)
+        init_op = _group("init", lowerer.initializers) if lowerer.initializers else None
+        roots = [t.node for ends in signatures.values() for t in (*ends.inputs.values(), *ends.outputs.values())]
+        roots += [init_op] if init_op else []
+        roots += [variable.snapshot.node for variable in state.variables.values()]
+        if recorded := options.to_json():
+            roots.append(_group(RECORD_NAME, []))
+            roots[-1].attrs[OPTIONS_ATTR] = recorded
+        prune(scope, roots)
+        fold_layouts(scope)
+        prune(scope, roots)
+        check_expansion(scope, model)
+        if options.weights_dtype != "float32":
+            narrow_parameters(scope, DType(options.weights_dtype))
+        functions = called_functions(scope)
+        for each in (scope, *(function.scope for function in functions)):
+            guard(each)
+        stored = move_to_checkpoint(scope, options.trainable)
+        checkpoint = Checkpoint(stored) if stored else None
+    # Those steps add nodes after their readers, and TensorFlow's tools expect the sources first.
+    nodes = sorted(scope.nodes, key=lambda node: node.op not in ("Placeholder", "Const", "VarHandleOp"))
+    assign_names(nodes)
+    return Program(nodes, functions, signatures, init_op, state, checkpoint, options.trainable)
+
+
+def _group(label: str, nodes: list[Primitive]) -> Primitive:
+    group = emit.node("NoOp")
+    group.control = nodes
+    group.set_label(label)
+    return group
+
+
+def _lower_signature(signature: Signature, lowerer: Lowerer, state: State) -> Endpoints:
+    graph = signature.graph
+    names = {value: name for name, value in signature.inputs.items()}
+    for value in graph.inputs:
+        if value not in names:
+            lowerer.problems[f"signature {quoted(signature.key)}: it does not feed {quoted(value.name)}"] = None
+    fed = {value: placeholder(value, value.name or names.get(value, "")) for value in graph.inputs}
+    ends = Endpoints({name: fed[value] for name, value in signature.inputs.items()}, {}, {})
+    state.enter(graph, ends)
+    ends.inner.update(lowerer.lower(graph, [fed[value] for value in graph.inputs]))
+    results = {name: lowerer.read(value, ends.inner) for name, value in signature.outputs.items()}
+    effects = state.leave(graph, ends)
+    earlier = set(ends.outputs.values())
+    for name, value in signature.outputs.items():
+        ends.outputs[name] = _output(results[name], value.name or name, effects, earlier)
+        earlier.add(ends.outputs[name])
+    if effects and not ends.outputs:
+        ends.outputs["done"] = _output(emit.constant(True), f"{signature.key}/done", effects, set())
+    return ends
+
+
+def _output(tensor: Tensor, label: str, effects: list[Primitive], earlier: set[Tensor]) -> Tensor:
+    """A node of the output's own name, which runs only after the state is stored."""
+    node = tensor.node
+    if not effects and len(node.outputs) == 1 and node.op not in ("Placeholder", "Const") and tensor not in earlier:
+        return tensor
+    if node.label == label and node.op != "Placeholder" and tensor not in earlier:
+        node.is_labelled = False  # the name goes to the node that callers fetch
+    result = emit.op("Identity", tensor)
+    result.node.control = effects
+    result.node.set_label(label)
+    return result

@@ -1,0 +1,166 @@
+"""Runs a SavedModel or a GraphDef for the validator."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
+
+from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL
+from tflite2tf.backends.tensorflow.graph_def import read_graph_def
+from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR, Program, build_program
+from tflite2tf.backends.tensorflow.saved_model import write_graph_style
+from tflite2tf.errors import UnsupportedError, UsageError
+from tflite2tf.ir import Array, Value
+from tflite2tf.options import Options
+from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
+from tflite2tf.runtimes.worker import RuntimeFailure, Worker
+from tflite2tf_schema.tensorflow import message
+
+TENSORFLOW = Worker("tflite2tf.backends.tensorflow.child")
+
+
+class _Contents(NamedTuple):
+    nodes: frozenset[str]
+    signatures: Any  # a SavedModel's own SignatureDefs, or None
+
+
+class TensorFlowRunner(Runner):
+    worker = TENSORFLOW
+    can_round_trip = True
+
+    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
+        path = path.parent if path.name == "saved_model.pb" else path
+        try:
+            if path.is_dir():
+                return _open_saved_model(path)
+            graph_def = message("GraphDef")()
+            read_graph_def(path, graph_def)
+        except (DecodeError, text_format.ParseError, UnicodeDecodeError, IndexError):
+            return None
+        return _from_graph(path, GRAPH_DEF.name, graph_def, None) if graph_def.node else None
+
+    def candidate(self, export: ExportFile, setting: Setting) -> Candidate:
+        try:
+            program = build_program(setting.model, export.options)
+        except UnsupportedError:
+            if export.contents.signatures is None:  # nothing else could say which nodes are its inputs and outputs
+                raise
+            program = None  # another tool may have made the export
+        return TensorFlowCandidate(export, program, setting)
+
+
+def _open_saved_model(folder: Path) -> ExportFile:
+    meta_graph = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0]
+    return _from_graph(folder, SAVED_MODEL.name, meta_graph.graph_def, meta_graph.signature_def)
+
+
+def _from_graph(path: Path, format: str, graph_def: Any, signatures: Any) -> ExportFile:
+    recorded = next((node.attr[OPTIONS_ATTR].s for node in graph_def.node if OPTIONS_ATTR in node.attr), b"")
+    nodes = frozenset(node.name for node in graph_def.node)
+    return ExportFile(path.resolve(), format, Options.from_json(recorded), _Contents(nodes, signatures))
+
+
+class TensorFlowCandidate(Candidate):
+    optimizer = "TensorFlow"
+
+    def __init__(self, export: ExportFile, program: Program | None, setting: Setting) -> None:
+        """`program` is a fresh conversion with the export's options, and says which node holds which tensor."""
+        self._export, self._program, self._setting = export, program, setting
+        # A trainable export hides its nodes in functions, so they are read from a plain copy that must agree with it.
+        self._graph_style = self._write_graph_style() if program and export.options.trainable else None
+        contents: _Contents = (self._graph_style or export).contents
+        self._is_stateful = program is None or bool(program.state.names)
+        self._init_op = program.init_op.name if program and program.init_op else None
+        self._carried = list(program.state.names.values()) if program and program.state.mode == "explicit" else []
+        self._initial_state = list(program.signatures)[-1] if program and self._carried else ""
+        self._states: dict[str, Named] = {}
+        signatures = program.signatures if program else {}
+        self._tensors = {
+            value: tensor.name
+            for ends in signatures.values()
+            for value, tensor in ends.inner.items()
+            if tensor.node.name in contents.nodes and tensor.node.op != "Placeholder"
+        }
+        self.reachable, self.is_always_reachable = self._tensors, not export.options.trainable
+        self._ends = {
+            key: ({name: t.name for name, t in ends.inputs.items()}, {name: t.name for name, t in ends.outputs.items()})
+            for key, ends in (signatures if contents.signatures is None else contents.signatures).items()
+        }
+
+    def reset(self) -> None:
+        if self._is_stateful:
+            self._states.clear()
+
+    def outputs(self, key: str, feeds: Named) -> Named:
+        if self._export.format != SAVED_MODEL.name:
+            return self._run("plain", key, feeds, [], None)[1]
+        results = self._run("signatures", key, feeds, [], None)[1]
+        if self._graph_style:
+            for name, data in self._run("graph-style signatures", key, feeds, [], None)[1].items():
+                if name not in results or not np.array_equal(results[name], data, equal_nan=data.dtype.kind == "f"):
+                    self.reachable = ()
+        return results
+
+    def inner(
+        self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array] | None
+    ) -> tuple[dict[Value, Array], Named]:
+        return self._run("inner" if pins is None else "pinned", key, feeds, wanted, pins)
+
+    def optimized(
+        self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array], cuts: list[Value]
+    ) -> tuple[dict[Value, Array], Named]:
+        if not cuts and not wanted:
+            return {}, self.outputs(key, feeds)
+        if "optimized" not in self._states:
+            self._load("optimized", cuts)
+        return self._run("optimized", key, feeds, wanted, pins)
+
+    def to_tflite(self) -> bytes:
+        options = self._export.options
+        if options.state == "explicit" and self._carried:
+            raise UsageError("--round-trip cannot compare a model whose state is explicit")
+        folder = self._export.path if self._export.format == SAVED_MODEL.name else self._write_graph_style().path
+        keys, quantize = list(self._setting.model.signatures), options.quantization == "fake-quant"
+        return bytes(TENSORFLOW.call("convert_to_tflite", str(folder), keys, quantize))
+
+    def _write_graph_style(self) -> ExportFile:
+        assert self._program is not None
+        write_graph_style(self._program, self._setting.scratch / "graph_style")
+        return _open_saved_model(self._setting.scratch / "graph_style")
+
+    def _run(
+        self, slot: str, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array] | None
+    ) -> tuple[dict[Value, Array], Named]:
+        if slot not in self._states:
+            self._load(slot, self._tensors if slot == "pinned" else ())
+        if key not in self._ends:
+            raise RuntimeFailure(f"it has no signature {key!r}")
+        inputs, outputs = self._ends[key]
+        feeds = feeds | {name: data for name, data in self._states[slot].items() if name in inputs}
+        if feeds.keys() != inputs.keys():
+            raise RuntimeFailure(f"its inputs are {sorted(inputs)}, not {sorted(feeds)}")
+        tensors: Named = {}
+        if slot.endswith("signatures"):
+            results: Named = TENSORFLOW.call("call_signature", slot, key, feeds)
+        else:
+            fed = {inputs[name]: data for name, data in feeds.items()}
+            pinned = {self._tensors[value]: data for value, data in (pins or {}).items() if value in self._tensors}
+            fetches = [*outputs.values(), *(self._tensors[value] for value in wanted)]
+            tensors = TENSORFLOW.call("run_session", slot, fed, pinned, fetches)
+            results = {name: tensors[tensor] for name, tensor in outputs.items()}
+        self._states[slot].update((name, results[name]) for name in self._carried if name in results)
+        return {value: tensors[self._tensors[value]] for value in wanted}, results
+
+    def _load(self, slot: str, pinnable: Collection[Value]) -> None:
+        path = str((self._export if slot == "signatures" else self._graph_style or self._export).path)
+        if slot.endswith("signatures"):
+            TENSORFLOW.call("load_saved_model", slot, path)
+        else:
+            pinned = [self._tensors[value] for value in pinnable]
+            TENSORFLOW.call("load_session", slot, path, self._init_op, pinned, slot in ("plain", "optimized"))
+        self._states[slot] = {}
+        if self._carried:
+            self._run(slot, self._initial_state, {}, [], None)

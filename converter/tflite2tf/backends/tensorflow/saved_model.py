@@ -1,0 +1,148 @@
+"""The SavedModel format, in its graph style: signatures and collections, without an object graph."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from keyword import iskeyword
+from pathlib import Path
+from typing import Any
+
+from tflite2tf.backends.tensorflow.checkpoint import quiet_tensorflow
+from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR, Program
+from tflite2tf.backends.tensorflow.protos import write_graph, write_shape
+from tflite2tf.backends.tensorflow.variables import Variable
+from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.files.archives import contained_paths
+from tflite2tf.ir import Constant
+from tflite2tf.lowering.builder.op_specs import dtype_codes
+from tflite2tf.lowering.builder.scope import Primitive, Tensor
+from tflite2tf_schema.tensorflow import message
+
+
+def write_saved_model(program: Program, packed_files: Mapping[str, Constant], folder: Path) -> None:
+    _check_input_names(program)
+    (_write_object_style if program.is_trainable else write_graph_style)(program, folder)
+    for name, path in contained_paths(packed_files).items():
+        (folder / "assets.extra" / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "assets.extra" / path).write_bytes(packed_files[name].numpy().tobytes())
+
+
+def write_graph_style(program: Program, folder: Path) -> None:
+    saved_model = message("SavedModel")(saved_model_schema_version=1)
+    meta_graph = saved_model.meta_graphs.add()
+    meta_graph.meta_info_def.tags.append("serve")
+    meta_graph.meta_info_def.stripped_default_attrs = True
+    write_graph(meta_graph.graph_def, program.nodes, program.functions)
+    for key, ends in program.signatures.items():
+        signature = meta_graph.signature_def[key]
+        signature.method_name = "tensorflow/serving/predict"
+        _describe(signature.inputs, ends.inputs)
+        _describe(signature.outputs, ends.outputs)
+    collections = meta_graph.collection_def
+    if program.init_op:
+        # As a signature, which is the newer way, the init op would show among the loaded model's signatures.
+        collections["saved_model_main_op"].node_list.value.append(program.init_op.name)
+    for slot, variable in program.state.variables.items():
+        definition = _variable_def(variable, program.state.initializers[slot], trainable=False)
+        collections["local_variables"].bytes_list.value.append(definition)
+    (folder / "variables").mkdir(parents=True)
+    if checkpoint := program.checkpoint:
+        saver = meta_graph.saver_def
+        saver.filename_tensor_name, saver.restore_op_name = checkpoint.prefix.name, checkpoint.restore.name
+        saver.save_tensor_name, saver.version = checkpoint.save.name, saver.V2
+        for weight, restore in zip(checkpoint.weights, checkpoint.restore.control):
+            for collection in ("variables", "trainable_variables")[: 1 + weight.is_trainable]:
+                collections[collection].bytes_list.value.append(
+                    _variable_def(weight.variable, restore, weight.is_trainable)
+                )
+        checkpoint.write(folder / "variables" / "variables")
+    (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
+
+
+def _write_object_style(program: Program, folder: Path) -> None:
+    """A loaded graph-style model has no `trainable_variables`. Only an object graph, which TensorFlow writes, does."""
+    originals = {key: _plain_names(ends.inputs) for key, ends in program.signatures.items()}
+    renamed = {
+        key: ends._replace(inputs={plain: ends.inputs[name] for plain, name in originals[key].items()})
+        for key, ends in program.signatures.items()
+    }
+    graph_style = folder.with_name(folder.name + "_graph_style")
+    write_graph_style(program._replace(signatures=renamed), graph_style)
+    with quiet_tensorflow() as tf:
+        loaded = tf.saved_model.load(str(graph_style))
+        loaded.trainable_variables = [variable for variable in loaded.variables if variable.trainable]
+        tf.saved_model.save(loaded, str(folder), signatures=dict(loaded.signatures))
+    saved_model = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes())
+    _restore_names(saved_model.meta_graphs[0], originals)
+    write_graph(records := message("GraphDef")(), [node for node in program.nodes if OPTIONS_ATTR in node.attrs], [])
+    saved_model.meta_graphs[0].graph_def.node.extend(records.node)
+    (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
+    (folder / "fingerprint.pb").unlink(missing_ok=True)  # it is of the file before that last edit
+
+
+def _plain_names(names: Iterable[str]) -> dict[str, str]:
+    """The names, by stand-ins that TensorFlow can save: ASCII identifiers that differ in more than case."""
+    originals: dict[str, str] = {}
+    for name in names:
+        plain = _parameter_name(name.encode("ascii", "replace").decode())
+        while plain.lower() in map(str.lower, originals):
+            plain += "_"
+        originals[plain] = name
+    return originals
+
+
+def _restore_names(meta_graph: Any, originals: dict[str, dict[str, str]]) -> None:
+    objects = meta_graph.object_graph_def.nodes
+    signatures = next(objects[child.node_id] for child in objects[0].children if child.local_name == "signatures")
+    for child in signatures.children:
+        names, inputs = originals[child.local_name], meta_graph.signature_def[child.local_name].inputs
+        function = objects[child.node_id].bare_concrete_function
+        function.argument_keywords[:] = [names[keyword] for keyword in function.argument_keywords]
+        function.allowed_positional_arguments = min(len(names), 1)  # TFSMLayer passes its first input by position
+        infos = {name: copy(inputs[plain]) for plain, name in names.items()}
+        inputs.clear()
+        for name, info in infos.items():
+            inputs[name].CopyFrom(info)
+
+
+def _parameter_name(name: str) -> str:
+    """What `tf.saved_model.load` calls an input in Python."""
+    word = "".join(letter if letter.isalnum() else "_" for letter in name)
+    return word if word[:1].isalpha() else "arg_" + word
+
+
+def _check_input_names(program: Program) -> None:
+    """Refuses the names that would make `tf.saved_model.load` fail."""
+    problems = []
+    for key, ends in program.signatures.items():
+        seen: dict[str, str] = {}
+        for name in ends.inputs:
+            parameter = _parameter_name(name)
+            if iskeyword(parameter) or not parameter.isidentifier():
+                problems.append(f"signature {quoted(key)}: Python does not allow the input name {quoted(name)}")
+            elif seen.setdefault(parameter, name) != name:
+                both = f"{quoted(seen[parameter])} and {quoted(name)}"
+                problems.append(f"signature {quoted(key)}: the inputs {both} are one name in Python")
+    if problems:
+        raise UnsupportedError([f"{line}, so a SavedModel would not load; write a GraphDef" for line in problems])
+
+
+def signature_tensors(folder: Path) -> Any:
+    """The SignatureDefs of a written SavedModel."""
+    return message("SavedModel").FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0].signature_def
+
+
+def _describe(infos: Any, tensors: dict[str, Tensor]) -> None:
+    for name, tensor in tensors.items():
+        infos[name].name, infos[name].dtype = tensor.name, dtype_codes()[tensor.dtype]
+        write_shape(infos[name].tensor_shape, tensor.shape)
+
+
+def _variable_def(variable: Variable, initializer: Primitive, trainable: bool) -> bytes:
+    definition = message("VariableDef")(
+        variable_name=variable.handle.name,
+        initializer_name=initializer.name,
+        snapshot_name=variable.snapshot.name,
+        is_resource=True,
+        trainable=trainable,
+    )
+    return bytes(definition.SerializeToString(deterministic=True))

@@ -1,0 +1,79 @@
+"""The last steps for weights, taken once all of their uses are known."""
+
+from collections import Counter
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tflite2tf.backends.tensorflow.variables import Variable, new_variable
+from tflite2tf.ir import Array, Constant, DType, Model
+from tflite2tf.limits import DATA_BYTES
+from tflite2tf.lowering.builder.scope import Primitive, Scope
+
+MOST_GRAPH_BYTES = 2**31 - 2**27  # a protobuf message ends at 2 GiB, and the nodes need room too
+_LEAST_VARIABLE_BYTES = 2**16
+
+
+def fold_layouts(scope: Scope) -> None:
+    """Stores a constant transposed or reshaped if that is its only use. One with more is still stored once."""
+    uses = Counter(tensor for node in scope.nodes for tensor in node.inputs)
+    for node in scope.nodes:
+        constant = node.outputs[0].constant if node.outputs else None
+        if constant is None or node.op not in ("Transpose", "Reshape"):
+            continue
+        source = node.inputs[0]
+        if source.node.op == "Const" and (uses[source] == 1 or not source.node.weight):
+            node.op, node.inputs, node.attrs = "Const", [], {"dtype": source.dtype, "value": constant}
+            node.is_parameter = source.node.is_parameter
+            if source.node.is_labelled and not node.is_labelled:
+                node.set_label(source.node.label)
+
+
+def check_expansion(scope: Scope, model: Model) -> None:
+    """One buffer of the file is stored again for each layout or scale that it is used with."""
+    budget = DATA_BYTES.budget(model.file_bytes)
+    for each in (scope, *(function.scope for function in scope.functions)):
+        for _, constant in _constants(each):
+            budget.spend(constant.stored_bytes)
+
+
+def _constants(scope: Scope) -> list[tuple[Primitive, Constant]]:
+    return [(node, node.attrs["value"]) for node in scope.nodes if node.op == "Const" and node.outputs[0].constant]
+
+
+def narrow_parameters(scope: Scope, dtype: DType) -> None:
+    """Stores each parameter in a 16-bit type, behind a Cast. One with a value that the type cannot hold stays."""
+    largest = np.finfo(np.float16).max if dtype is DType.FLOAT16 else np.finfo(np.float32).max / 2
+    for node, constant in _constants(scope):
+        if node.is_parameter and np.abs(constant.numpy()).max(initial=0) <= largest:
+            narrow = scope.constant(Constant(dtype, constant.shape, partial(_converted, constant, dtype)))
+            narrow.node.set_label(f"{node.label}/{dtype}")
+            narrow.node.weight = True
+            node.op, node.inputs, node.attrs = "Cast", [narrow], {"SrcT": dtype, "DstT": DType.FLOAT32}
+
+
+def _converted(constant: Constant, dtype: DType) -> Array:
+    return constant.numpy().astype(dtype.numpy)
+
+
+class StoredWeight(NamedTuple):
+    variable: Variable
+    constant: Constant
+    is_trainable: bool
+
+
+def move_to_checkpoint(scope: Scope, trainable: bool) -> list[StoredWeight]:
+    """Makes variables of the parameters that are to be trained, and of all large constants if the graph is too big."""
+    constants = _constants(scope)
+    is_too_big = sum(constant.stored_bytes for _, constant in constants) > MOST_GRAPH_BYTES
+    stored = []
+    for node, constant in constants:
+        is_trainable, tensor = trainable and node.is_parameter, node.outputs[0]
+        if is_trainable or (is_too_big and constant.stored_bytes >= _LEAST_VARIABLE_BYTES):
+            scope.label = node.label
+            variable = new_variable(node.label, tensor.dtype, constant.shape)
+            node.op, node.inputs, node.attrs = "ReadVariableOp", [variable.handle], {"dtype": tensor.dtype}
+            node.is_labelled = False
+            stored.append(StoredWeight(variable, constant, is_trainable))
+    return stored

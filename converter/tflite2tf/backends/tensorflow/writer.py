@@ -1,0 +1,64 @@
+"""Writes a model in one of TensorFlow's formats, and says what users need to know of the result."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from tflite2tf.backends.interfaces import SignatureInfo, TensorInfo, quantization_of
+from tflite2tf.backends.record import Format, Written
+from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL
+from tflite2tf.backends.tensorflow.graph_def import frozen_program, write_graph_def, write_graph_def_text
+from tflite2tf.backends.tensorflow.program import Program, build_program
+from tflite2tf.backends.tensorflow.saved_model import signature_tensors, write_saved_model
+from tflite2tf.errors import quoted
+from tflite2tf.ir import Model
+from tflite2tf.lowering.builder.scope import Tensor
+from tflite2tf.options import Options
+
+
+def write(model: Model, options: Options, format: Format, path: Path) -> Written:
+    if format is SAVED_MODEL:
+        program = build_program(model, options)
+        write_saved_model(program, model.packed_files, path)
+    else:
+        program = frozen_program(model, options)
+        (write_graph_def if format is GRAPH_DEF else write_graph_def_text)(program, path)
+    notes = _state_notes(model, program) if program.state.names else []
+    if options.trainable:
+        count = sum(weight.is_trainable for weight in program.checkpoint.weights) if program.checkpoint else 0
+        notes.append(f"It has {count} trainable variables.")
+    if model.packed_files and format is SAVED_MODEL:
+        notes.append(f"The packed files {', '.join(map(quoted, model.packed_files))} are in assets.extra.")
+    signatures = _signatures(model, program, path if options.trainable else None)
+    return Written(signatures, program.init_op.name if program.init_op else None, program.state.names.values(), notes)
+
+
+def _signatures(model: Model, program: Program, resaved: Path | None) -> dict[str, SignatureInfo]:
+    """`resaved` is a SavedModel that TensorFlow has written anew, with other names for its tensors."""
+    written = signature_tensors(resaved) if resaved else None
+
+    def infos(key: str, side: str, tensors: Mapping[str, Tensor]) -> dict[str, TensorInfo]:
+        values = getattr(model.signatures.get(key), side, {})
+        named = {name: (getattr(written[key], side)[name] if written else t).name for name, t in tensors.items()}
+        return {
+            n: TensorInfo.of(named[n], str(t.dtype), t.shape, quantization_of(values.get(n)))
+            for n, t in tensors.items()
+        }
+
+    return {
+        key: SignatureInfo(infos(key, "inputs", ends.inputs), infos(key, "outputs", ends.outputs))
+        for key, ends in program.signatures.items()
+    }
+
+
+def _state_notes(model: Model, program: Program) -> list[str]:
+    helper = list(program.signatures)[-1]
+    if program.state.mode == "explicit":
+        return [
+            f"Start from what the signature {helper} returns, and feed each state_ output to the input of its name."
+        ]
+    if program.state.mode == "reset":
+        return []
+    found = [f"State carries over from call to call, as in LiteRT; the signature {helper} clears it."]
+    if any(graph.variables for graph in model.graphs):
+        found.append("For a Keras LSTM or RNN that should start each sequence afresh, pass --state reset.")
+    return found

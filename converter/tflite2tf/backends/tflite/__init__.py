@@ -1,0 +1,53 @@
+"""A .tflite file again, for a model that is edited and stays in its app."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tflite2tf.backends.interfaces import model_signatures
+from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.files.contents import starts_with
+from tflite2tf.ir import Model
+from tflite2tf.options import Options
+
+if TYPE_CHECKING:
+    from tflite2tf.runtimes.candidate import Runner
+
+TFLITE = Format("tflite", ".tflite", "TFLite model", {"quantization": ("exact", "float")}, keeps_packed_files=True)
+
+
+class TfliteBackend(Backend):
+    formats = (TFLITE,)
+    keeps_operators = True
+
+    def prepare(self, model: Model, options: Options) -> Model:
+        if options.batch:
+            from tflite2tf.passes.rebatching import require_batch_kernels
+
+            require_batch_kernels(model)
+        return model
+
+    def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
+        from tflite2tf.backends.tflite.writer import TfliteWriter
+
+        TfliteWriter(model, options).write(path)
+        notes = []
+        if options.changed() and "TFLITE_METADATA" in model.metadata:
+            notes.append("TFLITE_METADATA is kept as it was, and still describes the original inputs and outputs.")
+        return Written(model_signatures(model), notes=notes)
+
+    def wrote(self, path: Path, format: Format) -> bool:
+        return starts_with(path, rb".{4}TFL3")  # an export is written as its original was, so it has no mark
+
+    def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
+        return [
+            "from ai_edge_litert.interpreter import Interpreter",
+            f"model = Interpreter({str(path)!r}); model.allocate_tensors()",
+            "model.invoke(); outputs = [model.get_tensor(output['index']) for output in model.get_output_details()]",
+        ]
+
+    def runner(self) -> Runner:
+        from tflite2tf.backends.tflite.runner import LiteRunner
+
+        return LiteRunner()

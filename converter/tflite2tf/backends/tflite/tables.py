@@ -1,0 +1,95 @@
+"""The tables that all subgraphs share: buffers and operator codes."""
+
+from typing import Any
+
+import numpy as np
+
+from tflite2tf.errors import UnsupportedError
+from tflite2tf.ir import Array, Constant, DType, Model, Node
+from tflite2tf.limits import DATA_BYTES
+from tflite2tf_schema.tflite import OPERATOR_NAMES, bindings
+
+_OPERATOR_CODES = {name: code for code, name in OPERATOR_NAMES.items()}
+
+
+def buffer_users(record: Any) -> set[int]:
+    tensors = (tensor for graph in record.subgraphs for tensor in graph.tensors or ())
+    return {user.buffer for user in (*tensors, *(record.metadata or ()))}
+
+
+def code_users(record: Any) -> set[int]:
+    return {operator.opcodeIndex for graph in record.subgraphs for operator in graph.operators or ()}
+
+
+class Tables:
+    def __init__(self, model: Model) -> None:
+        self.graph_indices = {graph: index for index, graph in enumerate(model.graphs)}
+        self._original = model.record
+        self._buffers = list(model.record.buffers) if model.record else [bindings.BufferT()]
+        self._codes = list(model.record.operatorCodes or ()) if model.record else []
+        self._new_buffers: dict[Constant, int] = {}
+        self._budget = DATA_BYTES.budget(model.file_bytes)
+        self._new_codes: dict[tuple[str, int], int] = {}
+
+    def is_stored(self, constant: Constant) -> bool:
+        """Whether the original file has the constant, as `constant.record` describes it."""
+        return constant.record is not None and self._original is not None
+
+    def has_data(self, buffer: int) -> bool:
+        return buffer < len(self._buffers) and self._buffers[buffer].data is not None
+
+    def buffer(self, constant: Constant) -> int:
+        if self.is_stored(constant):
+            return int(constant.record.buffer)
+        if constant not in self._new_buffers:
+            self._budget.spend(constant.stored_bytes)
+            self._new_buffers[constant] = len(self._buffers)
+            self._buffers.append(bindings.BufferT(_encode(constant.numpy(), constant.dtype)))
+        return self._new_buffers[constant]
+
+    def metadata(self, blobs: dict[str, Constant]) -> list[Any]:
+        """The original's entries, of which several may have one name, unless their blob has changed; then new ones."""
+        originals = (self._original and self._original.metadata) or []
+        named = [((entry.name or b"").decode(errors="replace"), entry) for entry in originals]
+        stored = {name: self._buffers[entry.buffer].data for name, entry in named}
+        same = {
+            n
+            for n, data in stored.items()
+            if n in blobs and np.array_equal(() if data is None else data, blobs[n].numpy())
+        }
+        changed = [bindings.MetadataT(name, self.buffer(blob)) for name, blob in blobs.items() if name not in same]
+        return [entry for name, entry in named if name in same] + changed
+
+    def code(self, node: Node) -> int:
+        if node.record is not None and self._original is not None:
+            return int(node.record.opcodeIndex)
+        if node.op not in _OPERATOR_CODES:
+            raise UnsupportedError(f"{node.place}: TFLite has no such operator")
+        if (node.kind, node.version) not in self._new_codes:
+            number = _OPERATOR_CODES[node.op]
+            self._new_codes[node.kind, node.version] = len(self._codes)
+            self._codes.append(bindings.OperatorCodeT(min(number, 127), node.custom_code or None, node.version, number))
+        return self._new_codes[node.kind, node.version]
+
+    def finish(self, record: Any) -> None:
+        """Leaves out what edits have orphaned. An emptied buffer keeps its place, and so the others keep theirs."""
+        orphaned_buffers = buffer_users(self._original) - buffer_users(record) if self._original else set()
+        orphaned_codes = code_users(self._original) - code_users(record) if self._original else set()
+        record.buffers = [bindings.BufferT() if i in orphaned_buffers else b for i, b in enumerate(self._buffers)]
+        kept = [index for index in range(len(self._codes)) if index not in orphaned_codes]
+        record.operatorCodes, new_index = (
+            [self._codes[index] for index in kept],
+            {old: new for new, old in enumerate(kept)},
+        )
+        for operator in (operator for graph in record.subgraphs for operator in graph.operators):
+            operator.opcodeIndex = new_index[operator.opcodeIndex]
+
+
+def _encode(array: Array, dtype: DType) -> Array:
+    if dtype is DType.STRING:
+        ends = np.cumsum([4 * (array.size + 2), *map(len, array.flat)])
+        return np.frombuffer(np.array([array.size, *ends], np.int32).tobytes() + b"".join(array.flat), np.uint8)
+    as_bytes = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    if dtype.bits >= 8:
+        return as_bytes
+    return np.packbits(np.unpackbits(as_bytes[:, None], 1, dtype.bits, "little"), bitorder="little")

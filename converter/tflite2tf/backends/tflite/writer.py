@@ -1,0 +1,54 @@
+"""The op graph as a .tflite file. What a pass has not changed is written as the original had it, in the same place."""
+
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+from tflite2tf.backends.tflite import flatbuffer
+from tflite2tf.backends.tflite.subgraph import SubgraphWriter, is_as_read
+from tflite2tf.backends.tflite.tables import Tables
+from tflite2tf.files.archives import write_archive
+from tflite2tf.ir import Constant, DType, Model, Signature, Value
+from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings
+
+
+class TfliteWriter:
+    def __init__(self, model: Model, options: Options) -> None:
+        self._model = model
+        if not any(signature.graph is model.graphs[0] for signature in model.signatures.values()):
+            main = next(iter(model.signatures.values())).graph  # LiteRT prepares the first subgraph by itself
+            model.graphs.sort(key=lambda graph: graph is not main)
+        tables, as_read = Tables(model), is_as_read(model)
+        self._writers = {graph: SubgraphWriter(graph, tables, as_read) for graph in model.graphs}
+        record = self.record = copy(model.record) if model.record else bindings.ModelT(SCHEMA_VERSION)
+        record.subgraphs = [writer.record for writer in self._writers.values()]
+        signatures = model.signatures.values()
+        record.signatureDefs = (
+            None if all(s.is_implicit for s in signatures) else list(map(self._signature, signatures))
+        )
+        metadata = {name: blob for name, blob in model.metadata.items() if name != RECORD_NAME or not options.changed()}
+        if options.changed():
+            metadata[RECORD_NAME] = Constant.of(list(options.to_json().encode()), DType.UINT8)
+        record.metadata = tables.metadata(metadata) or None
+        tables.finish(record)
+
+    def indices(self) -> dict[Value, tuple[int, int]]:
+        """The subgraph and tensor of each value."""
+        writers = enumerate(self._writers.values())
+        return {value: (subgraph, index) for subgraph, writer in writers for value, index in writer.indices.items()}
+
+    def _signature(self, signature: Signature) -> Any:
+        indices = self._writers[signature.graph].indices
+        inputs, outputs = (
+            [bindings.TensorMapT(name, indices[value]) for name, value in ends.items()]
+            for ends in (signature.inputs, signature.outputs)
+        )
+        return bindings.SignatureDefT(inputs, outputs, signature.key, self._model.graphs.index(signature.graph))
+
+    def write(self, path: Path) -> None:
+        with path.open("wb") as stream:
+            flatbuffer.write(self.record, stream)
+        if self._model.packed_files:
+            members = ((name, blob.numpy().tobytes()) for name, blob in self._model.packed_files.items())
+            write_archive(path, members)

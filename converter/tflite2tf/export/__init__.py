@@ -1,1 +1,0 @@
-"""Op graph to files."""

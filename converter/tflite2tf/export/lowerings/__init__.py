@@ -1,1 +1,0 @@
-"""Operators as TensorFlow ops, by family. The registry imports a family when it is needed."""

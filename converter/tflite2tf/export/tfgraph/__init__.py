@@ -1,1 +1,0 @@
-"""A TensorFlow graph under construction, and its protobuf form. Nothing here knows about TFLite."""

@@ -1,0 +1,40 @@
+"""Zip archives, and names from a model as paths inside a folder."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from tflite2tf.names import unused_file_name
+
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\\<>:"|?*]')
+_LONGEST_PART = 200  # bytes
+
+
+def write_archive(path: Path, members: Iterable[tuple[str, bytes]], comment: bytes = b"") -> None:
+    """Appends to what the file holds. Members are stored as they are, with one fixed date."""
+    import zipfile  # slow to load, and few conversions need it
+
+    path.touch()
+    with path.open("r+b") as stream:
+        stream.seek(0, os.SEEK_END)
+        with zipfile.ZipFile(stream, "w") as archive:
+            archive.comment = comment
+            for name, data in members:
+                archive.writestr(zipfile.ZipInfo(name), data)
+
+
+def contained_paths(names: Iterable[str]) -> dict[str, str]:
+    """A distinct relative path for each name, which cannot lead out of its folder on any system."""
+    names = list(names)
+    parts = {
+        name: [_part(part) for part in name.split("/") if part not in ("", ".", "..")][-8:] or ["file"]
+        for name in names
+    }
+    taken = {"/".join(found[:depth]).lower() for found in parts.values() for depth in range(1, len(found))}
+    unchanged_first = sorted(names, key=lambda name: "/".join(parts[name]) != name)
+    return {name: unused_file_name("/".join(parts[name]), taken) for name in unchanged_first}
+
+
+def _part(part: str) -> str:
+    return _UNSAFE.sub("_", part).encode()[-_LONGEST_PART:].decode(errors="ignore")

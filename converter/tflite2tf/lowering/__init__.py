@@ -1,0 +1,1 @@
+"""Each operator in primitives, written once for all back ends."""

@@ -1,0 +1,79 @@
+"""How the validator runs an export, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from tflite2tf.ir import Array, Model, Value
+from tflite2tf.options import Options
+from tflite2tf.runtimes.worker import Worker
+
+Named: TypeAlias = dict[str, Array]
+# The importer, for a back end whose exports are TFLite models themselves.
+ReadTflite: TypeAlias = Callable[[Path | bytes], Model]
+
+
+class ExportFile(NamedTuple):
+    """What can be learnt of an export without running it."""
+
+    path: Path
+    format: str
+    options: Options
+    contents: Any = None  # whatever its runner has read, and will need again
+
+
+class Setting(NamedTuple):
+    """What a runner is told of one validation."""
+
+    model: Model  # converted again with the export's options, which tells where each tensor lies in the export
+    scratch: Path  # a folder that lasts as long as the validation
+    resolver: str  # which of LiteRT's kernels are the reference
+    read_tflite: ReadTflite
+
+
+class Candidate(ABC):
+    """The export under test. It is run in three ways, each with its own state: as users do, with inner tensors, and
+    operator by operator. For the last, each tensor is pinned: its readers get LiteRT's value in place of the export's.
+    """
+
+    reachable: Collection[Value] = ()  # the inner tensors that it can give
+    is_always_reachable = False  # those are read from the export itself, and not from a copy that may prove unlike it
+    optimizer = ""  # the runtime's name, if `inner` turns off rewrites that `outputs` has on
+
+    @abstractmethod
+    def reset(self) -> None:
+        """The next calls start from fresh state."""
+
+    @abstractmethod
+    def outputs(self, key: str, feeds: Named) -> Named: ...
+
+    @abstractmethod
+    def inner(
+        self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array] | None
+    ) -> tuple[dict[Value, Array], Named]:
+        """The wanted tensors and the outputs. With `pins`, operators read those in place of what was computed."""
+
+    def optimized(
+        self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array], cuts: list[Value]
+    ) -> tuple[dict[Value, Array], Named]:
+        """Like `inner`, with the optimizers on. `cuts` are all that any call pins; no rewrite crosses them."""
+        return self.inner(key, feeds, wanted, pins)
+
+    def to_tflite(self) -> bytes:
+        """The export after TFLiteConverter, if its runner `can_round_trip`."""
+        raise NotImplementedError
+
+
+class Runner(ABC):
+    """A back end's part in a validation."""
+
+    worker: Worker
+    can_round_trip = False
+
+    @abstractmethod
+    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
+        """None if the file is in none of the back end's formats."""
+
+    @abstractmethod
+    def candidate(self, export: ExportFile, setting: Setting) -> Candidate: ...
