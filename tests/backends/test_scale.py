@@ -7,8 +7,7 @@ import pytest
 import tflite2tf
 from tests.support.models import build, feed, op, random
 from tests.support.runtimes import assert_same_results, calls_of, op_types, run_litert, run_saved_model
-from tflite2tf.api import converting
-from tflite2tf.backends.tensorflow import checkpoint, weights
+from tflite2tf.backends.tensorflow import checkpoint, graph_def, weights
 
 
 def test_a_chain_longer_than_the_recursion_limit():
@@ -34,7 +33,7 @@ def test_more_models_than_files_that_may_be_open(tmp_path):
 @pytest.fixture
 def oversized(monkeypatch):
     """A model that is past the limits, once those are lowered. Its first weights span several shards."""
-    for module in (weights, converting):
+    for module in (weights, graph_def):
         monkeypatch.setattr(module, "MOST_GRAPH_BYTES", 2**18)
     monkeypatch.setattr(checkpoint, "_SHARD_BYTES", 2**17)
     hidden = op("FULLY_CONNECTED", feed(2, 401), random(301, 401), random(301))
