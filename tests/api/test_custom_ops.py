@@ -10,7 +10,8 @@ from flatbuffers import flexbuffers
 import tflite2tf
 from tests.support.cases import refusal
 from tests.support.custom import check_definition, option_map
-from tests.support.models import Subgraph, build, feed, op
+from tests.support.models import Subgraph, build, feed, op, result
+from tests.support.runtimes import run_graph_def
 from tflite2tf.api.custom_ops import load_plugin, register_custom_op
 from tflite2tf.errors import UsageError
 from tflite2tf.lowering.registry import PLAIN, QUANTIZED
@@ -134,3 +135,17 @@ def test_plugins_by_name_and_those_that_do_not_load(tmp_path, monkeypatch):
     for plugin in ("no_such_plugin", "", str(tmp_path / "absent.py"), tmp_path / "broken.py"):
         with pytest.raises(UsageError, match="cannot load the plugin"):
             load_plugin(plugin)
+
+
+def test_an_op_that_states_its_traits_is_batched_and_dequantized():
+    same = dict(dtype=lambda node: node.inputs[0].dtype, shape=lambda node: node.inputs[0].shape)
+    case = op("Sinh", feed(1, 3, dtype="int8", name="x").quantized(0.01), out=result("int8", scale=0.1, name="y"))
+    register_custom_op("Sinh", **SOUND | same)
+    assert "no float form" in refusal(case, quantization="float")
+    assert "not known to treat each row" in refusal(case, batch=4)
+    register_custom_op("Sinh", **SOUND | same, axes="elementwise", codes="as reals")
+    x = feed(4, 3).data
+    [got] = run_graph_def(build(case).data, [("serving_default", {"x": x})], batch=4, quantization="float")
+    np.testing.assert_allclose(got["y"], np.sinh(x), rtol=1e-5)
+    with pytest.raises(ValueError, match="axes must be one of"):
+        register_custom_op("Sinh", **SOUND, axes="joining")

@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from tests.support.models import build, feed, op
-from tflite2tf.lowering.registry import PLAIN
 from tflite2tf.ops import DEFINITIONS
 
 
@@ -21,8 +20,8 @@ def test_a_conversion_imports_only_the_families_that_it_needs(tmp_path):
 
 
 def test_a_replacement_outlasts_the_import_of_its_family():
-    code = "from tflite2tf.lowering.registry import PLAIN; PLAIN['SVDF'] = 'mine'; print(len(PLAIN), PLAIN['SVDF'])"
-    assert in_a_fresh_process(code).split() == [str(len(PLAIN)), "mine"]
+    code = "from tflite2tf.lowering.registry import PLAIN; PLAIN['SVDF'] = 'mine'; print(dict(PLAIN)['SVDF'])"
+    assert in_a_fresh_process(code) == "mine\n"
 
 
 def test_two_families_cannot_claim_one_operator():

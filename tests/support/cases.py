@@ -2,6 +2,7 @@
 
 import contextlib
 
+import numpy as np
 import pytest
 
 import tflite2tf
@@ -9,6 +10,8 @@ from tests.support.models import as_subgraph, build
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert, run_saved_model
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, dims
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Values
 from tflite2tf.passes import infer_shapes, propagate_dtypes
 from tflite2tf.runtimes.worker import RuntimeFailure
 
@@ -46,6 +49,7 @@ def check(case, calls=1, resolver="BUILTIN_REF", variants=("dynamic", "folded", 
     """
     built = build(case)
     wants = _compare(built, calls, resolver, [run_saved_model, run_graph_def])
+    _assert_traits_hold(built, wants[0])
     if "dynamic" in variants:
         _compare(build(case, _dynamic), calls, resolver, [run_graph_def])
     if "folded" in variants:
@@ -82,6 +86,22 @@ def _assert_inferred_types(built, calls, wants):
         for name, value in model.signatures[key].outputs.items():
             assert value.dtype.numpy == DType.of(want[name]).numpy
             assert dims.compatible(value.shape, want[name].shape), (value, want[name].shape)
+
+
+def _assert_traits_hold(built, want):
+    """What the last operator's definition says of its result is true of LiteRT's."""
+    key, feeds = calls_of(built)[0]
+    signature = tflite2tf.load(built.data).signatures[key]
+    data = {value: feeds[name] for name, value in signature.inputs.items()}
+    for name, value in signature.outputs.items():
+        node, array = value.producer, want[name]
+        if node is None or node.op == "Const" or value.dtype is not DType.FLOAT32:
+            continue
+        traits = traits_of(node)
+        assert not ((array < traits.bounds[0]) | (array > traits.bounds[1])).any()
+        operands = [v.constant.numpy() if v.constant else data.get(v) for v in node.operands if v.dtype is value.dtype]
+        if traits.values is Values.COPIED and operands and all(x is not None for x in operands):
+            assert np.isin(array[np.isfinite(array)], np.concatenate([[0], *map(np.ravel, operands)])).all()
 
 
 def refusal(case, **options):
