@@ -1,12 +1,15 @@
 """From a file and options to the op graph that is exported. Converting and validating both start here."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from tflite2tf.backends import backend_of
-from tflite2tf.backends.record import Format
-from tflite2tf.errors import InvalidModelError, UsageError
+from tflite2tf.backends.record import Backend, Format
+from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError, quoted
 from tflite2tf.importer import import_model
-from tflite2tf.ir import Model
+from tflite2tf.ir import DType, Model, Node
+from tflite2tf.ops import traits_of
 from tflite2tf.options import Options
 from tflite2tf.passes.cutting import cut, select_signatures
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
@@ -34,10 +37,37 @@ def cut_down(model: Model, options: Options) -> Model:
     return model
 
 
+@contextmanager
+def naming_sound_signatures(model: Model) -> Iterator[None]:
+    """Adds the way out to a refusal that concerns only some signatures, as that of `save` and `restore` does."""
+    places = {
+        key: {node.place for graph in signature.graph.reachable() for node in graph.nodes if node.position}
+        for key, signature in (model.signatures.items() if len(model.signatures) > 1 else ())
+    }
+    try:
+        yield
+    except UnsupportedError as error:
+        affected = [
+            {key for key in places if line.startswith((f"signature {quoted(key)}:", *(f"{p}:" for p in places[key])))}
+            for line in error.problems
+        ]
+        sound = [key for key in places if all(keys and key not in keys for keys in affected)]
+        if not sound:
+            raise
+        flags = " ".join(f"--signature {quoted(key)}" for key in sound)
+        raise UnsupportedError(
+            [*error.problems, f"the other signatures do not have these problems: {flags}"]
+        ) from error
+
+
 def prepare(model: Model, options: Options, format: Format) -> Model:
     """Rewrites a typed model in place."""
-    backend = backend_of(format)
     cut_down(model, options)
+    with naming_sound_signatures(model):
+        return _rewritten(model, options, backend_of(format))
+
+
+def _rewritten(model: Model, options: Options, backend: Backend) -> Model:
     if not backend.keeps_operators or options.batch or options.channels_first or options.input_shape:
         inline(model)
     # Each pass is loaded only if it is asked for, because start-up is most of a conversion's time.
@@ -48,9 +78,13 @@ def prepare(model: Model, options: Options, format: Format) -> Model:
     if options.quantization != "exact":
         from tflite2tf.passes.dequantization import dequantize
 
-        run_pass(
-            run_pass(model, partial(dequantize, fake_quantize=options.quantization == "fake-quant")), remove_dead_nodes
-        )
+        is_fake = options.quantization == "fake-quant"
+        if is_fake and any(map(_has_uint8_weights, model.nodes())):
+            model.warn(
+                "its weights are uint8 with zero points, which TFLiteConverter cannot make again from fake-quant nodes;"
+                " to go back to TFLite after training, use --quantization float, and calibrate"
+            )
+        run_pass(run_pass(model, partial(dequantize, fake_quantize=is_fake)), remove_dead_nodes)
     elif options.trainable and any(value.is_quantized for graph in model.graphs for value in graph.values()):
         raise UsageError("integers have no gradients: train a quantized model with --quantization float or fake-quant")
     if options.batch:
@@ -63,3 +97,11 @@ def prepare(model: Model, options: Options, format: Format) -> Model:
 
         run_pass(model, channels_first)
     return backend.prepare(model, options)
+
+
+def _has_uint8_weights(node: Node) -> bool:
+    product = traits_of(node).product
+    weights = node.input(product.weights) if product else None
+    return (
+        weights is not None and weights.is_quantized and weights.dtype is DType.UINT8 and weights.constant is not None
+    )

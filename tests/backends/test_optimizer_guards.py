@@ -154,3 +154,9 @@ def test_the_validator_does_not_take_a_rewrite_for_drift(after, monkeypatch):
     result = tflite2tf.validate(build(after(scores)).data)
     assert result.verdict == "differs"
     assert "once TensorFlow has optimized the graph" in result.reason
+
+
+def test_a_gate_that_is_an_output_survives_its_fusion():
+    x = feed(2, 8)
+    gate = op("LOGISTIC", x)
+    check([gate, op("MUL", x, gate, table="MulOptions")])

@@ -9,7 +9,7 @@ import tflite2tf
 from tests.lowering.plain.test_control_flow import branch, composite, doubled, loop
 from tests.lowering.plain.test_state import accumulator, shared_by_signatures
 from tests.support.cases import table
-from tests.support.files import with_packed_files
+from tests.support.files import edited, with_packed_files
 from tests.support.models import Built, build, feed, given, op, random, result
 from tests.support.networks import cnn, integer_cnn
 from tests.support.runtimes import assert_same_results, calls_of, exported, run_litert
@@ -153,3 +153,39 @@ def test_an_op_graph_that_the_user_edited_is_written():
     ((_, feeds),) = calls_of(built)
     got = run_litert(Built(unpacked(written(model)), built.signatures))
     assert_same_results([{"t2": np.clip(feeds["t0"] + np.float32([-9, 0, 9]), 0, 6)}], got)
+
+
+def with_a_memory_plan():
+    def add_plan(record, graph):
+        record.buffers += [fb.BufferT(np.ones(8, np.uint8)), fb.BufferT(np.ones(4, np.uint8))]
+        names = {"OfflineMemoryAllocation": -2, "model_control_dependencies": -2, "mine": -1}
+        record.metadata = [fb.MetadataT(name, len(record.buffers) + back) for name, back in names.items()]
+
+    return edited(cnn(), add_plan)
+
+
+@pytest.mark.parametrize("options", [{}, {"batch": 4}, {"outputs": "deep"}, {"channels_first": True}])
+def test_metadata_that_indexes_tensors_stays_only_with_them(options, tmp_path):
+    conversion = tflite2tf.convert(with_a_memory_plan(), tmp_path / "m.tflite", **options)
+    kept = set(tflite2tf.load(tmp_path / "m.tflite").metadata) - {"tflite2tf_options"}
+    assert kept == ({"mine"} if options else {"mine", "OfflineMemoryAllocation", "model_control_dependencies"})
+    assert sum("is left out" in note for note in conversion.notes) == (2 if options else 0)
+
+
+@pytest.mark.parametrize("change", [{"fused_activation_function": "relu"}, {"padding": None}, {"padding": 7}])
+def test_an_option_value_that_the_schema_lacks_is_refused(change, tmp_path):
+    model = tflite2tf.load(build(cnn()).data)
+    node = next(node for node in model.nodes() if node.op == "CONV_2D")
+    node.options = node.options._replace(**change)
+    with pytest.raises(tflite2tf.UnsupportedError, match=f"CONV_2D: {next(iter(change))} is .*, but must be one of"):
+        tflite2tf.convert(model, tmp_path / "m.tflite")
+
+
+def test_an_edited_scale_is_written(tmp_path):
+    model = tflite2tf.load(build(integer_cnn()).data)
+    values = [value for value in model.graphs[0].values() if value.is_quantized][:2]
+    for value in values:
+        value.quantization = value.quantization._replace(scale=value.quantization.scale * 2)
+    tflite2tf.convert(model, tmp_path / "m.tflite")
+    written = {value.name: value for value in tflite2tf.load(tmp_path / "m.tflite").graphs[0].values()}
+    assert all(np.array_equal(written[v.name].quantization.scale, v.quantization.scale) for v in values)

@@ -6,7 +6,15 @@ import tflite2tf
 from tests.lowering.plain.test_control_flow import add, loop
 from tests.support.models import build, feed, op, random
 from tests.support.recurrent import lstm, lstm_parameters
-from tests.support.runtimes import assert_same_results, calls_of, exported, run_graph_def, run_litert, run_saved_model
+from tests.support.runtimes import (
+    assert_same_results,
+    calls_of,
+    exported,
+    read_graph_def,
+    run_graph_def,
+    run_litert,
+    run_saved_model,
+)
 from tflite2tf.errors import UsageError
 
 NARROW = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
@@ -70,3 +78,21 @@ def test_what_float16_cannot_hold_stays_float32():
 def test_trainable_weights_are_not_narrowed(tmp_path):
     with pytest.raises(UsageError, match="trainable weights are float32"):
         tflite2tf.convert(build(MODELS["dense"]).data, tmp_path / "model", trainable=True, weights_dtype="float16")
+
+
+@pytest.mark.parametrize("tiny", [np.s_[:], np.s_[1], np.s_[:, 2]], ids=["all", "one row", "one column"])
+def test_weights_that_float16_would_flush_stay_float32(tiny, tmp_path):
+    weights = random(3, 4, name="small")
+    weights.data[tiny] *= 1e-9
+    hidden = op("FULLY_CONNECTED", feed(1, 4), weights, None, table="FullyConnectedOptions")
+    source = build(op("FULLY_CONNECTED", hidden, random(2, 3, name="plain"), None, table="FullyConnectedOptions")).data
+    conversion = tflite2tf.convert(source, tmp_path / "m.pb", weights_dtype="float16")
+    assert [node.name for node in read_graph_def(conversion).node if node.name.endswith("float16")] == ["plain/float16"]
+    assert conversion.notes == ['Weights too large or too small for float16 stay float32: 1, from "small".']
+
+
+def test_flushed_weights_do_not_validate(tmp_path, monkeypatch):
+    weights = random(3, 4, low=-1e-9, high=1e-9)
+    source = build(op("FULLY_CONNECTED", feed(1, 4), weights, None, table="FullyConnectedOptions")).data
+    monkeypatch.setattr("tflite2tf.backends.tensorflow.weights._survives", lambda *_: True)
+    assert tflite2tf.validate(source, weights_dtype="float16").verdict == "differs"

@@ -154,3 +154,17 @@ def test_the_scripts_are_the_commands(run):
     )
     assert (done.returncode, done.stderr) == (0, "")  # TensorFlow's logs stay hidden
     assert "Round trip: 5 operators before, 5 after" in done.stdout
+
+
+def test_a_refusal_names_the_signatures_that_convert(run):
+    Path("train.tflite").write_bytes(build({"infer": op("ABS", feed(2)), "save": op("Unknown", feed(2))}).data)
+    status, _, err = run("convert", "train.tflite", "-o", "out")
+    assert status == 3 and err.endswith('--signature "infer"\n')
+    assert run("convert", "train.tflite", "-o", "out", "--signature", "infer")[0] == 0
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_fake_quant_of_an_old_model_warns_before_it_is_trained(run, dtype):
+    Path("m.tflite").write_bytes(build(integer_cnn(dtype)).data)
+    _, _, err = run("convert", "m.tflite", "-o", "out", "--quantization", "fake-quant")
+    assert ("TFLiteConverter cannot" in err) == (dtype == "uint8")

@@ -14,7 +14,7 @@ from tests.support.networks import cnn, integer_cnn
 from tests.support.runtimes import read_graph_def
 from tflite2tf import UsageError, ValidationError, validate
 from tflite2tf.lowering.registry import PLAIN
-from tflite2tf.runtimes.worker import RuntimeFailure, Worker
+from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, Worker
 
 CNN = build(cnn()).data
 
@@ -187,7 +187,11 @@ def test_the_users_data_is_what_gets_fed(tmp_path):
     wrong = edited(source, tmp_path, lambda nodes: shift(nodes["cap"], np.float32(1)))
     np.savez(tmp_path / "data.npz", x=np.float64([[1, 2, 3], [100, 100, 100]]))
     result = validate(source, wrong, data=tmp_path / "data.npz")
-    assert (validate(source, wrong).verdict, result.verdict, result.calls) == ("match", "differs", 2)
+    assert (validate(source, wrong, data={"x": [1, 2, 3]}).verdict, result.verdict, result.calls) == (
+        "match",
+        "differs",
+        2,
+    )
 
 
 @pytest.mark.parametrize(
@@ -232,5 +236,5 @@ def test_a_worker_survives_a_crash_and_a_hang():
     with pytest.raises(RuntimeFailure, match="ended with status 7"):
         crashing.call("_exit", 7)
     assert crashing.call("getcwd")
-    with pytest.raises(RuntimeFailure, match="did not finish"):
+    with pytest.raises(RuntimeUnavailable, match="did not finish"):
         sleeping.call("sleep", 60, timeout=0.5)

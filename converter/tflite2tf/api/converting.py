@@ -13,12 +13,12 @@ from tflite2tf.backends import backend_of, format_of, options_for
 from tflite2tf.backends.record import Format
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF
 from tflite2tf.errors import UsageError, ValidationError
-from tflite2tf.files.destination import check_destination, staged
+from tflite2tf.files.destination import Destination, Kind
 from tflite2tf.ir import Model, verify
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.planning import prepare, typed_model
+from tflite2tf.planning import naming_sound_signatures, prepare, typed_model
 from tflite2tf.sources import ModelFile, Source, open_source
 
 if TYPE_CHECKING:
@@ -49,14 +49,14 @@ def convert(
     origin = source if isinstance(source, Model) else open_source(source)
     if validate and (isinstance(origin, Model) or backend.runner() is None):
         raise UsageError("validation needs a .tflite file as the source, and a format that can be run")
-    is_own = partial(backend.wrote, format=chosen)
-    check_destination(path, not chosen.suffix, is_own, force, None if isinstance(origin, Model) else origin.path)
+    kind = Kind("export in this format", partial(backend.wrote, format=chosen), not chosen.suffix, backend.owns)
+    target = Destination(path, kind, force, [origin.path] if isinstance(origin, ModelFile) and origin.path else [])
     model = _prepared(origin, settings, chosen)
-    with staged(path) as staging:
-        result = _write(model, settings, chosen, staging)._replace(destination=path)
+    with target.staged() as staging:
+        result = _write(model, settings, chosen, staging)
         if validate and not isinstance(origin, Model):
             result = result._replace(validation=_validated(origin, staging))
-    return result
+    return result._replace(destination=target.path, notes=result.notes + target.notes)
 
 
 def to_graph_def(model: Model | Source, **options: Any) -> Any:
@@ -80,7 +80,8 @@ def _prepared(origin: Model | ModelFile, options: Options, format: Format) -> Mo
 
 
 def _write(model: Model, options: Options, format: Format, path: Path) -> ConversionResult:
-    signatures, init_op, state, own_notes = backend_of(format).write(model, options, format, path)
+    with naming_sound_signatures(model):
+        signatures, init_op, state, own_notes = backend_of(format).write(model, options, format, path)
     all_notes = [*own_notes, *notes(model, options, format)]
     return ConversionResult(path, format.name, signatures, init_op, list(state), all_notes, model.warnings)
 

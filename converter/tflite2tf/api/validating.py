@@ -10,7 +10,7 @@ from typing import Any
 
 from tflite2tf.api.converting import convert
 from tflite2tf.errors import UsageError
-from tflite2tf.files.destination import check_report_destination, staged
+from tflite2tf.files.destination import Destination
 from tflite2tf.options import Options
 from tflite2tf.sources import Source, open_source
 from tflite2tf.validator.results import ValidationResult
@@ -33,14 +33,13 @@ def validate(
     """
     # These load the machinery for child processes, which converting does not need.
     from tflite2tf.validator.export_files import open_export
-    from tflite2tf.validator.html_report import html_report
+    from tflite2tf.validator.html_report import REPORT, html_report
     from tflite2tf.validator.validation import Request, validate_export
 
     file, settings = open_source(source), Options.checked(options)
     if seed < 0:
         raise UsageError(f"the seed may not be negative, but is {seed}")
-    if report is not None:
-        check_report_destination(Path(report))
+    page = None if report is None else Destination(Path(report), REPORT, force=True)
     with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
         if converted is None:
             converted = convert(
@@ -49,7 +48,7 @@ def validate(
         export = open_export(Path(converted))
         export = export._replace(options=export.options._replace(**settings.changed()))
         result = validate_export(file, export, Request(data, seed, per_op or report is not None, round_trip))
-    if report is not None:
-        with staged(Path(report)) as staging:
+    if page is not None:
+        with page.staged() as staging:
             staging.write_text(html_report(result), encoding="utf-8")
     return result

@@ -51,6 +51,10 @@ class Backend(ABC):
     def wrote(self, path: Path, format: Format) -> bool:
         """Whether this is an earlier export, which --force may replace."""
 
+    def owns(self, folder: Path, entry: Path) -> bool:
+        """Whether an earlier export's folder has this entry from us. --force keeps all others."""
+        return False
+
     @abstractmethod
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
         """Lines of Python that load the export and call it. Names from the model appear only as string literals."""

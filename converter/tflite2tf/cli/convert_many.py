@@ -21,6 +21,7 @@ from tflite2tf.backends import FORMATS, options_for
 from tflite2tf.cli.interrupts import INTERRUPTED, end_on_signals, interruptible
 from tflite2tf.cli.printing import complain, explain, print_json
 from tflite2tf.errors import UsageError, printable
+from tflite2tf.files.destination import resolved
 from tflite2tf.names import unused_file_name
 from tflite2tf.options import Options
 from tflite2tf.sources import open_source
@@ -68,12 +69,17 @@ def _models(names: list[str]) -> list[Path]:
 
 
 def _destinations(models: list[Path], folder: Path, suffix: str) -> dict[Path, Path]:
-    if folder.exists() and not folder.is_dir():
+    if resolved(folder).exists() and not resolved(folder).is_dir():
         raise UsageError(f"{printable(str(folder))} is not a folder")
     taken: set[str] = set()
-    destinations = {model: folder / (unused_file_name(model.stem, taken) + suffix) for model in dict.fromkeys(models)}
-    if clashes := {path.resolve() for path in destinations.values()} & {model.resolve() for model in models}:
-        raise UsageError(f"{printable(str(min(clashes)))} is one of the models; choose another folder")
+    destinations = {}
+    for model in dict.fromkeys(models):
+        stem = model.stem if model.stem.strip(".") else "_" + model.stem  # `...tflite` would name the parent of OUT
+        destinations[model] = folder / (unused_file_name(stem, taken) + suffix)
+    holding_a_model = {path for model in map(resolved, models) for path in (model, *model.parents)}
+    for destination in destinations.values():
+        if resolved(destination) in holding_a_model:
+            raise UsageError(f"{printable(str(destination))} is, or holds, one of the models; choose another folder")
     return destinations
 
 

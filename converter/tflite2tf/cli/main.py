@@ -10,6 +10,9 @@ from tflite2tf.cli.interrupts import INTERRUPTED, interruptible
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in ("stdin", "stdout", "stderr"):
+        if getattr(sys, stream) is None:  # closed by the caller; the next file to be opened would take its number
+            setattr(sys, stream, open(os.devnull, "r+"))  # noqa: SIM115
     try:
         with interruptible():
             return _run(argv)

@@ -34,11 +34,12 @@ def print_validation(result: ValidationResult) -> None:
 
 
 def _print_outputs(outputs: list[OutputCheck]) -> None:
-    print_columns(
-        (
-            o.signature,
-            o.name,
-            *((f"error {d}", f"tolerance {d.tolerance:.3g}") if (d := o.difference) else ("not compared", "")),
-        )
-        for o in outputs
-    )
+    print_columns((output.signature, output.name, *_figures(output)) for output in outputs)
+
+
+def _figures(output: OutputCheck) -> tuple[str, str]:
+    if output.difference is None:
+        return "not compared", ""
+    if output.evidence is None:
+        return f"error {output.difference}", f"tolerance {output.difference.tolerance:.3g}"
+    return f"moved {output.difference}", f"LiteRT's own: {output.evidence} {output.evidence_from}"

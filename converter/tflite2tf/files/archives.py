@@ -8,6 +8,7 @@ from pathlib import Path
 from tflite2tf.names import unused_file_name
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\\<>:"|?*]')
+_WINDOWS_DEVICE = re.compile(r"(?i)(CON|CONIN\$|CONOUT\$|PRN|AUX|NUL|(COM|LPT)[0-9¹²³]) *(\.|$)")
 _LONGEST_PART = 200  # bytes
 
 
@@ -37,4 +38,6 @@ def contained_paths(names: Iterable[str]) -> dict[str, str]:
 
 
 def _part(part: str) -> str:
-    return _UNSAFE.sub("_", part).encode()[-_LONGEST_PART:].decode(errors="ignore")
+    name = _UNSAFE.sub("_", part).encode()[-_LONGEST_PART:].decode(errors="ignore")
+    name += "_" * name.endswith((".", " "))  # which Windows would drop
+    return "_" + name if _WINDOWS_DEVICE.match(name) else name

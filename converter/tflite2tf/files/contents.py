@@ -4,12 +4,12 @@ import mmap
 import re
 from pathlib import Path
 
-_END_BYTES = 64
+_START_BYTES = 256
 
 
 def starts_with(path: Path, pattern: bytes) -> bool:
     with path.open("rb") as stream:
-        return bool(re.match(pattern, stream.read(_END_BYTES), re.DOTALL))
+        return bool(re.match(pattern, stream.read(_START_BYTES), re.DOTALL))
 
 
 def ends_with(path: Path, ending: bytes) -> bool:

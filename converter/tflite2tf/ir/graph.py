@@ -53,6 +53,7 @@ class Value:
     contents: Array | None = None
     # The state that a resource handle points to, or that this op output is stored into.
     referent: Value | None = None
+    folded_axes: frozenset[int] = frozenset()  # those whose sizes have been folded into constants
 
     @property
     def constant(self) -> Constant | None:

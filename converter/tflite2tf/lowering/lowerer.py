@@ -26,6 +26,7 @@ class Lowerer:
         self.tables: dict[Value, Tensor] = {}
         self.initializers: list[Primitive] = []  # to be run once, when the export is loaded
         self.problems: dict[str, None] = {}  # in order, without repeats
+        self.assumed_axes: dict[Value, set[int]] = {}  # those whose sizes a lowering has built in
         self._constants: dict[Hashable, Tensor] = {}
 
     def call(self, graph: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
@@ -72,7 +73,7 @@ class Lowerer:
         assert definition is not None
         operands = [None if value is None else self.read(value, tensors) for value in definition.arguments(node)]
         scope = current()
-        first_new = len(scope.nodes)
+        first_new, first_assumed = len(scope.nodes), len(scope.assumed)
         with np.errstate(all="ignore"):  # a ratio of scales may overflow, as it does in C; lowerings then refuse it
             lowered = lowering.apply(self, node, *operands)
         results = [lowered] if isinstance(lowered, Tensor) else list(lowered)
@@ -83,6 +84,10 @@ class Lowerer:
                 self.state[variable] = tensor
             else:  # a graph input, which the caller feeds anew each time
                 tensors[variable] = tensor
+        values = {tensor: value for value, tensor in zip(node.inputs, operands) if value and value.constant is None}
+        for tensor, axis in scope.assumed[first_assumed:]:
+            if tensor in values:
+                self.assumed_axes.setdefault(values[tensor], set()).add(axis)
         for primitive in scope.nodes[first_new:]:
             self.target.check(primitive)
         new_nodes = set(scope.nodes[first_new:])

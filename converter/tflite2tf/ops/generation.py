@@ -41,7 +41,7 @@ define(
     dtype=from_option("out_type"),
     shape=lambda node, x: (x.rank,),
     trace=lambda node, x: dim_array(x.shape),
-    traits=stepping(Axes.OWN_RULE),
+    traits=stepping(Axes.OWN_RULE, reads_only_shape=True),
 )
 define(
     "RANK",
@@ -49,9 +49,11 @@ define(
     dtype=always(DType.INT32),
     shape=lambda node, x: (),
     trace=lambda node, x: dim_array([x.rank]),
-    traits=stepping(Axes.OPAQUE),
+    traits=stepping(Axes.OPAQUE, reads_only_shape=True),
 )
-define("ZEROS_LIKE", "input", dtype=like(0), shape=same_shape, traits=computing(Axes.ELEMENTWISE))
+define(
+    "ZEROS_LIKE", "input", dtype=like(0), shape=same_shape, traits=computing(Axes.ELEMENTWISE, reads_only_shape=True)
+)
 
 
 def _fill_shape(node: Node, shape: Value, fill: Value) -> Shape:

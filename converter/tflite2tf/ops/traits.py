@@ -115,6 +115,7 @@ class Traits(NamedTuple):
     keeps_range: bool = False  # the result lies within the range that the operands span
     fuses_clamp: bool = False  # `options.fused_activation_function` clamps the result
 
+    reads_only_shape: bool = False  # of its operand, and not the data
     opens_resource: bool = False  # it gives the handle of a variable or a table
     writes_resource: bool = False  # it stores into what its first operand points to
 

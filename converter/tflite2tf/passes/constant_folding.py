@@ -16,10 +16,11 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from tflite2tf.ir import Constant, DType, Graph, Model, Node, dims
+from tflite2tf.ir import Array, Constant, DType, Graph, Model, Node, dims
 from tflite2tf.limits import MOST_DEFERRED_STEPS, MOST_FOLDED_ELEMENTS, MOST_FOLDED_ELEMENTS_IN_ALL
 from tflite2tf.ops import OpDef, definition_of
 from tflite2tf.ops.rules import known
+from tflite2tf.ops.traits import Axes, Values
 
 
 def fold_constants(model: Model, *, weights: bool = True) -> Model:
@@ -30,8 +31,39 @@ def fold_constants(model: Model, *, weights: bool = True) -> Model:
     deferred: dict[Hashable, Constant] = {}
     room = MOST_FOLDED_ELEMENTS_IN_ALL  # computed constants are held in memory and written to the export
     for graph in model.graphs:
+        _note_folded_axes(graph)
         room = _fold_graph(graph, deferred, weights, room)
     return model
+
+
+def _note_folded_axes(graph: Graph) -> None:
+    queries = [
+        node for node in graph.nodes if node.op == "SHAPE" and node.input(0).shape and not node.input(0).constant
+    ]
+    readers = graph.consumers() if queries else {}
+    for node in queries:
+        value = node.input(0)
+        axes = np.arange(value.rank or 0)
+        read = {int(axis) for reader in readers.get(node.output, ()) for axis in _entries_read(reader, axes).flat}
+        value.folded_axes |= set(axes.tolist()) if node.output in graph.outputs else read
+    # A tensor that was computed for its shape alone is about to go, and then only its operands can be checked.
+    unneeded = set(queries)
+    for node in reversed(graph.nodes if queries else ()):
+        is_unneeded = all(v not in graph.outputs and unneeded.issuperset(readers.get(v, ())) for v in node.outputs)
+        if is_unneeded and any(value.folded_axes and dims.is_static(value.shape) for value in node.outputs):
+            unneeded.add(node)
+            for value in node.operands:
+                value.folded_axes = frozenset(range(value.rank or 0))
+
+
+def _entries_read(reader: Node, entries: Array) -> Array:
+    """Those of its first operand that a slice or a gather picks; for any other operator, all."""
+    definition, settings = definition_of(reader), [known(value) for value in reader.operands[1:]]
+    picks = definition and definition.traits.values is Values.COPIED and definition.traits.axes is Axes.OWN_RULE
+    if definition and definition.fold and picks and all(setting is not None for setting in settings):
+        picked = definition.fold(reader, entries, *settings) if reader.input(0).shape == entries.shape else None
+        return entries if picked is None else np.asarray(picked)
+    return entries
 
 
 def _fold_graph(graph: Graph, deferred: dict[Hashable, Constant], weights: bool, room: int) -> int:

@@ -38,7 +38,6 @@ class Candidate(ABC):
     """
 
     reachable: Collection[Value] = ()  # the inner tensors that it can give
-    is_always_reachable = False  # those are read from the export itself, and not from a copy that may prove unlike it
     optimizer = ""  # the runtime's name, if `inner` turns off rewrites that `outputs` has on
 
     @abstractmethod

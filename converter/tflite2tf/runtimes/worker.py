@@ -11,87 +11,131 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from tflite2tf.options import VERBOSE_VARIABLE
 
 TIMEOUT_SECONDS = 600
+# Others send these. A runtime that crashes gets SIGSEGV, SIGABRT and the like.
+_KILLING_SIGNALS = [getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU")]
+
+
+# A worker has one pipe and one set of loaded models, so whoever needs it for several calls holds this.
+_turn = threading.RLock()
+_inherited: list[object] = []  # a forked process must neither use nor close the workers of its parent
 
 
 class RuntimeFailure(Exception):
-    """The runtime raised an error, crashed or did not finish."""
+    """The runtime raised an error or crashed, on the model that it was given."""
+
+
+class RuntimeUnavailable(Exception):
+    """The runtime is missing, was killed or ran out of time or memory, which says nothing about the model."""
+
+
+@contextmanager
+def exclusive_use() -> Iterator[None]:
+    with _turn:
+        yield
+
+
+def _renew_lock() -> None:
+    global _turn
+    _turn = threading.RLock()  # the thread that held the old one is not in this process
 
 
 class Worker:
     """Calls the functions of one module, which only the child imports."""
 
-    def __init__(self, module: str) -> None:
-        self._module = module
+    def __init__(self, module: str, runtime: str = "the runtime", **environment: str) -> None:
+        self._module, self._runtime, self._environment = module, runtime, environment
         self._process: subprocess.Popen[bytes] | None = None
-        self._is_in_use = False
+        self._is_in_use = self._is_ready = False
         atexit.register(self.stop)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._disown)
+
+    def _disown(self) -> None:
+        _renew_lock()
+        _inherited.append(self._process)
+        self._process, self._is_in_use, self._is_ready = None, False, False
 
     def start(self) -> subprocess.Popen[bytes]:
         """Returns at once, so the child can load its runtime while the parent does something else."""
         if self._process is None or self._process.poll() is not None:
             self.stop()
             self._log = tempfile.TemporaryFile()  # noqa: SIM115
+            search_path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path if folder)
             self._process = subprocess.Popen(
                 [sys.executable, "-m", __name__, self._module],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=None if os.environ.get(VERBOSE_VARIABLE) else self._log,
                 cwd=sys.prefix,  # not the user's folder, whose files could shadow modules
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(os.path.abspath(p) for p in sys.path if p)},
+                env={**os.environ, **self._environment, "PYTHONPATH": search_path},
             )
         return self._process
 
     def call(self, function: str, *arguments: Any, timeout: float = TIMEOUT_SECONDS) -> Any:
-        process, self._is_in_use = self.start(), True
+        # One that died while it held models is not started again unnoticed.
+        process = self._process if self._is_in_use and self._process else self.start()
+        self._is_in_use = True
         assert process.stdin is not None and process.stdout is not None
         watchdog = threading.Timer(timeout, process.kill)
         watchdog.daemon = True
         watchdog.start()
         try:
+            self._is_ready = self._is_ready or pickle.load(process.stdout)
             pickle.dump((function, arguments), process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()
-            succeeded, result = pickle.load(process.stdout)
+            outcome, result = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError) as error:
-            cause = f"it did not finish in {timeout:.0f} s" if watchdog.finished.is_set() else self._last_words(process)
+            failure = self._failure(process, timeout if watchdog.finished.is_set() else None)
             self.stop()
-            raise RuntimeFailure(cause) from error
+            raise failure from error
         except BaseException:  # an interrupted request would leave its answer in the pipe
             self.stop()
             raise
         finally:
             watchdog.cancel()
-        if not succeeded:
+        if outcome == "unavailable":
+            raise RuntimeUnavailable(f"{self._runtime} lacks memory or a module: {result}")
+        if outcome == "failed":
             raise RuntimeFailure(result)
         return result
 
     def release(self) -> None:
         """Frees the models that the child holds, if it has been asked for any."""
         if self._process is not None and self._is_in_use:
-            with suppress(RuntimeFailure):
+            with suppress(RuntimeFailure, RuntimeUnavailable):
                 self.call("unload")
             self._is_in_use = False
 
     def stop(self) -> None:
         if self._process is not None:
             process, self._process = self._process, None
+            self._is_in_use = self._is_ready = False
             process.kill()
             process.communicate()
             self._log.close()
 
-    def _last_words(self, process: subprocess.Popen[bytes]) -> str:
+    def _failure(self, process: subprocess.Popen[bytes], timeout: float | None) -> Exception:
         status = process.wait()
         self._log.seek(0)
         lines = self._log.read().decode(errors="replace").strip().splitlines()
-        return f"its process ended with status {status}" + (f" after: {lines[-1][:300]}" if lines else "")
+        last_words = f" after: {lines[-1][:300]}" if lines else ""
+        if timeout is not None:
+            return RuntimeUnavailable(f"{self._runtime} did not finish in {timeout:.0f} s")
+        if -status in _KILLING_SIGNALS:
+            return RuntimeUnavailable(f"{self._runtime} was killed by signal {-status}, perhaps for want of memory")
+        if not self._is_ready:
+            return RuntimeUnavailable(f"{self._runtime} cannot be loaded: it ended with status {status}{last_words}")
+        return RuntimeFailure(f"its process ended with status {status}{last_words}")
 
 
-LITERT = Worker("tflite2tf.runtimes.litert_child")
+LITERT = Worker("tflite2tf.runtimes.litert_child", "LiteRT")
 
 
 def _serve(module_name: str) -> None:
@@ -99,13 +143,17 @@ def _serve(module_name: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the runtime prints must not mix with the answers
     module = importlib.import_module(module_name)
+    pickle.dump(True, answers)
+    answers.flush()
     requests = os.fdopen(0, "rb")
     while requests.peek(1):
         function, arguments = pickle.load(requests)
         try:
-            answer = True, getattr(module, function)(*arguments)
+            answer = "done", getattr(module, function)(*arguments)
         except Exception as error:  # noqa: BLE001
-            answer = False, " ".join(str(getattr(error, "message", error)).split())[:600] or type(error).__name__
+            lacks_means = isinstance(error, MemoryError | ImportError) or "ResourceExhausted" in type(error).__name__
+            message = " ".join(str(getattr(error, "message", error)).split())[:600] or type(error).__name__
+            answer = "unavailable" if lacks_means else "failed", message
         pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
         answers.flush()
 

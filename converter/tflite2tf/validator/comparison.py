@@ -1,16 +1,19 @@
 """Feeds the reference and the export the same calls, and keeps the worst difference of every tensor."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tflite2tf.ir import Array, DType, Model, Node, Value
 from tflite2tf.runtimes.candidate import Candidate
 from tflite2tf.runtimes.worker import RuntimeFailure
+from tflite2tf.validator.coverage import Coverage
+from tflite2tf.validator.exploration import note_taken_branches
+from tflite2tf.validator.float_references import FloatReference, FloatResult
 from tflite2tf.validator.reference import Call, Reference
 from tflite2tf.validator.results import Difference, OperatorCheck, OutputCheck
-from tflite2tf.validator.tolerances import Rewrites, difference
+from tflite2tf.validator.tolerances import Rewrites, difference, float_reference_difference
 from tflite2tf.validator.views import expected
 
 
@@ -23,22 +26,45 @@ class Subject(NamedTuple):
     resets_each_call: bool
 
 
+class ReferenceCall(NamedTuple):
+    """A call that LiteRT has made."""
+
+    call: Call
+    parts: list[dict[int, Array]]  # its tensors by index, for each part of a batch
+    feeds: dict[str, Array]  # the export's inputs
+    wants: dict[Value, Array]  # what the export's tensors should be
+
+    @property
+    def key(self) -> str:
+        return self.call.key
+
+
+class _HasState(Protocol):
+    def reset(self) -> None: ...
+
+
 class Comparison:
-    def __init__(self, subject: Subject, reference: Reference, runs: list[list[Call]]) -> None:
-        self.subject, self._reference, self._runs = subject, reference, runs
+    def __init__(self, subject: Subject, reference: Reference, float_references: Sequence[FloatReference]) -> None:
+        self.subject, self.reference, self.float_references = subject, reference, float_references
+        self.runs: list[list[Call]] = []
         self.calls = 0
         self.refusals: list[str] = []  # LiteRT's, of calls that were then not compared
         self.has_float_noise = False
+        self.lacks_float_reference: list[str] = []  # the places of such operators
         self.outputs = self.new_output_checks()
         self.isolated_outputs = self.new_output_checks()
+        self.coverage = {
+            key: Coverage(reference.signatures[key].graph, {value.tensor_index for value in values})
+            for key, values in subject.values.items()
+        }
+        self._isolated_runs = 0
         self._operators: dict[tuple[str, Node], OperatorCheck] = {}
         for key, values in subject.values.items():
             for value in values:
                 assert value.producer is not None
                 node = subject.rewrites.quantized_nodes.get(value, value.producer)
-                self._operators.setdefault(
-                    (key, value.producer), OperatorCheck(key, node.place, node.label, value.name)
-                )
+                check = OperatorCheck(key, node.place, node.label, value.name)
+                self._operators.setdefault((key, value.producer), check)
 
     @property
     def operators(self) -> list[OperatorCheck]:
@@ -48,85 +74,123 @@ class Comparison:
         signatures = self.subject.model.signatures.items()
         return {(key, name): OutputCheck(key, name) for key, signature in signatures for name in signature.outputs}
 
-    def end_to_end(self, candidate: Candidate) -> None:
-        """Raises RuntimeFailure if the export fails where LiteRT does not."""
-        first_results: dict[tuple[str, str], Array] = {}
-        varying = set()
-        for key, feeds, wants in self.reference_calls(candidate):
-            self.calls += 1
-            self.compare_outputs(self.outputs, key, candidate.outputs(key, feeds), wants)
-            for name, value in self.subject.model.signatures[key].outputs.items():
-                if value in wants and not np.array_equal(
-                    first_results.setdefault((key, name), wants[value]), wants[value]
-                ):
-                    varying.add((key, name))
-            if wanted := self._wanted(key, candidate, wants):
-                for value, found in self._differences(candidate.inner(key, feeds, wanted, None)[0], wants):
-                    check = self._check(key, value)
-                    check.end_to_end = found.worse(check.end_to_end)
-                    self.has_float_noise |= found.error > 0 and wants[value].dtype.kind not in "iubO"
+    def end_to_end(self, candidate: Candidate, runs: list[list[Call]], *, are_observed: bool = False) -> None:
+        """Adds the runs to the comparison. Raises RuntimeFailure if the export fails where LiteRT does not."""
+        self.runs += runs
+        for run in runs:
+            made_calls = []
+            for made in self.reference_calls(candidate, [run]):
+                made_calls.append(made.call)
+                self._compare_whole(candidate, made)
+                for tensors in () if are_observed else made.parts:
+                    self.coverage[made.key].observe(tensors)
+            for coverage in () if are_observed else self.coverage.values():
+                note_taken_branches(self.reference, coverage, made_calls)
+        self._note_exercised()
+
+    def _compare_whole(self, candidate: Candidate, made: ReferenceCall) -> None:
+        self.calls += 1
+        self.compare_outputs(self.outputs, made, candidate.outputs(made.key, made.feeds))
+        if wanted := self._wanted(candidate, made):
+            for value, got in candidate.inner(made.key, made.feeds, wanted, None)[0].items():
+                found, check = self._difference(value, got, made), self._check(made.key, value)
+                check.end_to_end = found.worse(check.end_to_end)
+                self.has_float_noise |= found.error > 0 and made.wants[value].dtype.kind not in "iubO"
+
+    def _note_exercised(self) -> None:
+        for check in self.operators:
+            check.is_exercised = False
+        for key, values in self.subject.values.items():
+            for value in values:
+                self._check(key, value).is_exercised |= self.coverage[key].is_exercised(value.tensor_index)
         for (key, name), output in self.outputs.items():
-            is_constant = self.subject.model.signatures[key].outputs[name].constant is not None
-            output.is_informative = is_constant or (key, name) in varying or self.calls <= len(self.subject.values)
+            origin = self.subject.model.signatures[key].outputs[name].origin
+            output.is_informative = origin is None or self.coverage[key].has_varied(origin.tensor)
 
     def operator_by_operator(self, candidate: Candidate) -> None:
-        for key, feeds, wants in self.reference_calls(candidate):
-            if wanted := self._wanted(key, candidate, wants):
-                tensors, outputs = candidate.inner(key, feeds, wanted, {value: wants[value] for value in wanted})
-                self.compare_outputs(self.isolated_outputs, key, outputs, wants)
-                for value, found in self._differences(tensors, wants):
-                    check = self._check(key, value)
-                    check.isolated = found.worse(check.isolated)
-            elif not self.subject.values[key]:  # it has no operators, only wiring
-                self.compare_outputs(self.isolated_outputs, key, candidate.outputs(key, feeds), wants)
+        """For the runs that have not been through this yet."""
+        runs, self._isolated_runs = self.runs[self._isolated_runs :], len(self.runs)
+        for run in runs:
+            for position, made in enumerate(self.reference_calls(candidate, [run])):
+                for reference in self.float_references if not position or self.subject.resets_each_call else ():
+                    reference.reset()
+                if wanted := self._wanted(candidate, made):
+                    self._compare_pinned(candidate, made, wanted)
+                elif not self.subject.values[made.key]:  # it has no operators, only wiring
+                    self.compare_outputs(self.isolated_outputs, made, candidate.outputs(made.key, made.feeds))
 
-    def reference_calls(self, candidate: Candidate) -> Iterator[tuple[str, dict[str, Array], dict[Value, Array]]]:
-        """For each call that LiteRT makes: the export's inputs, and what its tensors should be."""
-        for run in self._runs:
-            self._reference.reset()
-            candidate.reset()
+    def _compare_pinned(self, candidate: Candidate, made: ReferenceCall, wanted: list[Value]) -> None:
+        tensors, outputs = candidate.inner(made.key, made.feeds, wanted, {value: made.wants[value] for value in wanted})
+        in_floats = self._float_results(made)
+        for value, got in tensors.items():
+            found, check = self._difference(value, got, made), self._check(made.key, value)
+            if result := in_floats.get(value):
+                found = float_reference_difference(value, result.array, got, result.slack, made.wants)
+            elif value in in_floats and not found.is_within_tolerance:
+                self.lacks_float_reference.append(check.place)
+                check.end_to_end = None
+                continue
+            check.isolated = found.worse(check.isolated)
+        for name, value in self.subject.model.signatures[made.key].outputs.items():
+            # An output that is its operator's very result has just been judged with it.
+            if value in in_floats and value in tensors and np.array_equal(outputs.get(name, ()), tensors[value]):
+                outputs[name] = made.wants[value]
+        self.compare_outputs(self.isolated_outputs, made, outputs)
+
+    def _float_results(self, made: ReferenceCall) -> dict[Value, FloatResult | None]:
+        """For each value that needs a float reference; None if there is none."""
+        found: dict[Value, FloatResult | None] = {}
+        for reference in (reference for reference in self.float_references if reference.key == made.key):
+            parts = [reference.results(tensors, part) for part, tensors in enumerate(made.parts)]
+            arrays = [{index: result.array for index, result in part.items()} for part in parts]
+            indices = {value.tensor_index for value in reference.node.outputs}
+            for value in (value for value in self.subject.values[made.key] if value.tensor_index in indices):
+                array = expected(value, arrays, made.call.rows)
+                slack = 0 if array is None else max(part[value.tensor_index].slack for part in parts)
+                found[value] = None if array is None else FloatResult(array, slack)
+        return found
+
+    def reference_calls(self, other: _HasState, runs: list[list[Call]] | None = None) -> Iterator[ReferenceCall]:
+        """Each call that LiteRT makes, by default of all runs. `other` starts each run afresh, as LiteRT does."""
+        for run in self.runs if runs is None else runs:
+            self.reference.reset()
+            other.reset()
             for call in run:
                 if self.subject.resets_each_call:
-                    self._reference.reset()
+                    self.reference.reset()
                 try:
-                    parts = [self._reference.call(call.key, feeds, part) for part, feeds in enumerate(call.parts)]
+                    parts = [self.reference.call(call.key, feeds, part) for part, feeds in enumerate(call.parts)]
                 except RuntimeFailure as failure:
                     self.refusals.append(str(failure))
                     break  # the state is no longer to be trusted
                 signature = self.subject.model.signatures[call.key]
                 values = (*signature.inputs.values(), *self.subject.values[call.key], *signature.outputs.values())
                 wants = {v: array for v in values if (array := expected(v, parts, call.rows)) is not None}
-                yield call.key, {name: wants[v] for name, v in signature.inputs.items() if v in wants}, wants
+                feeds = {name: wants[value] for name, value in signature.inputs.items() if value in wants}
+                yield ReferenceCall(call, parts, feeds, wants)
 
     def compare_outputs(
-        self,
-        checks: dict[tuple[str, str], OutputCheck],
-        key: str,
-        results: Mapping[str, Array],
-        wants: dict[Value, Array],
+        self, checks: dict[tuple[str, str], OutputCheck], made: ReferenceCall, results: Mapping[str, Array]
     ) -> None:
-        for name, value in self.subject.model.signatures[key].outputs.items():
+        for name, value in self.subject.model.signatures[made.key].outputs.items():
+            check = checks[made.key, name]
             if name not in results:
-                checks[key, name].difference = Difference(np.inf, 0, "", "is missing from the export")
-            elif value in wants:
-                for _, found in self._differences({value: results[name]}, wants):
-                    checks[key, name].difference = found.worse(checks[key, name].difference)
+                check.difference = Difference(np.inf, 0, "", "is missing from the export")
+            elif value in made.wants:
+                check.difference = self._difference(value, results[name], made).worse(check.difference)
 
-    def _wanted(self, key: str, candidate: Candidate, wants: dict[Value, Array]) -> list[Value]:
+    def _wanted(self, candidate: Candidate, made: ReferenceCall) -> list[Value]:
         return [
             value
-            for value in self.subject.values[key]
+            for value in self.subject.values[made.key]
             if value in candidate.reachable
-            and value in wants
-            and DType.of(wants[value]).numpy == (value.dtype or DType.STRING).numpy
+            and value in made.wants
+            and DType.of(made.wants[value]).numpy == (value.dtype or DType.STRING).numpy
         ]
 
     def _check(self, key: str, value: Value) -> OperatorCheck:
         assert value.producer is not None
         return self._operators[key, value.producer]
 
-    def _differences(
-        self, tensors: Mapping[Value, Array], wants: dict[Value, Array]
-    ) -> Iterator[tuple[Value, Difference]]:
-        for value, got in tensors.items():
-            yield value, difference(value, wants[value], got, wants, self.subject.rewrites)
+    def _difference(self, value: Value, got: Array, made: ReferenceCall) -> Difference:
+        return difference(value, made.wants[value], got, made.wants, self.subject.rewrites)

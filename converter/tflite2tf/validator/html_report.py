@@ -5,15 +5,19 @@ import math
 from collections.abc import Iterable, Sequence
 
 from tflite2tf.errors import printable
-from tflite2tf.files.destination import REPORT_MARK
+from tflite2tf.files.contents import starts_with
+from tflite2tf.files.destination import Kind
 from tflite2tf.validator.results import STEPS, Difference, OperatorCheck, OutputCheck, ValidationResult
+
+_OPENING = '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="tflite2tf">'
+REPORT = Kind("report", lambda path: starts_with(path, _OPENING.replace("\n", "\r?\n").encode()))
 
 _STYLE = """
 :root { color-scheme: light dark; --line: #8884; --good: #1a7f4b; --bad: #d1342f; --warn: #a66a00; --own: #2f6fd1; }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
 h1 { font-size: 1.4rem; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margin-top: 2rem; }
 .verdict { border-left: .35rem solid var(--warn); padding: .5rem 1rem; background: #8881; overflow-wrap: anywhere; }
-.verdict.match, .verdict.drift { border-color: var(--good); } .verdict.differs { border-color: var(--bad); }
+.verdict.unchanged.match { border-color: var(--good); } .verdict.differs { border-color: var(--bad); }
 table { border-collapse: collapse; width: 100%; font-size: .88rem; }
 th, td { text-align: left; padding: .25rem .6rem; border-bottom: 1px solid var(--line); white-space: nowrap; }
 td.name { width: 100%; max-width: 0; overflow: hidden; text-overflow: ellipsis; font-family: ui-monospace, monospace; }
@@ -38,13 +42,14 @@ def html_report(result: ValidationResult) -> str:
         else ""
     )
     trip = result.round_trip
+    is_plain = not result.changed_by and all(operator.is_exercised for operator in result.operators)  # else, no green
     parts = [
-        f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{REPORT_MARK}',
+        _OPENING,
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{_text(result.verdict)}: {_text(result.model)}</title><style>{_STYLE}</style></head><body>",
         f"<h1>{_text(result.model)}</h1>",
-        f'<p class="verdict {_text(result.verdict)}">',
+        f'<p class="verdict {_text(result.verdict)}{" unchanged" * is_plain}">',
         f"<strong>{_text(result.verdict.capitalize())}</strong>: {_text(result.reason)}</p>",
         f"<p>{_text(facts)}</p>",
         *(f"<p>Note: {_text(note)}</p>" for note in result.notes),
@@ -87,11 +92,17 @@ def _output_table(outputs: list[OutputCheck]) -> str:
     rows = (
         (
             "not" if o.difference is None else "",
-            (o.signature, o.name, o.difference or "not compared", _tolerance(o.difference)),
+            (
+                o.signature,
+                o.name,
+                o.difference or "not compared",
+                _tolerance(o.difference),
+                f"{o.evidence} {o.evidence_from}" if o.evidence else "–",
+            ),
         )
         for o in outputs
     )
-    return _table(("Signature", "Output", "Error", "Tolerance"), rows)
+    return _table(("Signature", "Output", "Error", "Tolerance", "LiteRT's own moves by"), rows)
 
 
 def _operator_table(operators: list[OperatorCheck]) -> str:

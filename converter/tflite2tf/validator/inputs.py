@@ -20,6 +20,7 @@ Feeds: TypeAlias = dict[Value, Array]
 
 # Sizes to try for the dynamic axes, by axis, until enough suit the model. Unequal ones come first.
 _TRIAL_SIZES = [(2, 5, 7, 3), (3, 16, 24, 8), (2, 2, 2, 2), (3, 3, 3, 3), (1, 32, 64, 16), (1, 96, 96, 96), (4,) * 4]
+_FLOAT16_RANGE = (-65504, 65504)
 INTEGER_STYLES = ("varied", "binary", "ones")  # from the most telling to the most likely to be accepted
 
 
@@ -28,6 +29,7 @@ class InputPlan(NamedTuple):
 
     shapes: dict[Value, tuple[int, ...]]
     integers: str
+    ranges: Mapping[Value, tuple[float, float]] = {}  # of real numbers, for the inputs that are not to get plain noise
 
     def __str__(self) -> str:
         return " ".join(map(format_shape, self.shapes.values()))
@@ -68,7 +70,10 @@ def _sample(
 ) -> Array:
     dtype = value.dtype or DType.FLOAT32
     data: Any
-    if dtype is DType.STRING:
+    if value in plan.ranges:
+        data = rng.uniform(*plan.ranges[value], shape)
+        data = _codes(data, value) if dtype.is_integer else data.clip(*_FLOAT16_RANGE) if dtype.bits == 16 else data
+    elif dtype is DType.STRING:
         words = [b"word %d of call %d" % (n, call) for n in rng.integers(0, 4, int(np.prod(shape)))]
         data = np.reshape(np.array(words, object), shape)
     elif dtype is DType.BOOL:
@@ -91,6 +96,16 @@ def _sample(
     else:  # it may be a mask, whose other values would drown everything in huge numbers
         data = rng.integers(1, 2 if call % 3 == 2 else 6, shape)
     return np.asarray(data).astype(dtype.numpy)
+
+
+def _codes(reals: Array, value: Value) -> Array:
+    """The nearest integers that the input can hold."""
+    assert value.dtype is not None
+    if value.quantization is not None:
+        with np.errstate(all="ignore"):
+            reals = np.nan_to_num(reals / value.quantization.scale.flat[0] + value.quantization.zero_point.flat[0])
+    low, high = value.dtype.limits
+    return np.asarray(np.rint(reals).clip(float(low), float(high)))
 
 
 def _index_bounds(graph: Graph) -> dict[Value, int]:
@@ -146,9 +161,8 @@ def _as_type(array: Array, value: Value, name: str) -> Array:
         texts = [text.encode() if isinstance(text, str) else bytes(text) for text in array.flat]
         return np.array(texts, object).reshape(array.shape)
     if dtype is not DType.STRING and array.dtype.kind in "biufc":
-        if array.dtype.kind == "f" and value.quantization is not None and value.is_quantized:
-            quantization = value.quantization
-            array = np.rint(array / quantization.scale.flat[0] + quantization.zero_point.flat[0]).clip(*dtype.limits)
+        if array.dtype.kind == "f" and value.is_quantized:
+            array = _codes(array, value)
         with np.errstate(invalid="ignore"):
             converted = array.astype(dtype.numpy)
         if dtype.is_float or "complex" in dtype or np.array_equal(converted, array):

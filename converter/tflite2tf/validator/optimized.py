@@ -55,7 +55,8 @@ def optimizer_fault(comparison: Comparison, candidate: Candidate) -> str | None:
     cuts = [value for fragile, _ in by_signature.values() for value in fragile & comparable]
     changes: dict[Value, Difference] = {}
     noise: dict[Value, float] = {}
-    for key, feeds, wants in comparison.reference_calls(candidate):
+    for made in comparison.reference_calls(candidate):
+        key, feeds, wants = made.key, made.feeds, made.wants
         fragile, probes = by_signature[key]
         pins = {value: wants[value] for value in fragile & comparable if value in wants}
         outputs = {name: value for name, value in subject.model.signatures[key].outputs.items() if value not in fragile}

@@ -12,16 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.errors import LimitError, UsageError, quoted
-from tflite2tf.ir import Array, Model, Shape, Signature, Value
+from tflite2tf.ir import Array, Graph, Model, Shape, Signature, Value
 from tflite2tf.limits import SAMPLED_ELEMENTS
 from tflite2tf.ops import traits_of
-from tflite2tf.runtimes.worker import LITERT, RuntimeFailure
+from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.sources import ModelFile
 from tflite2tf.validator.inputs import INTEGER_STYLES, Feeds, InputPlan, sample, trial_shapes, user_feeds
-from tflite2tf.validator.reference_model import loadable
+from tflite2tf.validator.interpreters import Interpreters
+from tflite2tf.validator.reference_model import loadable, with_trap
 
 REFERENCE, OPTIMIZED, XNNPACK = "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
-_KERNEL_NAMES = {REFERENCE: "reference kernels", OPTIMIZED: "optimized kernels", XNNPACK: "XNNPACK"}
+KERNEL_NAMES = {REFERENCE: "reference kernels", OPTIMIZED: "optimized kernels", XNNPACK: "XNNPACK"}
 CALLS = 3
 SIZES = 3
 
@@ -34,6 +35,10 @@ class Call(NamedTuple):
     rows: int | None = None  # of a batch
 
 
+def by_index(feeds: Feeds) -> dict[int, Array]:
+    return {value.tensor_index: data for value, data in feeds.items()}
+
+
 class Reference:
     def __init__(
         self, file: ModelFile, original: Model, cut: Model | None, wanted: Mapping[str, Collection[int]]
@@ -41,15 +46,15 @@ class Reference:
         """Runs the whole of `original`, or only what is left of it in `cut`. `wanted` are tensors, by signature."""
         self._file, self._original, self._cut, self._wanted = file, original, cut, wanted
         self.signatures = {key: (cut or original).signatures[key] for key in wanted}
-        self._subgraphs = {key: original.graphs.index(original.signatures[key].graph) for key in wanted}
-        self._model: str | bytes = b""
-        self._loaded: set[int] = set()
+        self.subgraphs = {key: original.graphs.index(original.signatures[key].graph) for key in wanted}
+        self.model = cut or original
+        self.interpreters = Interpreters("reference", b"", REFERENCE)
         self._is_tapped = False
         self.resolver = REFERENCE
         self.refusal = ""  # why LiteRT first said no
 
     def __str__(self) -> str:
-        return f"LiteRT {version('ai-edge-litert')}, {_KERNEL_NAMES[self.resolver]}"
+        return f"LiteRT {version('ai-edge-litert')}, {KERNEL_NAMES[self.resolver]}"
 
     def back_ends(self) -> Iterator[None]:
         """Switches to each of LiteRT's back ends in turn, the most exact first."""
@@ -61,31 +66,34 @@ class Reference:
             resolvers.remove(OPTIMIZED)  # the back ends differ on blockwise weights, and we follow the default one
         for index, self.resolver in enumerate(resolvers):
             # XNNPACK keeps no inner tensors, so it is first tried with all of them as outputs.
-            taps = {self._subgraphs[key]: tensors for key, tensors in self._wanted.items()}
+            taps = {self.subgraphs[key]: tensors for key, tensors in self._wanted.items()}
             self._is_tapped = index == resolvers.index(XNNPACK)
-            self._model = loadable(self._file, self._original, self._cut, taps) if self._is_tapped else plain
-            self.reset()
+            model = loadable(self._file, self._original, self._cut, taps) if self._is_tapped else plain
+            self.interpreters = Interpreters("reference", model, self.resolver, self.resolver != XNNPACK)
             yield
 
     def reset(self) -> None:
         """The next call starts from fresh state."""
-        self._loaded.clear()
+        self.interpreters.reset()
 
-    def call(self, key: str, feeds: Feeds, part: int = 0, *, inner: bool = True) -> dict[int, Array]:
-        """Tensors by index, the inputs among them. Each part of a batch has an interpreter, and state, of its own."""
-        if part not in self._loaded:
-            LITERT.call("load", f"reference {part}", self._model, self.resolver, self.resolver != XNNPACK)
-            self._loaded.add(part)
+    def call(self, key: str, feeds: Feeds, part: int = 0, inner: Collection[int] | None = None) -> dict[int, Array]:
+        """Tensors by index: the inputs, the outputs, and of the wanted ones all or those in `inner`."""
         wanted = {value.tensor_index for value in self.signatures[key].graph.outputs}
-        if inner and (self.resolver != XNNPACK or self._is_tapped):
-            wanted.update(self._wanted[key])
-        fed = {value.tensor_index: data for value, data in feeds.items()}
-        results: dict[int, Array] = LITERT.call("invoke", f"reference {part}", self._subgraphs[key], fed, list(wanted))
-        return results | fed
+        if self.resolver != XNNPACK or self._is_tapped:
+            wanted.update(self._wanted[key] if inner is None else inner)
+        fed = by_index(feeds)
+        return self.interpreters.invoke(self.subgraphs[key], fed, wanted, part) | fed
+
+    def subgraph_of(self, graph: Graph) -> int:
+        return next(index for index, other in enumerate(self._original.graphs) if other.record is graph.record)
+
+    def failing_in(self, subgraph: int) -> Interpreters:
+        """A copy that fails if, and only if, it enters this subgraph."""
+        return Interpreters("probe", with_trap(self._file, self._original, self._cut, subgraph), self.resolver)
 
     def accepts(self, key: str, feeds: Feeds) -> bool:
         try:
-            self.call(key, feeds, inner=False)
+            self.call(key, feeds, inner=())
         except RuntimeFailure as failure:
             self.refusal = self.refusal or str(failure)
             self.reset()

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from tflite2tf.backends.tflite.flatbuffer import pack
 from tflite2tf.importer import read_record
 from tflite2tf.ir import Model
@@ -21,14 +23,35 @@ def loadable(file: ModelFile, original: Model, cut: Model | None, taps: Mapping[
     has_external_data = bindings.Model.GetRootAs(file.data).ExternalBuffersLength()  # the interpreter cannot read it
     if cut is None and not taps and not _stale_axes(original.record) and not has_external_data:
         return str(file.path.resolve()) if file.path and not isinstance(file.data, bytes) else bytes(file.data)
+    record = _record(file, original, cut)
+    for subgraph, tensors in taps.items():
+        record.subgraphs[subgraph].outputs = list(dict.fromkeys([*items(record.subgraphs[subgraph].outputs), *tensors]))
+    return pack(record)
+
+
+def with_trap(file: ModelFile, original: Model, cut: Model | None, subgraph: int) -> bytes:
+    """The subgraph begins by looking up a row that a table lacks, which LiteRT notices only when it gets there."""
+    record = _record(file, original, cut)
+    graph, types = record.subgraphs[subgraph], bindings.TensorType
+    first, buffer = len(items(graph.tensors)), len(record.buffers)
+    record.buffers.append(bindings.BufferT(np.array([7], np.int32).view(np.uint8)))
+    operands = [bindings.TensorT([1], types.INT32, buffer), bindings.TensorT([1, 1], types.INT32, buffer)]
+    graph.tensors = [*items(graph.tensors), *operands, bindings.TensorT([1, 1], types.INT32)]
+    lookup = bindings.BuiltinOperator.EMBEDDING_LOOKUP
+    record.operatorCodes.append(bindings.OperatorCodeT(lookup, None, 1, lookup))
+    trap = bindings.OperatorT(len(record.operatorCodes) - 1, [first, first + 1], [first + 2])
+    graph.operators = [trap, *items(graph.operators)]
+    record.metadata = None  # which may count operators
+    return pack(record)
+
+
+def _record(file: ModelFile, original: Model, cut: Model | None) -> Any:
     record = read_record(file)
     for quantization in _stale_axes(record):
         quantization.quantizedDimension = 0
     if cut is not None:
         _keep_only(record, cut, original)
-    for subgraph, tensors in taps.items():
-        record.subgraphs[subgraph].outputs = list(dict.fromkeys([*items(record.subgraphs[subgraph].outputs), *tensors]))
-    return pack(record)
+    return record
 
 
 def _keep_only(record: Any, cut: Model, original: Model) -> None:

@@ -34,15 +34,21 @@ class Difference(NamedTuple):
         return self._asdict() | {"error": self.error if math.isfinite(self.error) else None}
 
 
+def _difference_fields(check: object) -> dict[str, Any]:
+    return {name: value.to_dict() for name, value in vars(check).items() if isinstance(value, Difference)}
+
+
 @dataclass
 class OutputCheck:
     signature: str
     name: str
     difference: Difference | None = None  # None if it was never compared
     is_informative: bool = True  # False if LiteRT gave the same result for every input
+    evidence: Difference | None = None  # where it is past its tolerance, how far LiteRT's own result was seen to move
+    evidence_from: str = ""  # for what cause
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"difference": self.difference and self.difference.to_dict()}
+        return vars(self) | _difference_fields(self)
 
 
 @dataclass
@@ -53,15 +59,17 @@ class OperatorCheck:
     tensor: str
     end_to_end: Difference | None = None  # from the model's inputs, so with all the error that has built up
     isolated: Difference | None = None  # from the reference's own inputs to this operator
+    is_exercised: bool = True  # False if it gave only NaNs or a constant, or has a branch that was never taken
 
     @property
     def status(self) -> str:
         difference = self.isolated or self.end_to_end
-        return "not compared" if difference is None else "matched" if difference.is_within_tolerance else "differs"
+        if difference is not None and not difference.is_within_tolerance:
+            return "differs"
+        return "matched" if difference is not None and self.is_exercised else "not compared"
 
     def to_dict(self) -> dict[str, Any]:
-        differences = {name: value.to_dict() for name, value in vars(self).items() if isinstance(value, Difference)}
-        return vars(self) | differences | {"status": self.status}
+        return vars(self) | _difference_fields(self) | {"status": self.status}
 
 
 class RoundTrip(NamedTuple):
@@ -92,6 +100,7 @@ class ValidationResult:
     operators: list[OperatorCheck] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     round_trip: RoundTrip | None = None
+    changed_by: list[str] = field(default_factory=list)  # the options that change this model's numbers on purpose
 
     @property
     def passed(self) -> bool:

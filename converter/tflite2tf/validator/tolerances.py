@@ -10,7 +10,8 @@ from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops import traits_of
-from tflite2tf.ops.traits import Axes, Values
+from tflite2tf.ops.traits import Values
+from tflite2tf.validator.magnitudes import ordinary_peak, peak
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
 
 FLOAT_TOLERANCE = 1e-4
@@ -19,8 +20,7 @@ _ROUNDING_STEPS = 1.01
 # Some also approximate their function, or round on the way. Their error is in steps of an 8-bit output.
 _APPROXIMATING_STEPS = 2.01
 _WIDE_APPROXIMATION = 2**-9  # of a 16-bit range: those kernels interpolate in tables of 512 entries
-# A loop or a recurrence feeds its rounding back, where it cannot be taken out by pinning the operator's inputs.
-_FEEDBACK_TOLERANCE = 0.1
+_LEAST_RANGE = 1e-30  # runtimes differ in whether they flush denormals to zero
 _SIGMAS = 6  # standard deviations of a sum of rounding errors
 
 
@@ -56,17 +56,13 @@ def difference(
 def _float_difference(
     value: Value, want: Array, got: Array, reference: Mapping[Value, Array], rewrites: Rewrites
 ) -> Difference:
-    wide = np.complex128 if want.dtype.kind == "c" else np.float64
-    want, got = want.astype(wide), got.astype(wide)
-    finite = np.isfinite(want)
-    if not np.isfinite(got[finite]).all() or not np.array_equal(want[~finite], got[~finite], equal_nan=True):
+    if _differs_in_non_finite(want, got):
         return Difference(math.inf, 0, "", "has infinities or NaNs in other places")
-    gap = float(np.abs(want[finite] - got[finite]).max(initial=0))
-    scale = max(_peak(want), _cancellation_floor(value, reference))
+    gap, scale = _gap_and_range(value, want, got, reference)
     original = rewrites.quantized_nodes.get(value)
     allowed = FLOAT_TOLERANCE * scale + _weight_noise(value, reference, rewrites, scale)
     if original is not None:
-        allowed += _FEEDBACK_TOLERANCE * scale if _feeds_back(original) else _dynamic_range_noise(original, reference)
+        allowed += _dynamic_range_noise(original, reference)
     quantization = value.quantization
     if quantization is None or not quantization.dtype.is_integer or not quantization.scale.max() > 0:
         return Difference(gap / scale, allowed / scale, OF_RANGE)
@@ -74,9 +70,39 @@ def _float_difference(
     if original is not None and _rounds_once(value, original):
         low, high, _ = real_range(value)
         # At the ends of the range, the clamp may have been rounded to a ReLU6 or left out.
-        gaps = np.abs(want - got) / step - 0.5 * ((want < low + step / 2) | (want > high - step / 2))
+        gaps = np.abs(want.astype(np.float64) - got) / step - 0.5 * ((want < low + step / 2) | (want > high - step / 2))
         return Difference(float(gaps.max(initial=0)), allowed / step + _half_a_step(original, step), STEPS)
     return Difference(gap / step, allowed / step + _allowed_steps(original, quantization.dtype), STEPS)
+
+
+def _differs_in_non_finite(want: Array, got: Array) -> bool:
+    finite = np.isfinite(want)
+    return not np.isfinite(got[finite]).all() or not np.array_equal(want[~finite], got[~finite], equal_nan=True)
+
+
+def _gap_and_range(value: Value, want: Array, got: Array, reference: Mapping[Value, Array]) -> tuple[float, float]:
+    """The largest error, and the size of the ordinary entries. A huge entry's error counts relative to itself."""
+    wide, finite = np.complex128 if want.dtype.kind == "c" else np.float64, np.isfinite(want)
+    want, got = want[finite].astype(wide), got[finite].astype(wide)
+    # A result near zero still carries the rounding of its operands, so its range counts as a hundredth of theirs.
+    operands = _operand_peak(value, reference)
+    scale = max(ordinary_peak(want, max(0.01 * operands, _LEAST_RANGE)), 0.01 * min(operands, 1), _LEAST_RANGE)
+    return float((np.abs(want - got) / np.maximum(np.abs(want) / scale, 1)).max(initial=0)), scale
+
+
+def float_reference_difference(
+    value: Value, want: Array, got: Array, slack: float, reference: Mapping[Value, Array]
+) -> Difference:
+    """Against a float reference, which rounds to no steps. `slack` is what the options are known to add."""
+    if want.shape != got.shape or want.dtype != got.dtype or want.dtype.kind != "f":
+        return difference(value, want, got, reference, Rewrites({}, 0, ()))
+    if _differs_in_non_finite(want, got):
+        return Difference(math.inf, 0, "", "has infinities or NaNs in other places")
+    low, high, step = real_range(value)
+    gap, scale = _gap_and_range(value, want.clip(low, high), got.clip(low, high), reference)
+    if value.producer is not None and value.producer.op == "FakeQuantize":
+        slack += 0.51 * step
+    return Difference(gap / scale, FLOAT_TOLERANCE + slack / scale, OF_RANGE)
 
 
 def _rounds_once(value: Value, original: Node) -> bool:
@@ -92,21 +118,14 @@ def _half_a_step(original: Node, step: float) -> float:
     return 0.51 + min(float(math.prod(scales)) / step, 0.5)
 
 
-def _peak(array: Array) -> float:
-    """The largest magnitude, apart from infinities and the extremes that LiteRT clamps them to."""
-    magnitudes = np.abs(array)
-    return float(magnitudes[magnitudes < np.finfo(np.float32).max].max(initial=0))
-
-
-def _cancellation_floor(value: Value, reference: Mapping[Value, Array]) -> float:
-    """A result near zero still carries the rounding of its operands, so its range counts as a hundredth of theirs."""
-    operands = [reference.get(operand) for operand in value.producer.operands] if value.producer else []
-    peak = max((_peak(array) for array in operands if array is not None and array.dtype.kind == "f"), default=1)
-    return max(0.01 * min(peak, 1), float(np.finfo(np.float32).tiny))
-
-
-def _feeds_back(node: Node) -> bool:
-    return bool(node.graphs) or traits_of(node).axes is Axes.RECURRENT
+def _operand_peak(value: Value, reference: Mapping[Value, Array]) -> float:
+    """Of the float operands; times that of the weights, where they are small."""
+    node = value.producer
+    arrays = [reference.get(operand) for operand in node.operands] if node else []
+    found = max((ordinary_peak(array) for array in arrays if array is not None and array.dtype.kind == "f"), default=1)
+    product = traits_of(node).product if node else None
+    weights = node.input(product.weights).constant if node and product else None
+    return found * min(peak(weights.numpy()), 1) if weights and weights.dtype.is_float else found
 
 
 def _allowed_steps(original: Node | None, dtype: DType) -> float:
@@ -121,11 +140,10 @@ def _dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> fl
     if product is None or original.output.is_quantized:
         return 0
     source, weights = original.input(product.input), original.input(product.weights)
-    peak = _original_peak(source, reference)
     if weights.constant is None or weights.quantization is None:
         return 0
     real = weights.quantization.dequantize(weights.constant.numpy())
-    return _SIGMAS * _largest_norm(original, real) * peak / 127 / math.sqrt(12)
+    return _SIGMAS * _largest_norm(original, real) * _original_peak(source, reference) / 127 / math.sqrt(12)
 
 
 def _original_peak(tensor: Value, reference: Mapping[Value, Array]) -> float:
@@ -133,23 +151,22 @@ def _original_peak(tensor: Value, reference: Mapping[Value, Array]) -> float:
     found = [a for v, a in reference.items() if v.origin and tensor.origin and v.origin[:2] == tensor.origin[:2]]
     if not found and tensor.producer and tensor.producer.op in ("DEQUANTIZE", "QUANTIZE"):
         return _original_peak(tensor.producer.input(0), reference)
-    return max(map(_peak, found), default=0)
+    return max(map(peak, found), default=0)
 
 
 def _weight_noise(value: Value, reference: Mapping[Value, Array], rewrites: Rewrites, scale: float) -> float:
     """The effect of rounding the parameters between the nearest pinned tensors and this one."""
     noise, pending = 0.0, [value.producer] if rewrites.weight_rounding else []
     for node in (node for node in pending if node is not None):
-        peak = max(
-            (_peak(reference[v]) for v in node.operands if v in reference and v.dtype is DType.FLOAT32), default=scale
-        )
-        for operand in node.operands:
-            if operand.constant is not None and operand in rewrites.parameters:
-                noise += _SIGMAS / math.sqrt(3) * _largest_norm(node, operand.constant.numpy()) * max(peak, 1)
-            elif operand not in reference and operand.producer not in pending:
+        known = [reference[v] for v in node.operands if v in reference and v.dtype is DType.FLOAT32]
+        largest, product = max(map(ordinary_peak, known), default=scale), traits_of(node).product
+        for index, operand in enumerate(node.inputs):
+            if operand is not None and operand.constant is not None and operand in rewrites.parameters:
+                # Weights multiply the input, a bias is added to it, and any other parameter may do either.
+                factor = max(largest, 1) if product is None else 1 if index == product.bias else largest
+                noise += _SIGMAS / math.sqrt(3) * _largest_norm(node, operand.constant.numpy()) * factor
+            elif operand is not None and operand not in reference and operand.producer not in pending:
                 pending.append(operand.producer)
-        if _feeds_back(node):
-            return _FEEDBACK_TOLERANCE * scale
     return noise * rewrites.weight_rounding
 
 
@@ -157,7 +174,7 @@ def _largest_norm(node: Node, weights: Array) -> float:
     """Of the weights that go into one element of the result."""
     product = traits_of(node).product
     if product is None or weights.ndim < 2:
-        return _peak(weights)
+        return ordinary_peak(weights)
     channels = product.channel_axis_of(node)
     return float(
         np.linalg.norm(np.moveaxis(weights, channels, 0).reshape(weights.shape[channels], -1), axis=1).max(initial=0)

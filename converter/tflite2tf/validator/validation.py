@@ -12,10 +12,12 @@ from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.planning import cut_down, prepare, typed_model
 from tflite2tf.runtimes.candidate import Candidate, ExportFile, Runner, Setting
-from tflite2tf.runtimes.worker import LITERT
+from tflite2tf.runtimes.worker import LITERT, RuntimeUnavailable, exclusive_use
 from tflite2tf.sources import ModelFile
 from tflite2tf.validator.comparison import Comparison, Subject
+from tflite2tf.validator.exploration import further_runs
 from tflite2tf.validator.export_files import read_tflite
+from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference, is_quantized, needing_float_reference
 from tflite2tf.validator.inputs import Data, InputPlan, read_data
 from tflite2tf.validator.reference import Batching, Call, Reference, sampled_runs, user_runs
 from tflite2tf.validator.results import ValidationResult
@@ -24,7 +26,6 @@ from tflite2tf.validator.tolerances import Rewrites
 from tflite2tf.validator.verdict import judge
 from tflite2tf.validator.views import comparable_values
 
-_WEIGHT_ROUNDING = {"float32": 0.0, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 _DYNAMIC_BATCH_SIZES = (2, 1, 3)
 
 
@@ -40,14 +41,16 @@ def validate_export(file: ModelFile, export: ExportFile, request: Request) -> Va
     assert runner is not None
     if request.round_trip and not runner.can_round_trip:
         raise UsageError(f"--round-trip needs an export that TFLiteConverter takes, not a {export.format} file")
-    LITERT.start()
-    runner.worker.start()  # it loads while LiteRT is at work
-    try:
-        with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
+    with exclusive_use(), tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
+        try:
+            LITERT.start()
+            runner.worker.start()  # it loads while LiteRT is at work
             return _Validation(file, export, request).run(runner, Path(scratch))
-    finally:
-        for worker in (LITERT, runner.worker):
-            worker.release()
+        except RuntimeUnavailable as cause:
+            return ValidationResult(file.label, request.seed, reason=str(cause))
+        finally:
+            for worker in (LITERT, runner.worker):
+                worker.release()
 
 
 class _Validation:
@@ -57,6 +60,7 @@ class _Validation:
         self._original = typed_model(file)
         self._model = prepare(copy_model(self._original), self._options, FORMATS[export.format])
         self._result = ValidationResult(file.label, request.seed)
+        self._plans: dict[str, list[InputPlan]] = {}
         self._values = {
             key: comparable_values(signature.graph, self._original.graphs.index(self._original.signatures[key].graph))
             for key, signature in self._model.signatures.items()
@@ -70,13 +74,20 @@ class _Validation:
         reference, runs = found
         result.reference = str(reference)
         quantized_nodes = self._quantized_nodes() if options.quantization != "exact" else {}
-        rounding = _WEIGHT_ROUNDING[options.weights_dtype]
-        rewrites = Rewrites(quantized_nodes, rounding, parameters(self._model) if rounding else ())
-        comparison = Comparison(Subject(self._model, self._values, rewrites, options.state == "reset"), reference, runs)
+        rounding = WEIGHT_ROUNDING[options.weights_dtype]
+        rewrites = Rewrites(quantized_nodes, rounding, trained := parameters(self._model) if rounding else ())
+        result.changed_by = [f"--quantization {options.quantization}"] * bool(quantized_nodes)
+        result.changed_by += [f"--weights-dtype {options.weights_dtype}"] * bool(trained)
+        subject = Subject(self._model, self._values, rewrites, options.state == "reset")
+        comparison = Comparison(subject, reference, self._float_references(reference))
         candidate = runner.candidate(self._export, Setting(self._model, scratch, reference.resolver, read_tflite))
-        # Where roundings were changed on purpose, only the comparison by operator can tell a fault from drift.
-        per_op = self._request.per_op or bool(quantized_nodes and candidate.is_always_reachable)
-        judge(comparison, candidate, result, per_op)
+
+        def explore() -> list[list[Call]]:
+            if self._request.data is not None:
+                return []
+            return further_runs(reference, comparison.coverage, self._plans, self._batching(), self._request.seed)
+
+        judge(comparison, candidate, result, runs, explore, self._request.per_op)
         if self._request.round_trip and result.passed:
             self._round_trip(candidate, comparison, reference)
         return result
@@ -88,6 +99,8 @@ class _Validation:
             key: [v.tensor_index for v in (*self._values[key], *s.inputs.values(), *s.outputs.values()) if v.origin]
             for key, s in self._model.signatures.items()
         }
+        for key, node in needing_float_reference(cut_down(copy_model(self._original), options), options):
+            wanted[key] += [value.tensor_index for value in node.operands if value.producer and not value.constant]
         parts: list[Model | None] = (
             [] if options.inputs and (arrays is not None or options.batch or options.input_shape) else [None]
         )
@@ -107,6 +120,7 @@ class _Validation:
                     key: reference.plans(reference.signatures[key], shapes[key], self._request.seed) for key in shapes
                 }
                 if any(plans.values()):
+                    self._plans = plans
                     self._describe_sizes(plans, shapes)
                     return reference, sampled_runs(reference, plans, self._batching(), self._request.seed)
             refusal = reference.refusal
@@ -143,10 +157,6 @@ class _Validation:
         )
 
     def _quantized_nodes(self) -> dict[Value, Node]:
-        def is_quantized(node: Node) -> bool:
-            inner = (value for graph in node.graphs for callee in graph.reachable() for value in callee.values())
-            return any(value.is_quantized for value in (*node.operands, *node.outputs, *inner))
-
         nodes = {
             v.origin[:2]: node
             for node in self._original.nodes()
@@ -155,6 +165,15 @@ class _Validation:
         }
         values = (value for values in self._values.values() for value in values)
         return {value: nodes[value.origin[:2]] for value in values if value.origin and value.origin[:2] in nodes}
+
+    def _float_references(self, reference: Reference) -> list[FloatReference]:
+        compared = {(key, value.tensor_index) for key, values in self._values.items() for value in values}
+        saturating = not backend_of(FORMATS[self._export.format]).keeps_operators
+        return [
+            FloatReference(reference.model, key, node, self._options, reference.resolver, saturating)
+            for key, node in needing_float_reference(reference.model, self._options)
+            if any((key, value.tensor_index) in compared for value in node.outputs)
+        ]
 
     def _round_trip(self, candidate: Candidate, comparison: Comparison, reference: Reference) -> None:
         result = self._result

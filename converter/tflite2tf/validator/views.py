@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tflite2tf.ir import Array, DType, Graph, Value
+from tflite2tf.ir import Array, Graph, Value
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops import traits_of
+from tflite2tf.validator.variants import real_values
 
 
 def comparable_values(graph: Graph, subgraph: int) -> list[Value]:
@@ -28,8 +29,7 @@ def expected(value: Value, parts: Sequence[Mapping[int, Array]], rows: int | Non
         return None
     arrays = [part[origin.tensor] for part in parts]
     array = arrays[0] if origin.batch is None or rows is None else _batched(arrays, origin.batch, rows)
-    if value.quantization is not None and value.dtype is DType.FLOAT32 and array.dtype.kind in "iu":
-        array = value.quantization.dequantize(array)
+    array = real_values(value, array)
     return array.transpose(origin.permutation) if origin.permutation else array
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tflite2tf.backends.record import Backend, Format, Written
-from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, GRAPH_DEF_TEXT, SAVED_MODEL, is_export
+from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, GRAPH_DEF_TEXT, SAVED_MODEL, is_export, is_own_entry
 from tflite2tf.backends.tensorflow.snippets import snippet
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
@@ -34,6 +34,9 @@ class TensorFlowBackend(Backend):
 
     def wrote(self, path: Path, format: Format) -> bool:
         return is_export(path, format)
+
+    def owns(self, folder: Path, entry: Path) -> bool:
+        return is_own_entry(folder, entry)
 
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
         return snippet(format, repr(str(path)), written)

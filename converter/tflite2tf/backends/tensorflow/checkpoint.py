@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor, current
 from tflite2tf.options import VERBOSE_VARIABLE
 
+_REDIRECTING = threading.RLock()  # standard error belongs to the whole process
 _SHARD_BYTES = 2**26  # at most this much is copied at a time, however large a tensor is
 
 
@@ -80,6 +82,11 @@ def _slices(array: Array) -> Iterator[tuple[str, Array]]:
 @contextmanager
 def quiet_tensorflow() -> Iterator[Any]:
     """TensorFlow, with what it logs hidden, and its failures to write as OSError."""
+    with _REDIRECTING:
+        yield from _without_logs()
+
+
+def _without_logs() -> Iterator[Any]:
     sys.stderr.flush()
     stderr = os.dup(2)
     try:

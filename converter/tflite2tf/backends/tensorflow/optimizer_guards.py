@@ -65,7 +65,7 @@ def _foldable(scope: Scope) -> set[Primitive]:
 def _source(tensor: Tensor) -> Primitive:
     """The producer, behind the nodes that Grappler drops first."""
     node = tensor.node
-    while node.op in ("Identity", "StopGradient") or (node.op == "Reshape" and _may_keep_shape(node)):
+    while node.op in ("EnsureShape", "Identity", "StopGradient") or (node.op == "Reshape" and _may_keep_shape(node)):
         node = node.inputs[0].node
     return node
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tflite2tf.analyses.assumed_sizes import sizes_to_check
 from tflite2tf.analyses.non_finite import NonFiniteValues
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.backends.tensorflow.checkpoint import Checkpoint
 from tflite2tf.backends.tensorflow.names import assign_names
-from tflite2tf.backends.tensorflow.optimizer_guards import guard
+from tflite2tf.backends.tensorflow.optimizer_guards import KEEP_ATTR, guard
+from tflite2tf.backends.tensorflow.size_checks import insert_size_checks
 from tflite2tf.backends.tensorflow.state import Endpoints, State, placeholder
 from tflite2tf.backends.tensorflow.target import TensorFlowTarget
 from tflite2tf.backends.tensorflow.weights import check_expansion, fold_layouts, move_to_checkpoint, narrow_parameters
@@ -16,7 +18,7 @@ from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.ir import DType, Model, Signature
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.liveness import called_functions, prune
-from tflite2tf.lowering.builder.scope import Function, Primitive, Scope, Tensor
+from tflite2tf.lowering.builder.scope import Function, Primitive, Scope, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.options import RECORD_NAME, Options
 
@@ -31,6 +33,7 @@ class Program(NamedTuple):
     state: State
     checkpoint: Checkpoint | None  # the weights that are not in the graph
     is_trainable: bool
+    left_wide: list[str]  # the parameters that `weights_dtype` cannot hold
 
 
 def build_program(model: Model, options: Options) -> Program:
@@ -55,8 +58,7 @@ def build_program(model: Model, options: Options) -> Program:
         fold_layouts(scope)
         prune(scope, roots)
         check_expansion(scope, model)
-        if options.weights_dtype != "float32":
-            narrow_parameters(scope, DType(options.weights_dtype))
+        left_wide = [] if options.weights_dtype == "float32" else narrow_parameters(scope, DType(options.weights_dtype))
         functions = called_functions(scope)
         for each in (scope, *(function.scope for function in functions)):
             guard(each)
@@ -65,7 +67,7 @@ def build_program(model: Model, options: Options) -> Program:
     # Those steps add nodes after their readers, and TensorFlow's tools expect the sources first.
     nodes = sorted(scope.nodes, key=lambda node: node.op not in ("Placeholder", "Const", "VarHandleOp"))
     assign_names(nodes)
-    return Program(nodes, functions, signatures, init_op, state, checkpoint, options.trainable)
+    return Program(nodes, functions, signatures, init_op, state, checkpoint, options.trainable, left_wide)
 
 
 def _group(label: str, nodes: list[Primitive]) -> Primitive:
@@ -84,9 +86,14 @@ def _lower_signature(signature: Signature, lowerer: Lowerer, state: State) -> En
     fed = {value: placeholder(value, value.name or names.get(value, "")) for value in graph.inputs}
     ends = Endpoints({name: fed[value] for name, value in signature.inputs.items()}, {}, {})
     state.enter(graph, ends)
+    first = len(current().nodes)
     ends.inner.update(lowerer.lower(graph, [fed[value] for value in graph.inputs]))
+    checks = {} if lowerer.problems else sizes_to_check(graph, lowerer.assumed_axes)
+    unread = insert_size_checks(current(), first, {ends.inner[value]: shape for value, shape in checks.items()})
+    for check in unread:
+        check.attrs[KEEP_ATTR] = True
     results = {name: lowerer.read(value, ends.inner) for name, value in signature.outputs.items()}
-    effects = state.leave(graph, ends)
+    effects = [*state.leave(graph, ends), *unread]
     earlier = set(ends.outputs.values())
     for name, value in signature.outputs.items():
         ends.outputs[name] = _output(results[name], value.name or name, effects, earlier)
@@ -99,7 +106,10 @@ def _lower_signature(signature: Signature, lowerer: Lowerer, state: State) -> En
 def _output(tensor: Tensor, label: str, effects: list[Primitive], earlier: set[Tensor]) -> Tensor:
     """A node of the output's own name, which runs only after the state is stored."""
     node = tensor.node
-    if not effects and len(node.outputs) == 1 and node.op not in ("Placeholder", "Const") and tensor not in earlier:
+    # Grappler fuses a Sigmoid with the product that reads it, and then cannot find it to fetch it.
+    may_vanish = node.op == "Sigmoid" and any(tensor in reader.inputs for reader in current().nodes)
+    is_own_node = len(node.outputs) == 1 and node.op not in ("Placeholder", "Const") and tensor not in earlier
+    if is_own_node and not effects and not may_vanish:
         return tensor
     if node.label == label and node.op != "Placeholder" and tensor not in earlier:
         node.is_labelled = False  # the name goes to the node that callers fetch

@@ -19,7 +19,7 @@ from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflit
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 from tflite2tf_schema.tensorflow import message
 
-TENSORFLOW = Worker("tflite2tf.backends.tensorflow.child")
+TENSORFLOW = Worker("tflite2tf.backends.tensorflow.child", "TensorFlow")
 
 
 class _Contents(NamedTuple):
@@ -84,7 +84,7 @@ class TensorFlowCandidate(Candidate):
             for value, tensor in ends.inner.items()
             if tensor.node.name in contents.nodes and tensor.node.op != "Placeholder"
         }
-        self.reachable, self.is_always_reachable = self._tensors, not export.options.trainable
+        self.reachable = self._tensors
         self._ends = {
             key: ({name: t.name for name, t in ends.inputs.items()}, {name: t.name for name, t in ends.outputs.items()})
             for key, ends in (signatures if contents.signatures is None else contents.signatures).items()

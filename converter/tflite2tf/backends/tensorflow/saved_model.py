@@ -1,12 +1,13 @@
 """The SavedModel format, in its graph style: signatures and collections, without an object graph."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
 from tflite2tf.backends.tensorflow.checkpoint import quiet_tensorflow
+from tflite2tf.backends.tensorflow.formats import packed_file_entry
 from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR, Program
 from tflite2tf.backends.tensorflow.protos import write_graph, write_shape
 from tflite2tf.backends.tensorflow.variables import Variable
@@ -20,13 +21,22 @@ from tflite2tf_schema.tensorflow import message
 
 def write_saved_model(program: Program, packed_files: Mapping[str, Constant], folder: Path) -> None:
     _check_input_names(program)
-    (_write_object_style if program.is_trainable else write_graph_style)(program, folder)
+    listing = []
     for name, path in contained_paths(packed_files).items():
-        (folder / "assets.extra" / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / "assets.extra" / path).write_bytes(packed_files[name].numpy().tobytes())
+        data, file = packed_files[name].numpy().tobytes(), folder / "assets.extra" / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
+        listing.append(packed_file_entry(f"assets.extra/{path}", data))
+    (_write_object_style if program.is_trainable else write_graph_style)(program, folder, listing)
 
 
-def write_graph_style(program: Program, folder: Path) -> None:
+def _save(saved_model: Any, folder: Path, packed_files: Sequence[bytes]) -> None:
+    if packed_files:
+        saved_model.meta_graphs[0].collection_def["tflite2tf_packed_files"].bytes_list.value.extend(packed_files)
+    (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
+
+
+def write_graph_style(program: Program, folder: Path, packed_files: Sequence[bytes] = ()) -> None:
     saved_model = message("SavedModel")(saved_model_schema_version=1)
     meta_graph = saved_model.meta_graphs.add()
     meta_graph.meta_info_def.tags.append("serve")
@@ -55,10 +65,10 @@ def write_graph_style(program: Program, folder: Path) -> None:
                     _variable_def(weight.variable, restore, weight.is_trainable)
                 )
         checkpoint.write(folder / "variables" / "variables")
-    (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
+    _save(saved_model, folder, packed_files)
 
 
-def _write_object_style(program: Program, folder: Path) -> None:
+def _write_object_style(program: Program, folder: Path, packed_files: Sequence[bytes]) -> None:
     """A loaded graph-style model has no `trainable_variables`. Only an object graph, which TensorFlow writes, does."""
     originals = {key: _plain_names(ends.inputs) for key, ends in program.signatures.items()}
     renamed = {
@@ -75,7 +85,7 @@ def _write_object_style(program: Program, folder: Path) -> None:
     _restore_names(saved_model.meta_graphs[0], originals)
     write_graph(records := message("GraphDef")(), [node for node in program.nodes if OPTIONS_ATTR in node.attrs], [])
     saved_model.meta_graphs[0].graph_def.node.extend(records.node)
-    (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
+    _save(saved_model, folder, packed_files)
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # it is of the file before that last edit
 
 

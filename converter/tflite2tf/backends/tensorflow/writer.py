@@ -26,6 +26,9 @@ def write(model: Model, options: Options, format: Format, path: Path) -> Written
     if options.trainable:
         count = sum(weight.is_trainable for weight in program.checkpoint.weights) if program.checkpoint else 0
         notes.append(f"It has {count} trainable variables.")
+    if program.left_wide:
+        count, first = len(program.left_wide), quoted(program.left_wide[0])
+        notes.append(f"Weights too large or too small for {options.weights_dtype} stay float32: {count}, from {first}.")
     if model.packed_files and format is SAVED_MODEL:
         notes.append(f"The packed files {', '.join(map(quoted, model.packed_files))} are in assets.extra.")
     signatures = _signatures(model, program, path if options.trainable else None)

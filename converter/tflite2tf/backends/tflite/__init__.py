@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tflite2tf.backends.interfaces import model_signatures
 from tflite2tf.backends.record import Backend, Format, Written
-from tflite2tf.files.contents import starts_with
+from tflite2tf.files.contents import mapped, starts_with
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 
@@ -31,14 +31,17 @@ class TfliteBackend(Backend):
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
         from tflite2tf.backends.tflite.writer import TfliteWriter
 
-        TfliteWriter(model, options).write(path)
-        notes = []
+        writer = TfliteWriter(model, options)
+        writer.write(path)
+        notes = [f"{name} is left out, as it indexes the original's tensors or operators." for name in writer.dropped]
         if options.changed() and "TFLITE_METADATA" in model.metadata:
             notes.append("TFLITE_METADATA is kept as it was, and still describes the original inputs and outputs.")
         return Written(model_signatures(model), notes=notes)
 
     def wrote(self, path: Path, format: Format) -> bool:
-        return starts_with(path, rb".{4}TFL3")  # an export is written as its original was, so it has no mark
+        from tflite2tf.backends.tflite.flatbuffer import is_laid_out_by_us
+
+        return starts_with(path, rb".{4}TFL3") and is_laid_out_by_us(mapped(path))
 
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
         return [

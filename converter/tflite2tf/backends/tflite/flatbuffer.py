@@ -1,6 +1,7 @@
 """A TFLite record as bytes."""
 
 import io
+import struct
 from copy import copy
 from typing import Any, BinaryIO, NamedTuple
 
@@ -8,6 +9,7 @@ import flatbuffers
 
 from tflite2tf.ir import Array
 from tflite2tf_schema.tflite import FILE_IDENTIFIER, bindings
+from tflite2tf_schema.unpacking import LimitError, Unpacker
 
 _ALIGNMENT = 16
 MOST_INLINE_BYTES = 2**31 - 2**27  # a flatbuffer's offsets are 32-bit, and its tables need room too
@@ -53,3 +55,14 @@ def pack(record: Any) -> bytes:
     stream = io.BytesIO()
     write(record, stream)
     return stream.getvalue()
+
+
+def is_laid_out_by_us(data: Any) -> bool:
+    """Whether writing the model again gives these very bytes. Other writers order or align theirs differently."""
+    try:
+        record = Unpacker(data, len(data) + 2**20, lambda kind: len(data)).root(bindings.ModelT)
+    except (LimitError, struct.error, ValueError, IndexError):
+        return False
+    buffers = [b if b.data is None else _AlignedBuffer(b.data) for b in record.buffers or ()]
+    tables = _tables(record, buffers, min(len(data), MOST_INLINE_BYTES))
+    return bool(data[: len(tables)] == tables)

@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.ir import DType, Node
-from tflite2tf_schema.tflite import OPTION_ENUMS, attribute_name, bindings, subgraph_fields
+from tflite2tf.ir import Node
+from tflite2tf.ops import definition_of
+from tflite2tf_schema.tflite import (
+    OPTION_ENUMS,
+    TENSOR_TYPE_NAMES,
+    TENSOR_TYPE_OPTIONS,
+    attribute_name,
+    bindings,
+    subgraph_fields,
+)
 
 
 def write_options(operator: Any, node: Node, callees: list[int]) -> None:
@@ -19,10 +27,13 @@ def write_options(operator: Any, node: Node, callees: list[int]) -> None:
         return
     table = copy(operator.builtinOptions if operator.builtinOptions is not None else operator.builtinOptions2)
     table_class = getattr(bindings, type(node.options).__name__ + "T", None)
+    expected = getattr(definition_of(node), "options", None)
+    if expected is not None and not isinstance(node.options, expected):
+        raise UnsupportedError(f"{node.place}: its options must be a {expected.__name__}, not {node.options!r}")
     if node.options is not node.recorded_options and table_class is not None:
         table = table if isinstance(table, table_class) else table_class()
         for field, value in node.options._asdict().items():
-            setattr(table, attribute_name(field), _encode(field, value))
+            setattr(table, attribute_name(field), _encode(node, field, value))
     if table is None:
         return
     remaining = iter(callees)
@@ -35,11 +46,19 @@ def write_options(operator: Any, node: Node, callees: list[int]) -> None:
     setattr(operator, f"builtinOptions{union}Type", getattr(getattr(bindings, f"BuiltinOptions{union}"), name))
 
 
-def _encode(field: str, value: Any) -> Any:
-    if isinstance(value, DType):
-        return getattr(bindings.TensorType, value.name)
-    if isinstance(value, str) and field in OPTION_ENUMS:
-        return next((code for code, name in OPTION_ENUMS[field].items() if name == value), None) or int(
-            value.isdigit() and value
-        )
+def _encode(node: Node, field: str, value: Any) -> Any:
+    if field in TENSOR_TYPE_OPTIONS:
+        return _enum_code(node, field, value, {code: name.lower() for code, name in TENSOR_TYPE_NAMES.items()})
+    if field in OPTION_ENUMS and not isinstance(value, tuple):
+        return _enum_code(node, field, value, OPTION_ENUMS[field])
     return (list(value) or None) if isinstance(value, tuple | bytes) else value
+
+
+def _enum_code(node: Node, field: str, value: Any, names: dict[int, str]) -> int:
+    """A number that the file had and the schema lacks is written back as it was."""
+    codes = {name: code for code, name in names.items()}
+    if str(value) in codes:
+        return codes[str(value)]
+    if str(value).isdecimal() and value == getattr(node.recorded_options, field, None):
+        return int(value)
+    raise UnsupportedError(f"{node.place}: {field} is {value!r}, but must be one of {', '.join(codes)}")

@@ -8,7 +8,7 @@ import numpy as np
 from tflite2tf.backends.tflite.options import write_options
 from tflite2tf.backends.tflite.tables import Tables
 from tflite2tf.ir import Graph, Model, Node, Quantization, Value
-from tflite2tf_schema.tflite import bindings
+from tflite2tf_schema.tflite import bindings, items
 
 
 def _scale_tensors(tensor: Any) -> list[int]:
@@ -62,6 +62,8 @@ class SubgraphWriter:
             tensor.buffer = self._tables.buffer(constant)
             tensor.sparsity = constant.record.sparsity if self._tables.is_stored(constant) else None
         if origin and (constant.record is not None if constant else self._is_as_read):
+            if value.quantization is not None and _has_new_scales(value):
+                tensor.quantization = _quantization(value.quantization)
             return tensor
         if constant is None and origin and self._tables.has_data(tensor.buffer):  # a constant that became an input
             tensor.buffer, tensor.sparsity = 0, None
@@ -112,8 +114,21 @@ def is_as_read(model: Model) -> bool:
             list(map(int, () if graph.record.inputs is None else graph.record.inputs)),
         ):
             return False
+    edited = (node for node in model.nodes() if node.op != "Const" and node.options is not node.recorded_options)
+    if any(value.origin and _sizes(value) != value.origin.shape for node in edited for value in node.outputs):
+        return False
     fed = [(value, value.origin) for signature in model.signatures.values() for value in signature.graph.inputs]
     return all(o and not o.batch and (value.dtype, _sizes(value)) == (o.dtype, o.shape) for value, o in fed)
+
+
+def _has_new_scales(value: Value) -> bool:
+    """Whether the user has edited them."""
+    recorded, edited = value.origin and value.origin.record.quantization, value.quantization
+    if not value.origin or edited is None or edited.block_shape or edited.unreadable:
+        return False
+    if recorded is None or not np.array_equal(items(recorded.scale), edited.scale.ravel()):
+        return True
+    return value.dtype is value.origin.dtype and not (np.asarray(recorded.zeroPoint) == edited.zero_point).all()
 
 
 def _sizes(value: Value) -> tuple[int | None, ...] | None:

@@ -10,7 +10,23 @@ from tflite2tf.backends.tflite.tables import Tables
 from tflite2tf.files.archives import write_archive
 from tflite2tf.ir import Constant, DType, Model, Signature, Value
 from tflite2tf.options import RECORD_NAME, Options
-from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings
+from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings, items
+
+# A plan of memory for each tensor, and an order among operators. Both are optional, and harmful when stale.
+_INDEXING_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
+
+
+def _layout(record: Any) -> list[Any]:
+    """All that such metadata relies on: each tensor's size and place, and who reads and writes it."""
+    return [
+        (
+            [(tensor.type, items(tensor.shape), tensor.buffer) for tensor in items(graph.tensors)],
+            [(items(op.inputs), items(op.outputs)) for op in items(graph.operators)],
+            items(graph.inputs),
+            items(graph.outputs),
+        )
+        for graph in record.subgraphs
+    ]
 
 
 class TfliteWriter:
@@ -28,6 +44,9 @@ class TfliteWriter:
             None if all(s.is_implicit for s in signatures) else list(map(self._signature, signatures))
         )
         metadata = {name: blob for name, blob in model.metadata.items() if name != RECORD_NAME or not options.changed()}
+        is_reindexed = model.record is not None and _layout(record) != _layout(model.record)
+        self.dropped = [name for name in _INDEXING_METADATA if name in metadata and is_reindexed]
+        metadata = {name: blob for name, blob in metadata.items() if name not in self.dropped}
         if options.changed():
             metadata[RECORD_NAME] = Constant.of(list(options.to_json().encode()), DType.UINT8)
         record.metadata = tables.metadata(metadata) or None

@@ -99,7 +99,10 @@ def clip(x: _Number, low: Any, high: Any) -> _Number:
 
 def size(x: Tensor, axis: int) -> Size:
     static = None if x.shape is None else x.shape[axis]
-    return static if isinstance(static, int) else element(shape_of(x), axis)
+    if not isinstance(static, int):
+        return element(shape_of(x), axis)
+    current().assumed.append((x, axis % x.rank))
+    return static
 
 
 def sizes(x: Tensor) -> list[Size]:
@@ -114,6 +117,7 @@ def product(factors: Sequence[Size]) -> Size:
 
 def shape_of(x: Tensor) -> Tensor:
     if dims.is_static(x.shape):
+        current().assumed += [(x, axis) for axis in range(x.rank)]
         return constant(x.shape, DType.INT32)
     return _once(("Shape", x), lambda: op("Shape", x, out_shape=(None if x.shape is None else len(x.shape),)))
 

@@ -153,6 +153,7 @@ class Scope:
         self.captures: dict[Tensor, Tensor] = {}  # from an enclosing scope's tensor to the argument that brings it in
         self.functions: list[Function] = parent.functions if parent else []
         self.is_stateful = False
+        self.assumed: list[tuple[Tensor, int]] = parent.assumed if parent else []  # sizes that were taken as numbers
         self.shared: dict[Any, Tensor] = {}  # nodes that are emitted once, however often they are asked for
 
     @contextmanager

@@ -21,15 +21,15 @@ def _max_pool(node: Node, x: Tensor) -> Tensor:
 def _average_pool(lowerer: Lowerer, node: Node, x: Tensor) -> Tensor:
     # A mean of `count` integers is a tie, or 1 / (2 * count) away from one. The float's error is under half of that.
     count = max(node.options.filter_height * node.options.filter_width, 1)
-    mean = _mean(lowerer.target, node, emit.cast(x, DType.FLOAT32 if count << x.dtype.bits <= 2**19 else DType.FLOAT64))
+    mean = _mean(lowerer.target, node, x, DType.FLOAT32 if count << x.dtype.bits <= 2**19 else DType.FLOAT64)
     rounded = emit.cast(mean + emit.op("Sign", mean) * (0.5 + 0.25 / count), x.dtype)
     return clamp_codes(rounded, activation_range(node))
 
 
-def _mean(target: Target, node: Node, x: Tensor) -> Tensor:
+def _mean(target: Target, node: Node, x: Tensor, dtype: DType) -> Tensor:
     sizes, shape = (node.options.filter_height, node.options.filter_width), node.output.shape
     is_whole_image = x.shape is not None and shape is not None and x.shape[1:3] == sizes and shape[1:3] == (1, 1)
     if not (is_whole_image and target.avoids_trivial_windows):
-        return pool("AvgPool", node, x)
-    checked_windows(node, sizes)
-    return emit.op("Mean", x, [1, 2], keep_dims=True, out_shape=shape)
+        return pool("AvgPool", node, emit.cast(x, dtype))
+    checked_windows(node, emit.static_dims([emit.size(x, 1), emit.size(x, 2)]))  # the sizes are built in from here on
+    return emit.op("Mean", emit.cast(x, dtype), [1, 2], keep_dims=True, out_shape=shape)

@@ -1,0 +1,118 @@
+"""Measures the validator: python scripts/plant_faults.py FOLDER... [--faults N] [--seed N]
+
+It plants one fault at a time in the exports of the folders' models and of some masked transformers. Of the faults
+that change an output of LiteRT's, on other inputs than the validator's, it counts those that the validator catches.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import tflite2tf
+from benchmarks.faults import KINDS
+from tflite2tf.ir import Array, Model
+from tflite2tf.ir.copying import copy_model
+from tflite2tf.runtimes.worker import RuntimeFailure, Worker
+from tflite2tf.validator.inputs import InputPlan, sample, trial_shapes
+from tflite2tf.validator.magnitudes import ordinary_peak
+from tflite2tf.validator.reference import OPTIMIZED, REFERENCE, XNNPACK, by_index
+from tflite2tf.validator.variants import Variant
+
+LEAST_SHARE = 0.99
+_CALLS, _TRIES = 3, 4
+
+
+class Outcome(NamedTuple):
+    kind: str
+    place: str
+    verdict: str
+
+
+def _outputs(model: Model, resolver: str, seed: int) -> list[Array]:
+    """Of a few calls in a row. Raises RuntimeFailure if LiteRT does not run the model."""
+    variant, rng = Variant("planted", model, resolver), np.random.default_rng([seed, 99])
+    found: list[Array] = []
+    for call in range(_CALLS):
+        for key, signature in model.signatures.items():
+            shapes = next(trial_shapes({value: value.shape for value in signature.graph.inputs}))
+            feeds = sample(signature.graph, InputPlan(shapes, "varied"), rng, call)
+            found += variant.call(key, by_index(feeds), 0).values()
+    return found
+
+
+def _differ(want: Array, got: Array) -> bool:
+    if want.shape != got.shape or want.dtype.kind != "f":
+        return not np.array_equal(want, got)
+    return not np.allclose(got, want, rtol=1e-4, atol=1e-4 * ordinary_peak(want), equal_nan=True)
+
+
+def _reference(model: Model, seed: int) -> tuple[str, list[Array]] | None:
+    for resolver in (REFERENCE, OPTIMIZED, XNNPACK):
+        try:
+            return resolver, _outputs(model, resolver, seed)
+        except RuntimeFailure:
+            continue
+    return None
+
+
+def planted(source: Path | bytes, count: int, seed: int) -> Iterator[Outcome]:
+    """Up to `count` faults that change an output, with the kinds taking turns."""
+    model, rng = tflite2tf.load(source), np.random.default_rng(seed)
+    if (reference := _reference(model, seed)) is None:
+        return
+    resolver, wants = reference
+    nodes = [(index, node) for index, node in enumerate(model.nodes()) if node.op != "Const"]
+    sites = {
+        name: rng.permutation([i for i, node in nodes if kind.fits(node)]).tolist() for name, kind in KINDS.items()
+    }
+    turns = [
+        (name, places[turn]) for turn in range(_TRIES * count) for name, places in sites.items() if turn < len(places)
+    ]
+    for name, index in turns[: _TRIES * count]:
+        wrong = copy_model(model)
+        node = list(wrong.nodes())[index]
+        place = node.place
+        KINDS[name].plant(next(graph for graph in wrong.graphs if node in graph.nodes), node)
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                if not any(map(_differ, wants, _outputs(wrong, resolver, seed))):
+                    continue
+                export = tflite2tf.convert(wrong, Path(folder, "wrong.pb")).destination
+            except (RuntimeFailure, tflite2tf.Tflite2tfError):
+                continue  # the fault has left no model that runs
+            yield Outcome(name, place, tflite2tf.validate(source, export, seed=seed).verdict)
+        count -= 1
+        if not count:
+            return
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--faults", type=int, default=10, help="for each model")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    sources: dict[str, Path | bytes] = Worker("benchmarks.masked_transformers").call("converted")
+    sources |= {path.stem: path for folder in arguments.folders for path in sorted(folder.glob("*.tflite"))}
+    total, caught = Counter[str](), Counter[str]()
+    for name, source in sources.items():
+        for outcome in planted(source, arguments.faults, arguments.seed):
+            total[outcome.kind] += 1
+            caught[outcome.kind] += outcome.verdict == "differs"
+            if outcome.verdict != "differs":
+                print(f"missed: {name}, {outcome.place}, {outcome.kind}: {outcome.verdict}", flush=True)
+        print(f"after {name}: {caught.total()} of {total.total()}", file=sys.stderr, flush=True)
+    for kind in KINDS:
+        print(f"{kind}: {caught[kind]} of {total[kind]}")
+    print(f"{caught.total()} of {total.total()} caught")
+    return int(not total or caught.total() < LEAST_SHARE * total.total())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
