@@ -13,7 +13,7 @@ CASES = {
     "lstm": wide(),
     "peepholes": wide(parts=dict(peephole=halves)),
     "layer norm": wide(normed=True),
-    "projection": wide(parts=dict(projection=5)),
+    "projection": wide(parts=dict(projected=5)),
     "basic": basic(1e-4),
     "svdf": integer_svdf(None, 2, state_scale=2e-3),
     "hybrid": lstm(lstm_parameters(hybrid)),
