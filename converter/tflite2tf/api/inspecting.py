@@ -78,7 +78,8 @@ def _problems(model: Model, is_tried: bool) -> list[str]:
 def supported_operators() -> list[dict[str, Any]]:
     """A row for each operator of the schema, and each custom op that is built in or registered."""
     rows = []
-    for name in sorted({*DEFINITIONS, *UNSUPPORTED} - {"FakeQuantize", ANY_FLEX}, key=lambda name: (":" in name, name)):
+    in_files = {name for name in DEFINITIONS if name.isupper() or ":" in name}  # the others are made by passes
+    for name in sorted({*in_files, *UNSUPPORTED} - {ANY_FLEX}, key=lambda name: (":" in name, name)):
         rows.append(
             {
                 "operator": name.removeprefix("CUSTOM:"),
