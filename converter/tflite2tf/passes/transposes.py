@@ -100,11 +100,16 @@ def _lay_out(node: Node, order: list[int], old_start: Value, new_start: Value, c
         if value is old_start:
             node.inputs[index] = new_start
         elif value is not None and value.constant is not None and value.constant.size > 1:
-            data = value.constant.numpy()
-            if _pads(node):
-                data = data[order]
-            else:
-                data = data.reshape((1,) * (len(order) - data.ndim) + data.shape).transpose(order)
-            moved = constants.constant(Constant.of(data, value.dtype), value.constant.dtype, value.name)
+            data = Constant.of(value.constant.numpy()[order]) if _pads(node) else _transposed(value.constant, order)
+            moved = constants.constant(data, value.constant.dtype, value.name)
+            moved.origin = None if _pads(node) else value.origin  # by which tuned weights find their way back
             node.inputs[index], moved.quantization = moved, value.quantization
     node.output.origin = uncompared(node.output.origin)
+
+
+def _transposed(constant: Constant, order: list[int]) -> Constant:
+    """Of an operand that is broadcast, and so may lack leading axes."""
+    padded = (1,) * (len(order) - len(constant.shape)) + constant.shape
+    shape = tuple(padded[axis] for axis in order)
+    steps = constant.steps + 1
+    return Constant(constant.dtype, shape, lambda: constant.numpy().reshape(padded).transpose(order), steps)
