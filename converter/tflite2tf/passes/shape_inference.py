@@ -30,7 +30,7 @@ _SIZE_TYPES = (DType.INT32, DType.INT64)
 
 def infer_shapes(model: Model) -> Model:
     """Fills in every output's shape, once types are known. Raises ShapeError where an operand does not fit."""
-    return _Shapes(model).run()
+    return ShapeInference(model).run()
 
 
 def stale_records(model: Model) -> list[str]:
@@ -45,7 +45,7 @@ def stale_records(model: Model) -> list[str]:
     ]
 
 
-class _Shapes(Propagation):
+class ShapeInference(Propagation):
     def infer(self, node: Node, definition: OpDef | None) -> None:
         if node.op == "Const":
             node.output.shape = node.options.shape
