@@ -8,8 +8,29 @@ from collections.abc import Callable
 
 from tflite2tf.ir import Model
 from tflite2tf.passes.pipeline import run_pass
+from tflite2tf.passes.raising.activations import raise_activations
+from tflite2tf.passes.raising.biases import raise_biases
+from tflite2tf.passes.raising.clips import raise_clips
+from tflite2tf.passes.raising.dense import raise_dense
+from tflite2tf.passes.raising.dilation import raise_dilation
+from tflite2tf.passes.raising.layers_1d import raise_layers_1d
+from tflite2tf.passes.raising.tidying import tidy
+from tflite2tf.passes.raising.transposed_convolutions import raise_transposed_convolutions
+from tflite2tf.passes.raising.upsampling import raise_upsampling
 
-_PASSES: tuple[Callable[[Model], Model], ...] = ()
+_PASSES: tuple[Callable[[Model], Model], ...] = (
+    raise_transposed_convolutions,  # first, as MediaPipe's takes its size from the tensors that the file records
+    raise_activations,  # before their clamps are merged with others
+    raise_dense,
+    raise_upsampling,
+    tidy,
+    raise_dilation,  # of images, which may be sequences in disguise
+    raise_layers_1d,
+    tidy,
+    raise_dilation,  # of sequences
+    raise_biases,
+    raise_clips,
+)
 
 
 def raise_layers(model: Model) -> Model:
