@@ -17,7 +17,13 @@ from tflite2tf.ops import traits_of
 from tflite2tf.passes.constant_folding import fold_constants
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.passes.rebatching import lookup_rules, product_rules, slicing_rules  # noqa: F401
+from tflite2tf.passes.rebatching import (  # noqa: F401
+    attention_rules,
+    lookup_rules,
+    normalization_rules,
+    product_rules,
+    slicing_rules,
+)
 from tflite2tf.passes.rebatching.rules import follow
 from tflite2tf.passes.rebatching.state import rebatch_state
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, shape_of
