@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -36,10 +38,29 @@ def merged(x, depth=DEPTH, **options):
     return dense(rows, WIDTH, HEADS * depth, **options)
 
 
-def attention(project=separate, weigh=softmax, scale=DEPTH**-0.5, finish=merged):
+def transposed(x):
+    return op("TRANSPOSE", x, [0, 1, 3, 2])
+
+
+def batch_product(x, y, adj_y=False):
+    return op("BATCH_MATMUL", x, y, adj_y=adj_y)
+
+
+def unrolled_product(x, y, adj_y=False, order=range(BATCH * HEADS)):
+    def matrices(each):
+        stacked = op("RESHAPE", each, [BATCH * HEADS, LENGTH, -1])
+        parts = op("SPLIT", 0, stacked, num_splits=BATCH * HEADS, out=BATCH * HEADS)
+        return [op("RESHAPE", part, [LENGTH, -1]) for part in parts]
+
+    lefts, rights = matrices(x), [each if adj_y else op("TRANSPOSE", each, [1, 0]) for each in matrices(y)]
+    products = [op("FULLY_CONNECTED", left, rights[number], None) for left, number in zip(lefts, order)]
+    return op("RESHAPE", op("PACK", *products, values_count=len(products)), [BATCH, HEADS, LENGTH, -1])
+
+
+def attention(project=separate, weigh=softmax, scale=DEPTH**-0.5, finish=merged, product=batch_product):
     queries, keys, values = project(feed(BATCH, LENGTH, WIDTH))
-    scores = op("BATCH_MATMUL", queries, keys, adj_y=True)
-    return finish(op("BATCH_MATMUL", weigh(scores if scale is None else op("MUL", scores, scale)), values))
+    scores = product(queries, keys, adj_y=True)
+    return finish(product(weigh(scores if scale is None else op("MUL", scores, scale)), values))
 
 
 def split(x):
@@ -100,6 +121,7 @@ UNMASKED = {
     "packed by head": attention(packed_by_head),
     "strided": attention(strided),
     "products by head": attention(products_by_head),
+    "unrolled": attention(product=unrolled_product),
     "later bias": attention(finish=later_bias),
     "scale in the weights": attention(scale=None),
     "scale on both sides": attention(
@@ -173,11 +195,8 @@ def with_one_key_head(x):
     return heads(dense(x, HEADS * DEPTH)), heads(dense(x, DEPTH), 1), heads(dense(x, DEPTH), 1)
 
 
-def transposed(x):
-    return op("TRANSPOSE", x, [0, 1, 3, 2])
-
-
 DECLINED = {
+    "unrolled with the heads mixed up": attention(product=partial(unrolled_product, order=[1, 0, 2, 3, 4, 5])),
     "weights read elsewhere": with_weights_returned(),
     "another scale": attention(scale=0.25),
     "negated scores": attention(scale=-0.5),

@@ -11,7 +11,6 @@ from tflite2tf.passes.raising.attention_projections import (
     Product,
     Projection,
     Walk,
-    product_of,
     projection_of,
 )
 from tflite2tf.passes.raising.chains import NoMatch, require
@@ -50,8 +49,8 @@ def attention_ending_in(node: Node, trained: Set[Value]) -> Attention:
     for weights_come_first in (True, False):
         walk = Walk(trained)
         mixing, attended, factor = walk.back(output.input)
-        require(mixing.op == "BATCH_MATMUL" and factor == 1)
-        product = product_of(mixing, attended)
+        require(factor == 1)
+        product = walk.product(mixing, attended)
         try:
             product = product if weights_come_first else Product(product.right, product.left, product.summed)
             return _attention(walk, product, result, output)
@@ -71,12 +70,12 @@ def _attention(walk: Walk, mixing: Product, result: Indexed, output: Projection)
     require(softmax.op == "SOFTMAX" and factor == 1 and sources and set(flat(weights.layout[-1])) == set(flat(sources)))
     scoring, scores, scale = walk.back(weights.operand(softmax.input(0)))
     scale *= softmax.options.beta
-    if scoring.op not in PRODUCTS:
+    if scoring.op not in (*PRODUCTS, "PACK"):
         require(scale == 1 and scoring.op != "MUL")
         masking = masking_of(scoring, scores)
         scoring, scores, scale = walk.back(masking.tensor)
-    require(scoring.op == "BATCH_MATMUL" and (zeroing is None or (masking and masking.has_condition_of(zeroing))))
-    queries, keys, key_depth = product_of(scoring, scores)
+    require(zeroing is None or (masking and masking.has_condition_of(zeroing)))
+    queries, keys, key_depth = walk.product(scoring, scores)
     if set(keys.indices).isdisjoint(flat(sources)):
         queries, keys = keys, queries
     query, key, value = map(walk.to_projection, (queries, keys, values))

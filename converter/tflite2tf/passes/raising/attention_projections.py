@@ -3,7 +3,7 @@
 from collections.abc import Set
 from typing import NamedTuple
 
-from tflite2tf.ir import DType, Node, Value, dims
+from tflite2tf.ir import Dim, DType, Node, Value, dims
 from tflite2tf.passes.raising.chains import NoMatch, activation_of, require
 from tflite2tf.passes.raising.indexed_values import MOST_STEPS, SLICES, Indexed
 from tflite2tf.passes.raising.indices import (
@@ -13,6 +13,7 @@ from tflite2tf.passes.raising.indices import (
     dims_of,
     flat,
     is_move,
+    is_same,
     new_layout,
     regrouped,
     size_of,
@@ -38,19 +39,20 @@ class Projection(NamedTuple):
     factor: float = 1.0
 
 
-def product_of(node: Node, result: Indexed) -> Product:
+def product_of(node: Node, result: Indexed, summed: Indices = ()) -> Product:
+    """The index that it sums over is a new one, unless it is given."""
     require(node.op in PRODUCTS)
     left, right, layout = node.input(0), node.input(1), result.layout
     if node.op == "FULLY_CONNECTED":
         require(node.options.weights_format == "DEFAULT" and not node.options.quant_spec)
         width = dims_of(right)[1]
-        (summed,) = new_layout((width,))
+        summed = _summed_index(summed, width)
         rows = (*layout[:-1], summed)
         if not node.options.keep_num_dims:
             rows = regrouped(rows, (*dims_of(result.value)[:-1], width), dims_of(left))
         return Product(Indexed(left, rows), Indexed(right, (layout[-1], summed)), summed)
     depths = dims_of(left)[-2 if node.options.adj_x else -1], dims_of(right)[-1 if node.options.adj_y else -2]
-    (summed,) = new_layout((dims.unify(*depths, "the contracted sizes"),))
+    summed = _summed_index(summed, dims.unify(*depths, "the contracted sizes"))
     operands = []
     for value, matrix, is_adjoint in (
         (left, (layout[-2], summed), node.options.adj_x),
@@ -59,6 +61,11 @@ def product_of(node: Node, result: Indexed) -> Product:
         batch = broadcast_from(layout[:-2], dims_of(value)[:-2])
         operands.append(Indexed(value, batch + matrix[:: -1 if is_adjoint else 1]))
     return Product(operands[0], operands[1], summed)
+
+
+def _summed_index(given: Indices, size: Dim) -> Indices:
+    require(not given or size_of(given) == size)
+    return given or new_layout((size,))[0]
 
 
 def projection_of(node: Node, result: Indexed) -> Projection:
@@ -97,6 +104,35 @@ class Walk:
             else:
                 return node, tensor, factor
         raise NoMatch
+
+    def product(self, node: Node, result: Indexed) -> Product:
+        """Of two computed tensors. Older converters slice them into matrices, and pack the products of those."""
+        if node.op != "PACK":
+            require(node.optional_input(2) is None)
+            return product_of(node, result)
+        axis, count = node.options.axis % len(result.layout), len(node.inputs)
+        layout, first = result.layout[:axis] + result.layout[axis + 1 :], None
+        for number, part in enumerate(node.operands):
+            inner, matrix, factor = self.back(Indexed(part, layout))
+            require(factor == 1 and inner.optional_input(2) is None)
+            left, right, summed = product_of(inner, matrix, first.summed if first else ())
+            left, right = (self._whole(each, number, count, result.layout[axis]) for each in (left, right))
+            first = first or Product(left, right, summed)
+            for mine, firsts in ((left, first.left), (right, first.right)):
+                require(mine.value is firsts.value and is_same(mine.layout, firsts.layout))
+        if first is None:
+            raise NoMatch
+        return first
+
+    def _whole(self, part: Indexed, number: int, count: int, indices: Indices) -> Indexed:
+        """The tensor that has `part` as that one of `count` slices, with `indices` running over them."""
+        node, part, factor = self.back(part)
+        require(node.op in SLICES and factor == 1)
+        whole = part.before_slice(node)
+        added = [index for index in whole.indices if index not in part.indices]
+        require([(index.fixed, index.size) for index in added] == [(number, count)])
+        added[0].parts = indices
+        return whole
 
     def to_projection(self, tensor: Indexed) -> Projection:
         node, tensor, factor = self.back(tensor, through_slices=True)
