@@ -52,6 +52,12 @@ def as_batch_normalization(x):
     return op("RESHAPE", op("TRANSPOSE", y, [0, 3, 1, 2]), [2, 5, 6])
 
 
+def broadcast_by_operators(x):
+    centered = op("SUB", x, mean(x))
+    shape = op("SHAPE", centered, out="int32", out_type="int32")
+    return op("MUL", centered, op("BROADCAST_TO", inverse_deviation(x), shape))
+
+
 def rms(x, axes=(-1,)):
     return op("MUL", x, op("RSQRT", op("ADD", mean(op("SQUARE", x), axes), EPSILON)))
 
@@ -70,6 +76,7 @@ RAISED = {
     "sums": (affine(by_sums(feed(2, 5, 6)), 6), *LAYER, BOTH),
     "mean square": (by_mean_square(feed(2, 5, 6, low=3, high=7)), *LAYER, []),
     "fused": (affine(as_batch_normalization(feed(2, 5, 6)), 6), *LAYER, BOTH),
+    "broadcast": (broadcast_by_operators(feed(2, 5, 6, dynamic=(0,))), *LAYER, []),
     "middle axis": (affine(normalized(feed(2, 5, 6), [1]), 5, 1), "LayerNormalization", ((1,), EPSILON), [(5,)] * 2),
     "rms": (op("MUL", rms(feed(2, 5, 6)), random(6)), "RMSNormalization", ((2,), EPSILON), [(6,)]),
     "instance": (affine(normalized(feed(2, 3, 5, 6), (1, 2)), 6), "InstanceNormalization", (EPSILON,), BOTH),

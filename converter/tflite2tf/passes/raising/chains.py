@@ -62,12 +62,13 @@ def can_end_chain(node: Node) -> bool:
 
 
 def is_replaceable(site: Site, inner: Collection[Node], last: Node, still_read: Iterable[Value] = ()) -> bool:
-    """As `Site.is_private`, but the chain may ask for the shapes of its own tensors, to reshape or to mask them."""
+    """As `Site.is_private`, but the chain may ask for the shapes of its own tensors, to make others of that shape."""
     chain = {*inner, last}
     readers = (reader for node in chain - {last} for value in node.outputs for reader in site.readers.get(value, ()))
     on_shapes = [reader for reader in readers if reader.op == "SHAPE"]
     for node in on_shapes:
-        if len(on_shapes) > _MOST_SHAPE_OPERATORS or any(v.dtype is None or v.dtype.is_float for v in node.outputs):
+        gives_floats = any(value.dtype is None or value.dtype.is_float for value in node.outputs)
+        if len(on_shapes) > _MOST_SHAPE_OPERATORS or (gives_floats and node.op not in ("FILL", "BROADCAST_TO")):
             return False
         later = {reader for value in node.outputs for reader in site.readers.get(value, ())}
         on_shapes += later.difference(chain, on_shapes)

@@ -158,8 +158,9 @@ class Expansion:
     def _polynomial(self, value: Value, result: Layout) -> Polynomial:
         if value in self._formulas:
             return self._formulas[value].polynomial
-        fill = made_by(value, "FILL")
-        number = lone_number(fill.input(1) if fill else value)
+        if spread := made_by(value, "FILL", "BROADCAST_TO"):
+            value = spread.input(1 if spread.op == "FILL" else 0)
+        number = lone_number(value)
         if number is not None:
             require(math.isfinite(number))
             return Polynomial.number(number)

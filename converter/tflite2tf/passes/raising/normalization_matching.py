@@ -120,6 +120,8 @@ def _with_weights(match: Match, layout: Layout, trained: Set[Value]) -> Match:
         require(all(tensor.value in trained for _, tensor in steps) and (offset is None or match.deviation.is_centered))
         return match._replace(weights=tuple(t and Rearrangement.of(t, match.form.weights) for t in (scale, offset)))
     require(all(is_same(tensor.layout, broadcast_from(layout, dims_of(tensor.value))) for _, tensor in steps))
+    # A constant that was no parameter would become one, if it were read directly and no longer through a broadcast.
+    require(all(tensor.value in trained or tensor.value.constant is None for _, tensor in steps))
     return match._replace(afterward=tuple((op, tensor.value) for op, tensor in steps))
 
 
