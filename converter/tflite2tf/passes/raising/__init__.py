@@ -8,8 +8,11 @@ from collections.abc import Callable
 
 from tflite2tf.ir import Model
 from tflite2tf.passes.pipeline import run_pass
+from tflite2tf.passes.raising.attention import raise_attention
+from tflite2tf.passes.raising.normalization import raise_normalizations
+from tflite2tf.passes.raising.scale_and_offset import raise_scales_and_offsets
 
-_PASSES: tuple[Callable[[Model], Model], ...] = ()
+_PASSES: tuple[Callable[[Model], Model], ...] = (raise_attention, raise_normalizations, raise_scales_and_offsets)
 
 
 def raise_layers(model: Model) -> Model:
