@@ -95,6 +95,7 @@ class Node:
     record: Any = None  # the flatbuffer's table
     recorded_options: Any = None  # what `options` was on import; while it still is, the record's are written back
     implied_operand: Constant | None = None  # what the importer made of its options, and the file does not store
+    gives_states: bool = False  # a pass has made the states that it would update in place its last outputs
 
     def __post_init__(self) -> None:
         for value in self.outputs:

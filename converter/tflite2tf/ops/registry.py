@@ -1,6 +1,7 @@
 """Operator definitions: operands, options, traits, and the rules that say what comes out."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from tflite2tf.errors import InvalidModelError
@@ -29,6 +30,7 @@ class OpDef(NamedTuple):
     trace: FoldRule | None = None  # the same from `Value`s whose contents are partly known
     calls: CallRule | None = None  # pairs each subgraph with the values that flow into its inputs
     updates: tuple[int, ...] = ()  # the operands that are variable tensors, updated in place
+    initial_states: tuple[int, ...] = ()  # the operands that are only read, and whose successors are the last outputs
     has_effects: bool = False  # it stays in the graph even if nothing reads its outputs
     decode: Callable[[bytes], Any] | None = None  # reads a custom op's options
     variant: "Callable[[Node], OpDef | None] | None" = None  # another definition, for nodes with other operands
@@ -83,7 +85,26 @@ def definition_of(node: Node) -> OpDef | None:
     if node.op == "Const":
         return None
     definition = DEFINITIONS.get(registry_key(node) or "")
-    return (definition.variant(node) or definition) if definition and definition.variant else definition
+    if definition and definition.variant:
+        definition = definition.variant(node) or definition
+    return _giving_states(definition) if definition and node.gives_states else definition
+
+
+@cache
+def _giving_states(updating: OpDef) -> OpDef:
+    """The same operator with a further output for each state. Its lowering returns those in any case."""
+
+    def dtypes(node: Node) -> list[DType | None]:
+        found = updating.dtype(node)
+        results = [found] if found is None or isinstance(found, DType) else found
+        states = [node.input(index).dtype for index in updating.updates]
+        return [*results[: len(node.outputs) - len(states)], *states]
+
+    def shapes(node: Node, *operands: Value | None) -> list[Shape]:
+        found = updating.shape(node, *operands)
+        return [*(found if isinstance(found, list) else [found]), *(node.input(i).shape for i in updating.updates)]
+
+    return updating._replace(dtype=dtypes, shape=shapes, outputs=None, updates=(), initial_states=updating.updates)
 
 
 _CONSTANT = moving(Axes.OPAQUE, codes=Codes.AS_REALS)

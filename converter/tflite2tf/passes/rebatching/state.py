@@ -56,6 +56,9 @@ def _rebatch_variable_tensor(model: Model, tracker: Tracker, variable: Value, re
     tracker.positions[blank] = FIRST
     tracker.graph.variables.remove(variable)
     replace_uses(model, tracker.graph, {variable: blank})
+    for value in tracker.graph.values():
+        if value.referent is variable:
+            value.referent = None
 
 
 @rule("READ_VARIABLE")
@@ -78,15 +81,19 @@ def _assign(tracker: Tracker, node: Node) -> BatchPosition:
 
 
 @rule(Axes.RECURRENT)
-def _recurrent(tracker: Tracker, node: Node) -> BatchPosition:
+def _recurrent(tracker: Tracker, node: Node) -> None:
     definition, source = definition_of(node), node.input(0)
+    assert definition is not None
     position = BatchPosition(1 if getattr(node.options, "time_major", False) else 0)
-    states = definition.updates if definition else ()
-    is_basic = getattr(node.options, "kernel_type", "") == "BASIC"
     for index, value in enumerate(node.inputs):
-        if value is not None and index and (value in tracker.positions) != (index in ((1, 4) if is_basic else states)):
+        if value is not None and index in definition.initial_states:
+            node.inputs[index] = tracker.placed(value, shape_of(value), FIRST)
+        elif value is not None and index and (value in tracker.positions) != (index in definition.updates):
             raise lost(f"through its operand {quoted(value.name)}")
     if shape_of(source)[position.axis] != tracker.rows:
         raise lost("the operator's own batch is not the model's")
     node.inputs[0] = tracker.placed(source, shape_of(source), position)
-    return position
+    tracker.nodes.append(node)
+    tracker.positions.update(dict.fromkeys(node.outputs, position))
+    if definition.initial_states:  # a state has no time axis to come before its rows
+        tracker.positions.update(dict.fromkeys(node.outputs[-len(definition.initial_states) :], FIRST))
