@@ -17,6 +17,7 @@ from tflite2tf.ops.registry import OpDef, define
 from tflite2tf.ops.rules import describe, like, ranked
 
 GATES = ("input", "forget", "cell", "output")
+INTEGER_GATE_LIMIT = 8  # where an integer kernel saturates the inputs' part of a gate, before adding the rest
 
 
 class LSTMOptions(NamedTuple):

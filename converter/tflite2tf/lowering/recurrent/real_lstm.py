@@ -9,10 +9,9 @@ from tflite2tf.lowering.recurrent.activations import activated, clipped, within_
 from tflite2tf.lowering.recurrent.operands import Operands, require_type
 from tflite2tf.lowering.recurrent.products import real_input_sums, real_product, real_weights
 from tflite2tf.lowering.registry import no_exact_lowering
-from tflite2tf.ops.lstm import AUX_INPUT, Gate, LstmLayer
+from tflite2tf.ops.lstm import AUX_INPUT, INTEGER_GATE_LIMIT, Gate, LstmLayer
 
 _EPSILON = 1e-8
-_INTEGER_GATE_LIMIT = 8  # where an integer kernel saturates the inputs' part of a gate, before adding the rest
 
 
 class RealArithmetic:
@@ -31,7 +30,7 @@ class RealArithmetic:
             self._node, self._operands, weights, [gate.bias for gate in gates if not gate.norm]
         )(*inputs)
         was_integer = real_range(self._layer.cell_state)[2] > 0
-        return clipped(from_inputs, _INTEGER_GATE_LIMIT) if was_integer and not gates[0].norm else from_inputs
+        return clipped(from_inputs, INTEGER_GATE_LIMIT) if was_integer and not gates[0].norm else from_inputs
 
     def sums(self, from_inputs: Tensor, output: Tensor) -> Tensor:
         return from_inputs + self._recurrence(output)
