@@ -53,10 +53,7 @@ class _Shapes(Propagation):
             for value in node.outputs:
                 value.shape = value.origin.shape if value.origin else value.shape
         else:
-            shapes = definition.shape(node, *definition.arguments(node))
-            _set_shapes(node, shapes if isinstance(shapes, list) else [shapes])
-            if definition.fold or definition.trace:
-                _follow_contents(node, definition)
+            infer_outputs(node, definition)
 
     def flow(self, source: Value, target: Value, is_first: bool) -> bool:
         return _widen(target, source.shape, is_first)
@@ -65,6 +62,14 @@ class _Shapes(Propagation):
         # A symbol holds for one call, and a variable outlives it.
         shape = source.shape and tuple(size if isinstance(size, int) else None for size in source.shape)
         return _widen(variable, shape, is_first)
+
+
+def infer_outputs(node: Node, definition: OpDef) -> None:
+    """One node's shapes, from those of its operands."""
+    shapes = definition.shape(node, *definition.arguments(node))
+    _set_shapes(node, shapes if isinstance(shapes, list) else [shapes])
+    if definition.fold or definition.trace:
+        _follow_contents(node, definition)
 
 
 def _widen(target: Value, shape: Shape, is_first: bool) -> bool:

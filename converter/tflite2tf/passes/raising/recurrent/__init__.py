@@ -1,0 +1,22 @@
+"""Raises `Lstm`, `Gru`, `SimpleRnn` and `Bidirectional`.
+
+`loops` and `fused` put a layer in the place of one operator, with whatever rearranging that takes. The passes after
+them cancel this against the rearranging that the converter wrote, and join the two directions of a layer.
+"""
+
+from tflite2tf.passes.raising.recurrent.bidirectional import join_directions
+from tflite2tf.passes.raising.recurrent.fused import raise_fused_layers
+from tflite2tf.passes.raising.recurrent.last_step import absorb_last_steps
+from tflite2tf.passes.raising.recurrent.loops import raise_loops
+from tflite2tf.passes.raising.recurrent.rearranging import absorb_input_rearranging, shorten_output_rearranging
+from tflite2tf.passes.recurrent_state import expose_recurrent_state
+
+RECURRENT_PASSES = (
+    expose_recurrent_state,
+    raise_fused_layers,
+    raise_loops,
+    shorten_output_rearranging,
+    absorb_input_rearranging,
+    absorb_last_steps,
+    join_directions,
+)

@@ -1,0 +1,149 @@
+"""A loop body's arithmetic as a formula, in which the converter's ways of spelling it no longer show.
+
+Slices sink to the weights, sums are flat, and an activation is one term however many operators it took:
+
+    LOGISTIC(SPLIT(ADD(FULLY_CONNECTED(x, W), FULLY_CONNECTED(h, U, b)))[1])
+
+is `Function("sigmoid", Sum(Product(x, W.T[:, 8:16]), Product(h, U.T[:, 8:16]), Bias(b[8:16])))`, for 8 units.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tflite2tf.ir import Value
+from tflite2tf.ops.recurrent_layers import KERAS_2_HARD_SIGMOID
+from tflite2tf.passes.raising.recurrent.weights import Block
+
+
+@dataclass(frozen=True)
+class Step:
+    """This turn's rows of a sequence."""
+
+    sequence: Value
+
+
+@dataclass(frozen=True)
+class State:
+    variable: Value
+
+
+@dataclass(frozen=True)
+class Bias:
+    weights: Block
+
+
+@dataclass(frozen=True)
+class Product:
+    """`rows @ weights`"""
+
+    rows: Term
+    weights: Block
+
+
+@dataclass(frozen=True)
+class Sum:
+    parts: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Times:
+    """Element by element."""
+
+    parts: tuple[Term, Term]
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str  # an activation's, or one of NO_ACTIVATIONS
+    argument: Term
+
+
+@dataclass(frozen=True)
+class Clamp:
+    low: float
+    high: float
+    argument: Term
+
+
+Term: TypeAlias = float | Step | State | Bias | Product | Sum | Times | Function | Clamp
+
+NO_ACTIVATIONS = ("abs", "log", "one minus")
+
+
+def addends(term: Term) -> tuple[Term, ...]:
+    return term.parts if isinstance(term, Sum) else (term,)
+
+
+def both_ways(term: Term, kind: type[Sum] | type[Times]) -> Iterator[tuple[Term, Term]]:
+    """The two parts of a sum or a product, in either order. Nothing, for any other term."""
+    if isinstance(term, Sum | Times) and isinstance(term, kind) and len(term.parts) == 2:
+        yield term.parts[0], term.parts[1]
+        yield term.parts[1], term.parts[0]
+
+
+def is_number(term: Term, number: float) -> bool:
+    """To the precision of float32."""
+    return isinstance(term, float) and math.isclose(term, number, rel_tol=1e-7)
+
+
+def add(*terms: Term) -> Term:
+    """A bias stays behind the product that it was added to."""
+    ordered = sorted(terms, key=lambda term: isinstance(term, Bias))
+    parts = tuple(part for term in ordered for part in addends(term) if not is_number(part, 0))
+    return parts[0] if len(parts) == 1 else Sum(parts)
+
+
+def _without_addend(term: Term, number: float) -> Term | None:
+    others = [part for part in addends(term) if not is_number(part, number)]
+    return add(*others) if others and len(others) == len(addends(term)) - 1 else None
+
+
+def multiply(first: Term, second: Term) -> Term:
+    for a, b in ((first, second), (second, first)):
+        if is_number(a, 1):  # dropout leaves such masks behind
+            return b
+        if b == Function("sigmoid", a):
+            return Function("silu", a)
+        is_ramp = is_number(a, 1 / 6) and isinstance(b, Clamp) and (b.low, b.high) == (0, 6)
+        if is_ramp and isinstance(b, Clamp) and (argument := _without_addend(b.argument, 3)):
+            return Function("hard_sigmoid", argument)
+    return Times((first, second))
+
+
+def divide(numerator: Term, denominator: Term) -> Term | None:
+    if isinstance(denominator, float) and denominator:
+        return multiply(numerator, 1 / denominator)
+    is_softsign = _without_addend(denominator, 1) == Function("abs", numerator)
+    return Function("softsign", numerator) if is_softsign else None
+
+
+def apply(name: str, argument: Term) -> Term:
+    power = _without_addend(argument, 1) if name == "log" else None
+    if isinstance(power, Function) and power.name == "exponential":
+        return Function("softplus", power.argument)
+    return Function(name, argument)
+
+
+def clamp(low: float, high: float, term: Term) -> Term:
+    if (low, high) == (-math.inf, math.inf):
+        return term
+    if isinstance(term, Clamp) and max(low, term.low) < min(high, term.high):
+        low, high, term = max(low, term.low), min(high, term.high), term.argument
+    if (low, high) == (0, 1) and (scaled := _without_addend(term, 0.5)):
+        for slope, argument in both_ways(scaled, Times):
+            if is_number(slope, 0.2):
+                return Function(KERAS_2_HARD_SIGMOID, argument)
+    return Clamp(low, high, term)
+
+
+def split_activation(term: Term) -> tuple[str, Term]:
+    """The activation's name and its argument."""
+    if isinstance(term, Function) and term.name not in NO_ACTIVATIONS:
+        return term.name, term.argument
+    if isinstance(term, Clamp) and term.low == 0 and term.high in (6, math.inf):
+        return "relu6" if term.high == 6 else "relu", term.argument
+    return "linear", term

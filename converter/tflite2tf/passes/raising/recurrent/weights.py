@@ -1,0 +1,75 @@
+"""A layer's weights, as blocks of the file's constants that are put together only when they are loaded."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tflite2tf.ir import Array, Constant, DType, Value
+from tflite2tf.passes.raising.recurrent.reading import WHOLE, Declined, require
+from tflite2tf.passes.rewiring import NodeList
+
+
+class Block(NamedTuple):
+    """Some rows and columns of a constant, or of its transpose. A vector counts as one row."""
+
+    source: Value
+    constant: Constant
+    rows: range
+    columns: range
+    is_transposed: bool = False
+
+    @staticmethod
+    def of(value: Value) -> "Block":
+        constant = value.constant
+        if constant is None or constant.dtype not in (DType.FLOAT32, DType.FLOAT16):
+            raise Declined
+        require(len(constant.shape) in (1, 2) and constant.size)
+        rows, columns = (1, *constant.shape)[-2:]
+        return Block(value, constant, range(rows), range(columns))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    def transposed(self) -> "Block":
+        return self._replace(rows=self.columns, columns=self.rows, is_transposed=not self.is_transposed)
+
+    def part(self, rows: slice = WHOLE, columns: slice = WHOLE) -> "Block":
+        return self._replace(rows=self.rows[rows], columns=self.columns[columns])
+
+    def load(self) -> Array:
+        matrix = np.atleast_2d(self.constant.numpy())
+        matrix = matrix.T if self.is_transposed else matrix
+        return matrix[self.rows.start : self.rows.stop, self.columns.start : self.columns.stop]
+
+
+def _side_by_side(blocks: Sequence[Block]) -> list[Block]:
+    """Joins neighbours within one constant, so that it is loaded once."""
+    joined = [blocks[0]]
+    for block in blocks[1:]:
+        last = joined[-1]
+        if block._replace(columns=last.columns) == last and block.columns.start == last.columns.stop:
+            joined[-1] = last._replace(columns=range(last.columns.start, block.columns.stop))
+        else:
+            joined.append(block)
+    return joined
+
+
+def append_weights(nodes: NodeList, table: Sequence[Sequence[Block]], name: str, *, is_vector: bool = False) -> Value:
+    """One constant from rows of blocks. If it is all of one original constant, it has that one's name and origin."""
+    rows = [_side_by_side(row) for row in table]
+    blocks = [block for row in rows for block in row]
+    height, width = sum(row[0].shape[0] for row in rows), sum(block.shape[1] for block in rows[0])
+    shape = (width,) if is_vector else (height, width)
+
+    def load() -> Array:
+        matrix = np.block([[block.load() for block in row] for row in rows])
+        return matrix.astype(np.float32, copy=False).reshape(shape)
+
+    steps = 1 + max(block.constant.steps for block in blocks)
+    value = nodes.constant(Constant(DType.FLOAT32, shape, load, steps), DType.FLOAT32, name)
+    first = blocks[0]
+    if all(block.source is first.source for block in blocks) and first.constant.size == height * width:
+        value.name, value.origin = first.source.name, first.source.origin
+    return value
