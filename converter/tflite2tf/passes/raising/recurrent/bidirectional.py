@@ -23,6 +23,7 @@ from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.raising.matching import either_order, lone_number, made_by
 from tflite2tf.passes.raising.recurrent.layers import layer_giving
+from tflite2tf.passes.rewiring import detach_output
 
 _MERGE_MODES = {"CONCATENATION": "concat", "ADD": "sum", "MUL": "mul"}
 _OPERANDS_OF_A_DIRECTION = 5
@@ -54,7 +55,7 @@ class _Joiner:
             readers = {reader for value in earlier.outputs for reader in self._readers.get(value, ())}
             if all(self._places[reader] > self._places[later] for reader in readers.difference(pair.merging)):
                 successors.update({node: [] for node in (earlier, *pair.merging)})
-                successors[later] = [_joined(pair)]
+                successors[later] = _joined(pair)
         self._graph.nodes = [new for node in self._graph.nodes for new in successors.get(node, [node])]
 
     def _only_reader(self, value: Value) -> Node | None:
@@ -62,7 +63,7 @@ class _Joiner:
         return readers[0] if len(readers) == 1 and value not in self._outputs and value.referent is None else None
 
     def _pair_merged_by(self, merge: Node) -> _Pair | None:
-        if merge.op not in _MERGE_MODES or len(merge.inputs) != 2 or not made_by(merge.output, merge.op):
+        if merge.op not in _MERGE_MODES or len(merge.inputs) != 2 or not _has_known_activation(merge):
             return None
         if merge.op == "CONCATENATION" and merge.options.axis not in (-1, (merge.output.rank or 0) - 1):
             return None
@@ -77,7 +78,7 @@ class _Joiner:
             if is_private and (merge.op == "CONCATENATION" or has_equal_units):
                 merging = [turning, merge] if turning else [merge]
                 halving = self._only_reader(merge.output)
-                if merge.op == "ADD" and halving and _halves(halving, merge.output):
+                if made_by(merge.output, "ADD") and halving and _halves(halving, merge.output):
                     return _Pair(forward, backward, "ave", [*merging, halving])
                 return _Pair(forward, backward, _MERGE_MODES[merge.op], merging)
         return None
@@ -99,23 +100,39 @@ def _are_opposite(forward: Node, backward: Node, turning: Node | None) -> bool:
     return is_one_step or (is_aligned and backward.options.go_backwards and not forward.options.go_backwards)
 
 
+def _has_known_activation(node: Node) -> bool:
+    activation = node.options.fused_activation_function
+    return activation == "NONE" or (activation in ("RELU", "RELU6") and node.op != "CONCATENATION")
+
+
 def _halves(node: Node, value: Value) -> bool:
-    if node.op not in ("MUL", "DIV") or not made_by(node.output, node.op) or node.output.rank != value.rank:
+    if node.op not in ("MUL", "DIV") or not _has_known_activation(node) or node.output.rank != value.rank:
         return False
     if node.op == "DIV":
         return lone_number(node.input(1)) == 2
     return any(lone_number(operand) == 0.5 for operand in node.operands)
 
 
-def _joined(pair: _Pair) -> Node:
+def _scope(pair: _Pair) -> str:
+    """Keras 2 gives the directions no names, but the merge has one such as "model/bidirectional/concat"."""
+    shared = posixpath.commonpath([layer.options.name.lstrip("/") for layer in pair[:2]])
+    return shared or posixpath.dirname(pair.merging[0].output.name.split(";")[0])
+
+
+def _joined(pair: _Pair) -> list[Node]:
+    """An activation that the converter has fused into the merge is an operator again."""
     forward, backward = pair.forward, pair.backward
-    names = [forward.options.name, backward.options.name]
     options = BidirectionalOptions(
         forward.options._replace(go_backwards=False),
         backward.options._replace(go_backwards=True),
         pair.merge_mode,
-        posixpath.commonpath([name.lstrip("/") for name in names]),
+        _scope(pair),
     )
     operands = [layer.optional_input(1 + index) for layer in pair[:2] for index in range(_OPERANDS_OF_A_DIRECTION)]
     outputs = [pair.merging[-1].output, *forward.outputs[1:], *backward.outputs[1:]]
-    return Node("Bidirectional", [forward.input(0), *operands], outputs, options, position=forward.position)
+    layer = Node("Bidirectional", [forward.input(0), *operands], outputs, options, position=forward.position)
+    activation = pair.merging[-1].options.fused_activation_function
+    if activation == "NONE":
+        return [layer]
+    result = detach_output(layer)
+    return [layer, Node(activation, [layer.output], [result], position=pair.merging[-1].position)]

@@ -9,8 +9,12 @@
 ['SimpleRnn']
 """
 
-from tflite2tf.ir import Graph, Model, Node, Value
+from itertools import compress
+
+from tflite2tf.ir import DType, Graph, Model, Node, Value
+from tflite2tf.ops.conversion import CastOptions
 from tflite2tf.ops.recurrent_layers import STATE_COUNTS
+from tflite2tf.ops.rules import ranked
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.raising.recurrent.layers import layer_giving, redefine_output
@@ -25,35 +29,23 @@ def absorb_last_steps(model: Model) -> Model:
     graphs = [graph for graph in model.graphs if any(node.op in STATE_COUNTS for node in graph.nodes)]
     if not graphs:
         return model
-    for graph in graphs:
-        _read_states_for_last_steps(model, graph)
+    copies = {copy for graph in graphs for copy in _copy_states_for_last_steps(graph)}
     remove_dead_nodes(model)
     for graph in graphs:
-        _drop_unread_sequences(graph)
+        _give_last_steps(model, graph, copies)
     return infer_types(model)
 
 
-def _read_states_for_last_steps(model: Model, graph: Graph) -> None:
-    """The last step is the layer's result if that is no sequence, and in any case its first state."""
-    used = {*graph.consumers(), *graph.outputs}
-    aliases: dict[Value, Value] = {}
-    kept: list[Node] = []
-    for node in graph.nodes:
-        is_candidate = len(node.outputs) == 1 and node.output.referent is None
-        layer = _layer_ending_in(node.output) if is_candidate else None
-        if layer is None:
-            kept.append(node)
-            continue
-        index = int(layer.options.return_sequences)
-        old = layer.outputs[index]
-        if old.referent or (old in used and old.origin):
-            aliases[node.output] = old
-        else:
-            aliases[old] = node.output
-            redefine_output(layer, node.output, index)
-            used.add(node.output)
-    graph.nodes = kept
-    replace_uses(model, graph, aliases)
+def _copy_states_for_last_steps(graph: Graph) -> list[Node]:
+    """The last step is the layer's first state. Once it is copied from there, the sequence may have no reader left."""
+    is_plain = [len(node.outputs) == 1 and node.output.referent is None for node in graph.nodes]
+    layers = {node: layer for node in compress(graph.nodes, is_plain) if (layer := _layer_ending_in(node.output))}
+    copies = {
+        node: Node("CAST", [layer.outputs[1]], node.outputs, CastOptions(DType.FLOAT32))
+        for node, layer in layers.items()
+    }
+    graph.nodes = [copies.get(node, node) for node in graph.nodes]
+    return list(copies.values())
 
 
 def _layer_ending_in(value: Value) -> Node | None:
@@ -64,7 +56,7 @@ def _layer_ending_in(value: Value) -> Node | None:
     layer = layer_giving(source)
     if layer is None or layer.options.return_sequences:
         layer = _layer_sliced_for(source)
-    return layer if layer and layer.input(2).shape and layer.input(2).shape[:1] == value.shape[1:] else None
+    return layer if layer and ranked(layer.outputs[1], 2, "state")[1] == value.shape[1] else None
 
 
 def _before_reshapes_and_whole_slices(value: Value) -> Value:
@@ -90,13 +82,16 @@ def _layer_sliced_for(value: Value) -> Node | None:
     return layer_giving(source) if spans == [wanted if axis == _TIME else WHOLE for axis in order] else None
 
 
-def _drop_unread_sequences(graph: Graph) -> None:
-    """The first state takes the result's place, and a state that is stored gets a new value to be stored from."""
-    used = {*graph.consumers(), *graph.outputs}
-    for layer in graph.nodes:
-        if layer.op in STATE_COUNTS and layer.output not in used and layer.output.referent is None:
+def _give_last_steps(model: Model, graph: Graph, copies: set[Node]) -> None:
+    """Has each layer define its last step itself, in the place of a result that nothing reads."""
+    readers, outputs = graph.consumers(), set(graph.outputs)
+    aliases: dict[Value, Value] = {}
+    for layer in (node for node in graph.nodes if node.op in STATE_COUNTS):
+        result, state = layer.outputs[:2]
+        last_steps = [reader.output for reader in readers.get(state, ()) if reader in copies]
+        if result not in readers and result not in outputs and result.referent is None:
             layer.options = layer.options._replace(return_sequences=False)
-            state = layer.outputs[1]
-            redefine_output(layer, state, 0)
-            redefine_output(layer, Value(f"{state.name}/state", state.dtype, referent=state.referent), 1)
-            state.referent = None
+            redefine_output(layer, last_steps[0] if last_steps else Value(f"{result.name}/last", result.dtype))
+        aliases.update(dict.fromkeys(last_steps, state if layer.options.return_sequences else layer.output))
+    graph.nodes = [node for node in graph.nodes if node not in copies]
+    replace_uses(model, graph, aliases)

@@ -52,10 +52,11 @@ class BodyReader:
         if node is None:
             require(is_whole and value in self._frame.next and not self._frame.is_invariant(value))
             return terms.State(value)
-        if sequence := self._frame.sequence_read_by(value):
-            require(is_whole)
+        source = before_reshapes(value)
+        if sequence := self._frame.sequence_read_by(source):
+            require(is_whole and source.shape and source.shape[-1] == _width(value))
             return terms.Step(sequence)
-        if (source := before_reshapes(value)) is not value:
+        if source is not value:
             require(_width(source) == _width(value))
             return self.term(source, columns)
         if part := part_of(value):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tflite2tf.ir import Dim, DType, Node, Value
+from tflite2tf.ir import Dim, DType, Node, Value, dims
 from tflite2tf.ops.rules import entries, integers
 from tflite2tf.passes.raising.matching import either_order, made_by
 from tflite2tf.passes.raising.recurrent.reading import Declined, before_reshapes, require
@@ -118,10 +118,11 @@ class LoopFrame:
         while (copy := made_by(new, "CAST")) and copy.input(0).dtype is new.dtype:
             new = copy.input(0)
         if node := made_by(new, "DYNAMIC_UPDATE_SLICE"):
-            start = self._indices(node.input(2))
-            require(node.input(0) is variable and start[1:] == [_ZERO, _ZERO])
-            require(node.input(1).shape and node.input(1).shape[1:] == initial.shape[1:])
-            return self._store_at(start[:1], _item_of(node.input(1)), initial.shape[0])
+            corner, update = self._indices(node.input(2)), node.input(1)
+            require(node.input(0) is variable and corner[1:] == [_ZERO, _ZERO])
+            fills_step = update.shape is not None and dims.compatible(update.shape[1:], initial.shape[1:])
+            require(fills_step)
+            return self._store_at(corner[:1], _item_of(update), initial.shape[0])
         if node := made_by(new, "CONCATENATION"):
             require(node.options.axis in (0, -3) and len(node.inputs) == 3)
             before, item, after = node.operands

@@ -29,7 +29,7 @@ def uniform_number(value: Value) -> float | None:
         if constant and not value.is_quantized and 0 < constant.size <= MOST_INSPECTED_ELEMENTS:
             data = constant.numpy()
             return float(data.flat[0]) if (data == data.flat[0]).all() else None
-        if node is None or node.op not in ("FILL", "BROADCAST_TO", "TILE", "RESHAPE"):
+        if node is None or node.op not in ("FILL", "BROADCAST_TO", "TILE", "RESHAPE", "DEQUANTIZE"):
             return 0.0 if node and node.op == "ZEROS_LIKE" else None
         value = node.input(1 if node.op == "FILL" else 0)
     return None

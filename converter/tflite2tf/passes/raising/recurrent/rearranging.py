@@ -21,7 +21,7 @@ from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.raising.matching import Site, apply_rule
 from tflite2tf.passes.raising.recurrent.layers import layer_giving, redefine_output
 from tflite2tf.passes.raising.recurrent.reading import before_reshapes
-from tflite2tf.passes.raising.recurrent.views import SAME_ORDER, View, append_view, view_of
+from tflite2tf.passes.raising.recurrent.views import SAME_ORDER, View, append_view, ignores_shape, view_of
 from tflite2tf.passes.rewiring import NodeList, replace_uses
 
 
@@ -48,7 +48,7 @@ def _shorten(model: Model, graph: Graph) -> None:
         elif view:
             append_view(nodes, view, into=node.output)
         else:
-            operand = views.get(node.input(0)) if _ignores_shape(node) else None
+            operand = views.get(node.input(0)) if ignores_shape(node) else None
             if operand and operand.transposes_nothing:
                 node.inputs[0] = append_view(nodes, operand._replace(order=SAME_ORDER))
             nodes.append(node)
@@ -62,11 +62,6 @@ def _shorten(model: Model, graph: Graph) -> None:
         redefine_output(result.producer, kept)
         aliases.update(dict.fromkeys([result, *values], kept))
     replace_uses(model, graph, aliases)
-
-
-def _ignores_shape(node: Node) -> bool:
-    """Whether it reads its first operand as a flat row of elements."""
-    return node.op == "RESHAPE" or (node.op == "FULLY_CONNECTED" and not node.options.keep_num_dims)
 
 
 def absorb_input_rearranging(model: Model) -> Model:

@@ -93,13 +93,16 @@ def is_number(term: Term, number: float) -> bool:
 def add(*terms: Term) -> Term:
     """A bias stays behind the product that it was added to."""
     ordered = sorted(terms, key=lambda term: isinstance(term, Bias))
-    parts = tuple(part for term in ordered for part in addends(term) if not is_number(part, 0))
-    return parts[0] if len(parts) == 1 else Sum(parts)
+    return _sum_of([part for term in ordered for part in addends(term) if not is_number(part, 0)])
+
+
+def _sum_of(parts: list[Term]) -> Term:
+    return parts[0] if len(parts) == 1 else Sum(tuple(parts))
 
 
 def _without_addend(term: Term, number: float) -> Term | None:
     others = [part for part in addends(term) if not is_number(part, number)]
-    return add(*others) if others and len(others) == len(addends(term)) - 1 else None
+    return _sum_of(others) if others and len(others) == len(addends(term)) - 1 else None
 
 
 def multiply(first: Term, second: Term) -> Term:

@@ -9,7 +9,7 @@ from tflite2tf.passes.raising.matching import either_order, made_by
 from tflite2tf.passes.raising.recurrent.reading import LONGEST_CHAIN, reshaped_from, uniform_number
 from tflite2tf.passes.rewiring import NodeList
 
-SAME_ORDER, _SWAPPED = (0, 1, 2), (1, 0, 2)
+SAME_ORDER, SWAPPED = (0, 1, 2), (1, 0, 2)
 
 
 class View(NamedTuple):
@@ -37,7 +37,7 @@ def view_of(value: Value) -> View:
         view = View(inner.source, tuple(inner.order[axis] for axis in view.order), reversed_axes)
     shape = view.source.shape or (None,) * 3
     # For one step of one row the converter leaves out its transposes, so the batch is taken to stay first.
-    order = SAME_ORDER if view.order == _SWAPPED and shape[:2] == (1, 1) else view.order
+    order = SAME_ORDER if view.order == SWAPPED and shape[:2] == (1, 1) else view.order
     return View(view.source, order, frozenset(axis for axis in view.reversed_axes if shape[axis] != 1))
 
 
@@ -59,7 +59,7 @@ def _view_of_operand(value: Value) -> View | None:
         return View(source)
     # The converter writes a transpose as a reshape where the batch is 1. The number of elements tells the rest.
     is_swap = (p == 1 and (b == 1 or (a == q and a is not None))) or (q == 1 and (a == 1 or (b == p and b is not None)))
-    return View(source, _SWAPPED) if is_swap else None
+    return View(source, SWAPPED) if is_swap else None
 
 
 def _beside_ones(product: Node) -> Value | None:
@@ -75,9 +75,14 @@ def _beside_ones(product: Node) -> Value | None:
     return None
 
 
+def ignores_shape(node: Node) -> bool:
+    """Whether it reads its first operand as a flat row of elements."""
+    return node.op == "RESHAPE" or (node.op == "FULLY_CONNECTED" and not node.options.keep_num_dims)
+
+
 def append_swap(nodes: NodeList, value: Value, into: Value | None = None) -> Value:
     """From [time, batch, width] to [batch, time, width], or back."""
-    return append_view(nodes, View(value, _SWAPPED), into)
+    return append_view(nodes, View(value, SWAPPED), into)
 
 
 def append_reversal(nodes: NodeList, value: Value, axes: Collection[int], into: Value | None = None) -> Value:
