@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 from tflite2tf.ir import Model
 from tflite2tf.passes.pipeline import run_pass
+from tflite2tf.passes.raising.recurrent import RECURRENT_PASSES
 
-_PASSES: tuple[Callable[[Model], Model], ...] = ()
+_PASSES: tuple[Callable[[Model], Model], ...] = (*RECURRENT_PASSES,)
 
 
 def raise_layers(model: Model) -> Model:
