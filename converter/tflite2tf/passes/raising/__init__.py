@@ -4,6 +4,10 @@ Each pass takes a float model whose constants are folded, and declines wherever 
 defined under `ops/` and has a lowering like any other, so a back end needs no native form for it.
 """
 
+from tflite2tf.passes.raising.attention import raise_attention
+from tflite2tf.passes.raising.normalization import raise_normalizations
+from tflite2tf.passes.raising.scale_and_offset import raise_scales_and_offsets
+from tflite2tf.passes.raising.recurrent import RECURRENT_PASSES
 from collections.abc import Callable
 
 from tflite2tf.ir import Model
@@ -19,7 +23,10 @@ from tflite2tf.passes.raising.transposed_convolutions import raise_transposed_co
 from tflite2tf.passes.raising.upsampling import raise_upsampling
 
 _PASSES: tuple[Callable[[Model], Model], ...] = (
-    raise_transposed_convolutions,  # first, as MediaPipe's takes its size from the tensors that the file records
+    *RECURRENT_PASSES,
+    raise_attention,  # before its projections become dense layers
+    raise_normalizations,
+    raise_transposed_convolutions,  # early, as MediaPipe's takes its size from the tensors that the file records
     raise_activations,  # before their clamps are merged with others
     raise_dense,
     raise_upsampling,
@@ -30,6 +37,7 @@ _PASSES: tuple[Callable[[Model], Model], ...] = (
     raise_dilation,  # of sequences
     raise_biases,
     raise_clips,
+    raise_scales_and_offsets,  # what is left of them
 )
 
 
