@@ -37,7 +37,7 @@ class Tensor:
     dynamic: tuple = ()  # the axes that `shape_signature` marks
     name: str | bytes | None = None
     fields: dict = field(default_factory=dict)  # set on the flatbuffer's table as they are
-    blocks: tuple | None = None  # the scales' tensor and the block size
+    blocks: tuple | None = None  # the scales' tensor, the block size or shape, and perhaps the zero points' tensor
     producer: "Op | None" = None
     order: int = field(default_factory=_ORDER.__next__)
 
@@ -197,6 +197,12 @@ def stored_bytes(array, dtype):
     ).tobytes()
 
 
+def _blockwise(index_of, scales, block, zero_points=None):
+    size, shape = (block, None) if isinstance(block, int) else (0, list(block))
+    details = fb.BlockwiseQuantizationT(index_of(scales), index_of(zero_points), size, shape)
+    return fb.QuantizationParametersT(detailsType=2, details=details)
+
+
 class _Writer:
     def __init__(self, rewrite):
         self.record = fb.ModelT(version=3, operatorCodes=[], subgraphs=[], buffers=[fb.BufferT()])
@@ -212,9 +218,9 @@ class _Writer:
         def index_of(tensor):
             if tensor is not None and tensor not in indices:
                 spec = specs[tensor] = self._rewrite(tensor) if is_entry else tensor
-                scales = spec.blocks and index_of(spec.blocks[0])
+                blocks = spec.blocks and _blockwise(index_of, *spec.blocks)
                 indices[tensor] = len(record.tensors)
-                record.tensors.append(self._tensor(spec, indices[tensor], scales))
+                record.tensors.append(self._tensor(spec, indices[tensor], blocks))
             return -1 if tensor is None else indices[tensor]
 
         for node in _ops_in_order(graph):
@@ -238,7 +244,7 @@ class _Writer:
             {record.tensors[index].name: index for index in record.outputs},
         )
 
-    def _tensor(self, spec, index, scales):
+    def _tensor(self, spec, index, blocks):
         tensor = fb.TensorT(list(spec.shape), getattr(fb.TensorType, spec.dtype.upper()))
         tensor.name = f"t{index}" if spec.name is None else spec.name
         tensor.isVariable, tensor.hasRank = spec.role == "variable", spec.role != "result"
@@ -255,9 +261,7 @@ class _Writer:
             tensor.quantization = fb.QuantizationParametersT(
                 None, None, scale, zero_point, quantizedDimension=spec.axis
             )
-        if spec.blocks:
-            details = fb.BlockwiseQuantizationT(scales, -1, spec.blocks[1])
-            tensor.quantization = fb.QuantizationParametersT(detailsType=2, details=details)
+        tensor.quantization = blocks or tensor.quantization
         vars(tensor).update(spec.fields)
         return tensor
 

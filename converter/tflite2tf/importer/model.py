@@ -9,7 +9,7 @@ from tflite2tf.importer.calls import check_calls
 from tflite2tf.importer.packed_files import read_packed_files
 from tflite2tf.importer.record import read_record
 from tflite2tf.importer.subgraph import ModelTables, SubgraphReader
-from tflite2tf.importer.weights import retype_hybrid_weights, warn_of_ignored_scales
+from tflite2tf.importer.weights import center_spec_weights, retype_hybrid_weights, warn_of_ignored_scales
 from tflite2tf.ir import Constant, DType, Graph, Model, Signature, Symbol, Value
 from tflite2tf.limits import DATA_BYTES, MOST_ENDS, check_count
 from tflite2tf.sources import ModelFile
@@ -50,6 +50,7 @@ def _read_model(file: ModelFile, record: Any) -> Model:
         file_bytes=file.stored_bytes,
     )
     retype_hybrid_weights(model)
+    center_spec_weights(model)
     warn_of_ignored_scales(model)
     return model
 

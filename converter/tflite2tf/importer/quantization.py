@@ -1,5 +1,6 @@
 """A tensor's quantization parameters."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -41,14 +42,21 @@ def _extremes(numbers: Array) -> list[int]:
 
 
 def _blockwise(details: Any, dtype: DType, shape: tuple[int, ...], tensor_data: Callable[[int], Array]) -> Quantization:
-    block = tuple(items(details.blockShape)) or (1,) * (len(shape) - 1) + (details.blockSize,)
+    nd_block = tuple(items(details.blockShape))
+    block = nd_block or (1,) * (len(shape) - 1) + (details.blockSize,)
     if len(block) != len(shape) or min(block) <= 0:
         raise InvalidModelError(f"blocks of {list(block)} do not fit the shape {list(shape)}")
     blocks = tuple(-(-size // step) for size, step in zip(shape, block))
     scale = tensor_data(details.scales)
     zero_point = np.broadcast_to(np.int8(0), scale.shape) if details.zeroPoints < 0 else tensor_data(details.zeroPoints)
-    if not scale.size == zero_point.size == np.prod(blocks):
-        raise InvalidModelError(
-            f"it has {scale.size} scales and {zero_point.size} zero points for {list(blocks)} blocks"
-        )
-    return Quantization(dtype, scale.reshape(blocks), zero_point.reshape(blocks), block_shape=block)
+    if not (nd_block and _broadcasts(scale, blocks) and _broadcasts(zero_point, blocks)):
+        if not scale.size == zero_point.size == math.prod(blocks):
+            raise InvalidModelError(
+                f"it has {scale.size} scales and {zero_point.size} zero points for {list(blocks)} blocks"
+            )
+        scale, zero_point = scale.reshape(blocks), zero_point.reshape(blocks)
+    return Quantization(dtype, scale, zero_point, block_shape=block, has_nd_blocks=bool(nd_block))
+
+
+def _broadcasts(entries: Array, blocks: tuple[int, ...]) -> bool:
+    return entries.ndim == len(blocks) and all(size in (1, count) for size, count in zip(entries.shape, blocks))

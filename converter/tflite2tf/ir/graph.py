@@ -68,6 +68,10 @@ class Value:
         return self.quantization is not None and self.dtype is not None and self.dtype.is_integer
 
     @property
+    def has_nd_blocks(self) -> bool:
+        return self.is_quantized and self.quantization is not None and self.quantization.has_nd_blocks
+
+    @property
     def tensor_index(self) -> int:
         """In its subgraph of the file, for a value that came from one."""
         assert self.origin is not None

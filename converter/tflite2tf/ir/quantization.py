@@ -13,7 +13,8 @@ class Quantization(NamedTuple):
     """`real = scale * (code - zero_point)`, with the codes held in `dtype`.
 
     One scale covers the tensor; several run along `axis`. With `block_shape`, each scale covers one block
-    of that shape, and `scale` has the tensor's rank. `unreadable` names a scheme that is none of these.
+    of that shape. `scale` and `zero_point` then have the tensor's rank, and either may have a single entry along an
+    axis for all of its blocks. A zero point may be a fraction. `unreadable` names a scheme that is none of these.
     """
 
     dtype: DType
@@ -22,10 +23,12 @@ class Quantization(NamedTuple):
     axis: int = 0
     block_shape: tuple[int, ...] | None = None
     unreadable: str = ""
+    # The file gives `block_shape`, and not the older `block_size` of a row's blocks. LiteRT has kernels for each.
+    has_nd_blocks: bool = False
 
     @property
     def is_per_tensor(self) -> bool:
-        return self.scale.size == 1 and not self.unreadable
+        return self.scale.size == 1 and not self.unreadable and not self.has_nd_blocks
 
     def dequantize(self, codes: Array) -> Array:
         """The real values, as float32."""

@@ -32,6 +32,7 @@ def _rewrite(node: Node, nodes: NodeList, filters: dict[Value, Value]) -> bool:
     if (
         node.op != "FULLY_CONNECTED"
         or node.options.fused_activation_function == "TANH"
+        or node.options.quant_spec
         or not node.input(1).is_quantized
     ):
         return False

@@ -24,6 +24,7 @@ from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.conversion import CastOptions, FakeQuantization
+from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.ops.traits import Codes, Product
 from tflite2tf.passes.dense_as_convolution import dense_as_convolution
 from tflite2tf.passes.implied_clamps import append_clamps
@@ -131,7 +132,10 @@ class _Rewriter:
             self._aliases[value] = rounded
 
     def _real(self, codes: Constant, quantization: Quantization) -> Constant:
-        key = (codes, quantization.scale.tobytes(), quantization.zero_point.tobytes(), quantization.axis)
+        entries = [
+            (array.dtype, array.shape, array.tobytes()) for array in (quantization.scale, quantization.zero_point)
+        ]
+        key = (codes, *entries, quantization.axis, quantization.block_shape)
         return self._constants.setdefault(
             key, Constant(DType.FLOAT32, codes.shape, lambda: quantization.dequantize(codes.numpy()))
         )
@@ -149,9 +153,13 @@ class _Rewriter:
         rounded = node.output if node.op == "QUANTIZE" and self._rounds_for_arithmetic(node) else None
         node.inputs = [value and self._aliases.get(value, value) for value in node.inputs]
         node.intermediates = ()
+        self._drop_quant_spec(node)
         if node.op in ("QUANTIZE", "DEQUANTIZE") or (node.op == "CAST" and node.output in self._quantized):
             node.op, node.options, node.record, node.version = "CAST", CastOptions(DType.FLOAT32), None, 1
-        self._nodes.append(node)
+        if (traits.product or traits.lookup) and node.output.dtype is DType.FLOAT16:
+            self._append_in_float32(node)
+        else:
+            self._nodes.append(node)
         if getattr(node.options, "fused_activation_function", "") == "TANH" and node.op == "FULLY_CONNECTED":
             node.options = node.options._replace(fused_activation_function="NONE")  # only the hybrid kernel has it
             result = detach_output(node)
@@ -162,6 +170,26 @@ class _Rewriter:
                 self._limit(node, index)
         if node.op == "CAST" and node.input(0).dtype is node.output.dtype and node.output is not rounded:
             self._drop_copy(node)
+
+    def _drop_quant_spec(self, node: Node) -> None:
+        """The weights already have the zero point that it implies, unless they are fed or have other readers."""
+        if (spec := quant_spec_of(node)) is None:
+            return
+        node.options, weights = node.options._replace(quant_spec=b""), node.input(1)
+        if spec.zero_point and weights.quantization and not weights.quantization.zero_point.any():
+            offsets = spec.zero_point * weights.quantization.scale.reshape(-1, 1)
+            shift = self._nodes.constant(offsets, DType.FLOAT32, f"{weights.name}/offset")
+            node.inputs[1] = self._nodes.op("SUB", weights, shift)
+
+    def _append_in_float32(self, node: Node) -> None:
+        """For an operator that has float16 beside its weights, which are now float32."""
+        for index, value in enumerate(node.inputs):
+            if value is not None and value.dtype is DType.FLOAT16:
+                node.inputs[index] = self._nodes.op("CAST", value, options=CastOptions(DType.FLOAT32))
+        result = detach_output(node)
+        node.output.dtype, node.output.origin = DType.FLOAT32, None
+        self._nodes.append(node)
+        self._nodes.op("CAST", node.output, options=CastOptions(DType.FLOAT16), into=result)
 
     def _rounds_for_arithmetic(self, quantize: Node) -> bool:
         """Such a result stays a tensor, so that the validator can give its readers LiteRT's rounded values."""
@@ -193,6 +221,8 @@ class _Rewriter:
         """The kernel takes the bias to have the product of the scales of the input and the weights."""
         source, weights = node.input(product.input), node.input(product.weights)
         if product.bias is None or source.quantization is None or weights.quantization is None:
+            return
+        if weights.quantization.has_nd_blocks:  # that kernel reads the bias's own scales
             return
         bias = node.optional_input(product.bias)
         if bias is None or self._former_types[bias] not in (DType.INT32, DType.INT64) or bias.constant is None:
@@ -234,8 +264,8 @@ class _Rewriter:
 
 
 def _can_fake(value: Value) -> bool:
-    """TensorFlow's ops take up to 16 bits, and one scale for the tensor or for each channel."""
+    """TensorFlow's ops take up to 16 bits, and one scale and whole zero point for the tensor or for each channel."""
     quantization = value.quantization
     if quantization is None or quantization.block_shape or quantization.dtype.bits > 16:
         return False
-    return bool((quantization.scale > 0).all())
+    return bool((quantization.scale > 0).all() and not (quantization.zero_point % 1).any())

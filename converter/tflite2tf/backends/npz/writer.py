@@ -10,7 +10,7 @@ import numpy as np
 from tflite2tf.analyses.stored_weights import weights_of
 from tflite2tf.errors import printable
 from tflite2tf.files.archives import write_archive
-from tflite2tf.ir import Array, DType, Model, Value
+from tflite2tf.ir import Array, DType, Model, Quantization, Value
 from tflite2tf.limits import DATA_BYTES
 from tflite2tf.names import unused_name
 
@@ -42,7 +42,7 @@ def _arrays(model: Model, widen: bool) -> Iterator[tuple[str, Array]]:
             array = array.astype(np.float32)
         yield name, array.astype("S") if dtype is DType.STRING else array
         if value.is_quantized and (quantization := value.quantization):
-            parameters = {"scale": quantization.scale, "zero_point": quantization.zero_point}
+            parameters = _parameters(quantization, array.shape)
             layout = (
                 ("block_shape", quantization.block_shape) if quantization.block_shape else ("axis", quantization.axis)
             )
@@ -51,12 +51,24 @@ def _arrays(model: Model, widen: bool) -> Iterator[tuple[str, Array]]:
                 yield key, np.asarray(data)
 
 
+def _parameters(quantization: Quantization, shape: tuple[int, ...]) -> dict[str, Array]:
+    """Blocks have an entry each, also where the file has one for several."""
+    parameters = {"scale": quantization.scale, "zero_point": quantization.zero_point}
+    if quantization.block_shape is None:
+        return parameters
+    blocks = [-(-size // step) for size, step in zip(shape, quantization.block_shape)]
+    return {
+        field: np.broadcast_to(data.astype(np.float32) if DType.of(data) in _NOT_IN_NUMPY else data, blocks)
+        for field, data in parameters.items()
+    }
+
+
 def _member_bytes(value: Value) -> int:
     """A buffer is written once for each of its names, and every string as long as the longest."""
     constant = value.constant
     assert constant is not None
     width = max(map(len, constant.numpy().flat), default=0) if constant.dtype is DType.STRING else 0
-    scales = value.quantization.scale.size if value.quantization else 0
+    scales = _parameters(value.quantization, constant.shape)["scale"].size if value.quantization else 0
     return constant.size * (width or constant.dtype.numpy.itemsize) + 12 * scales
 
 

@@ -5,6 +5,7 @@ from tflite2tf.ir import DType, Node, Quantization, Value, dims
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.plain.indexing import require_whole_bytes
+from tflite2tf.lowering.quantized.block_parameters import dequantize_blocks
 from tflite2tf.lowering.registry import lowers, no_exact_lowering
 
 
@@ -44,7 +45,12 @@ def _dequantized(rows: Tensor, ids: Tensor, table: Value) -> Tensor:
 
 @lowers("EMBEDDING_LOOKUP", moves_codes=True)
 def _embedding_lookup(node: Node, ids: Tensor, table: Tensor) -> Tensor:
-    rows, source, dtype = emit.gather(table, ids), node.input(1), node.output.dtype
+    source, dtype = node.input(1), node.output.dtype
+    if source.quantization is not None and source.has_nd_blocks:
+        if dtype is None or not dtype.is_float:
+            raise UnsupportedError(f"{dtype} rows from a table with a block_shape, which LiteRT rejects")
+        return emit.cast(dequantize_blocks(table, source.quantization, ids), dtype)
+    rows = emit.gather(table, ids)
     if dtype is None or dtype is source.dtype:
         require_whole_bytes(source)
         return rows

@@ -26,16 +26,12 @@ def from_rows(node: Node, x: Tensor, rows: Tensor) -> Tensor:
     return emit.reshape(rows, [*(static if static.count(-1) < 2 else emit.sizes(x)[:-1]), units])
 
 
-def require_no_quant_spec(node: Node) -> None:
-    if node.options.quant_spec:
-        raise UnsupportedError("quant_spec is not supported")
-
-
 @lowers("FULLY_CONNECTED", FLOATS)
 def _fully_connected(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
     if node.options.weights_format != "DEFAULT":
         raise UnsupportedError(f"weights_format {node.options.weights_format} on float weights")
-    require_no_quant_spec(node)
+    if node.options.quant_spec:
+        raise UnsupportedError("a quant_spec on float weights")
     product = emit.matmul(as_rows(x, weights), weights, transpose_b=True)
     return from_rows(node, x, fused_activation(node, add_bias(product, bias)))
 

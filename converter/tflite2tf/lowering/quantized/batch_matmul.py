@@ -11,6 +11,7 @@ from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.lowering.plain.matmul import batch_product, raw_batch_matmul
 from tflite2tf.lowering.quantized import dynamic_range
 from tflite2tf.lowering.quantized.accumulation import Factor, Sums, accumulate, loose_bound, sum_bound
+from tflite2tf.lowering.quantized.block_layers import batch_matmul_in_blocks
 from tflite2tf.lowering.quantized.products import Operands, centered_factor
 from tflite2tf.lowering.quantized.requantization import round_once, round_twice, with_bias
 from tflite2tf.lowering.registry import lowers_quantized, no_exact_lowering
@@ -21,6 +22,8 @@ _RIGHT_TYPES = {DType.FLOAT32: [DType.INT8], DType.INT8: [DType.INT8], DType.INT
 
 @lowers_quantized("BATCH_MATMUL", with_lowerer=True)
 def _batch_matmul(lowerer: Lowerer, node: Node, x: Tensor, y: Tensor) -> Tensor:
+    if node.input(1).has_nd_blocks:
+        return batch_matmul_in_blocks(lowerer.target, node, x, y)
     operands = Operands(node.input(0), node.input(1), None, node.output, y.rank - 1 - node.options.adj_y)
     operands.check_types(_RIGHT_TYPES)
     if operands.is_hybrid:

@@ -1,4 +1,4 @@
-"""Float rows times int4 weights that have a scale for each block of a row.
+"""Float rows times int4 weights that have a scale for each `block_size` of a row.
 
 LiteRT's reference kernels refuse these, so this follows what it does by default: XNNPACK where that takes the
 weights, and otherwise the optimized kernel.

@@ -3,9 +3,10 @@
 import numpy as np
 
 from tflite2tf.errors import quoted
-from tflite2tf.ir import Array, DType, Node, Value, dims
+from tflite2tf.ir import Array, DType, Node, Quantization, Value, dims
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
+from tflite2tf.lowering.quantized.block_parameters import dequantize_blocks
 from tflite2tf.lowering.quantized.codes import mapped, offset_free, scale, storage, to_codes
 from tflite2tf.lowering.quantized.fixed_point import Int64, Multiplier, rescale, wrap
 from tflite2tf.lowering.registry import lowers_quantized, no_exact_lowering
@@ -14,15 +15,13 @@ _JUST_UNDER_HALF = np.nextafter(np.float32(0.5), np.float32(0))
 
 
 def _parameters(value: Value, x: Tensor) -> tuple[Array, Array]:
-    """The scales and zero points, shaped to broadcast against the tensor or its blocks."""
+    """The scales and zero points, shaped to broadcast against the tensor."""
     quantization = value.quantization
     if quantization is None:
         raise no_exact_lowering(f"{quoted(value.name)}, which has no scale")
     scales, zero_points = quantization.scale, quantization.zero_point
     if quantization.is_per_tensor:
         shape = []
-    elif quantization.block_shape:
-        shape = [size for count in scales.shape for size in (count, 1)]
     elif quantization.axis < x.rank and dims.compatible((x.dims[quantization.axis],), (scales.size,)):
         shape = [-1] + [1] * (x.rank - 1 - quantization.axis)
     else:
@@ -30,28 +29,19 @@ def _parameters(value: Value, x: Tensor) -> tuple[Array, Array]:
     return scales.reshape(shape), zero_points.reshape(shape)
 
 
-def _block_shape(value: Value) -> tuple[int, ...] | None:
-    quantization = value.quantization
-    return None if quantization is None or quantization.is_per_tensor else quantization.block_shape
+def _is_in_blocks(quantization: Quantization | None) -> bool:
+    return quantization is not None and bool(quantization.block_shape) and not quantization.is_per_tensor
 
 
 def dequantize(x: Tensor, value: Value) -> Tensor:
     """The real numbers, as float32."""
+    if value.quantization is not None and _is_in_blocks(value.quantization):
+        return dequantize_blocks(x, value.quantization)
     scales, zero_points = _parameters(value, x)
-    block = _block_shape(value)
-    sizes = emit.sizes(x) if block else []
-    if block:
-        counts = scales.shape[::2]
-        whole = emit.pad(x, [(0, count * step - size) for count, step, size in zip(counts, block, sizes)])
-        x = emit.reshape(whole, [size for pair in zip(counts, block) for size in pair])
     real = emit.cast(x, DType.FLOAT32)
     if zero_points.any():
         real = real - zero_points.astype(np.float32)
-    real = real * emit.cast(emit.constant(scales), DType.FLOAT32)
-    if block:
-        real = emit.reshape(real, [count * step for count, step in zip(counts, block)])
-        real = emit.slice_(real, [0] * len(block), sizes)
-    return real
+    return real * emit.cast(emit.constant(scales), DType.FLOAT32)
 
 
 @lowers_quantized("DEQUANTIZE")
@@ -60,9 +50,9 @@ def _dequantize(node: Node, x: Tensor) -> Tensor:
 
 
 def _from_float(x: Tensor, value: Value) -> Tensor:
-    scales, zero_points = _parameters(value, x)
-    if x.dtype is not DType.FLOAT32 or storage(value).bits > 16 or _block_shape(value):
+    if x.dtype is not DType.FLOAT32 or storage(value).bits > 16 or _is_in_blocks(value.quantization):
         raise no_exact_lowering(f"quantizing {x.dtype} to {value.dtype} with {value.quantization}")
+    scales, zero_points = _parameters(value, x)
     if not (np.isfinite(scales) & (scales > 0)).all():
         raise no_exact_lowering(f"{quoted(value.name)}, which has a scale that is not a positive number")
     # Grappler turns a division into a product with the reciprocal. In float64, that still rounds to the quotient.

@@ -4,7 +4,7 @@ One ulp can flip a rounding, so the floats here follow LiteRT's step by step. Gr
 constant into a multiplication, and regroups products, but leaves `DivNoNan` and `MulNoNan` as they are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,9 +40,9 @@ def _rounded(x: Tensor) -> Tensor:
     return emit.cast(emit.cast(x + 0.5 * emit.op("Sign", x), DType.INT32), DType.FLOAT32)
 
 
-def _symmetric(x: Tensor, axes: Sequence[int]) -> Quantized:
+def _symmetric(x: Tensor, axes: Sequence[int], rounded: Callable[[Tensor], Tensor] = _rounded) -> Quantized:
     peak = emit.reduction("Max", emit.op("Abs", x), axes, keep_dims=True)
-    codes = _rounded(x * divide(127, peak))
+    codes = rounded(x * divide(127, peak))
     return Quantized(Factor(emit.clip(codes, -127, 127), peak=127), divide(peak, 127))
 
 
@@ -55,12 +55,26 @@ def value_range(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
 def _asymmetric(x: Tensor, axes: Sequence[int]) -> Quantized:
     low, high = value_range(x, axes)
     step = divide(emit.cast(high - low, DType.FLOAT64), 255)
-    below, above = (divide(emit.cast(end, DType.FLOAT64), step) for end in (low, high))
-    ideal = emit.where(128 - below < 127 + above, -128 - below, 127 - above)
-    zero_point = emit.cast(round_half_away(ideal), DType.FLOAT32)
-    scale = emit.cast(step, DType.FLOAT32)
+    zero_point, scale = _zero_point(low, high, step), emit.cast(step, DType.FLOAT32)
     centered = emit.clip(_rounded(x * divide(1, scale)), -128 - zero_point, 127 - zero_point)
     return Quantized(Factor(centered, peak=255), scale)
+
+
+def _zero_point(low: Tensor, high: Tensor, step: Tensor) -> Tensor:
+    below, above = (divide(emit.cast(end, DType.FLOAT64), step) for end in (low, high))
+    ideal = emit.where(128 - below < 127 + above, -128 - below, 127 - above)
+    return emit.cast(round_half_away(ideal), DType.FLOAT32)
+
+
+def quantize_without_vectors(rows: Tensor, *, asymmetric: bool) -> Quantized:
+    """`quantize` as LiteRT's scalar code has it: a range in float64, the zero point added first, and C's `round`."""
+    if not asymmetric:
+        return _symmetric(rows, [-1], round_half_away)
+    low, high = value_range(rows, [-1])
+    step = divide(emit.cast(high, DType.FLOAT64) - emit.cast(low, DType.FLOAT64), 255)
+    zero_point, scale = _zero_point(low, high, step), emit.cast(step, DType.FLOAT32)
+    codes = emit.clip(round_half_away(rows * divide(1, scale) + zero_point), -128, 127)
+    return Quantized(Factor(codes - zero_point, peak=255), scale)
 
 
 def weight_scales(weights: Value, channel_axis: int = 0) -> Array:

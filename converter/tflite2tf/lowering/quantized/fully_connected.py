@@ -7,14 +7,16 @@ from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.lowering.plain.activation import fused_activation
 from tflite2tf.lowering.plain.convolution import add_bias
-from tflite2tf.lowering.plain.matmul import as_rows, from_rows, require_no_quant_spec
+from tflite2tf.lowering.plain.matmul import as_rows, from_rows
 from tflite2tf.lowering.quantized import codes, dynamic_range
 from tflite2tf.lowering.quantized.accumulation import Factor, matrix_sums
+from tflite2tf.lowering.quantized.block_layers import dense_by_spec, dense_in_blocks
 from tflite2tf.lowering.quantized.blockwise import blockwise_product
 from tflite2tf.lowering.quantized.products import Operands, centered_factor
 from tflite2tf.lowering.quantized.requantization import round_in_float64, round_once, round_twice, with_bias
 from tflite2tf.lowering.registry import lowers_quantized, no_exact_lowering
 from tflite2tf.lowering.target import Target
+from tflite2tf.ops.quant_spec import quant_spec_of
 
 _SIGNED = [DType.INT8, DType.INT4, DType.INT2]
 _WEIGHTS = {
@@ -27,9 +29,17 @@ _WEIGHTS = {
 
 @lowers_quantized("FULLY_CONNECTED", with_lowerer=True)
 def _fully_connected(lowerer: Lowerer, node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> list[Tensor]:
+    spec = quant_spec_of(node)
+    if spec or node.input(1).has_nd_blocks:
+        if node.options.weights_format != "DEFAULT":
+            raise no_exact_lowering(f"weights_format {node.options.weights_format} with a block_shape or a quant_spec")
+        rows = as_rows(x, weights)
+        if spec is None:
+            return [from_rows(node, x, dense_in_blocks(lowerer.target, node, rows, weights, bias))]
+        total = dense_by_spec(lowerer.target, node, spec, rows, weights, bias)
+        return [from_rows(node, x, _hybrid_activation(node, total))]
     operands = Operands(node.input(0), node.input(1), node.optional_input(2), node.output)
     operands.check_types(_WEIGHTS)
-    require_no_quant_spec(node)
     types = (x.dtype, node.output.dtype)
     if types[0] is not types[1] and types != (DType.UINT8, DType.INT16):
         raise no_exact_lowering(f"{types[0]} input with {types[1]} output")
@@ -64,7 +74,10 @@ def _hybrid(
     else:
         quantized = dynamic_range.quantize(rows, asymmetric=node.options.asymmetric_quantize_inputs)
         product = dynamic_range.hybrid_product(target, quantized, weights, operands.scales())
-    total = add_bias(product, bias)
+    return _hybrid_activation(node, add_bias(product, bias))
+
+
+def _hybrid_activation(node: Node, total: Tensor) -> Tensor:
     match node.options.fused_activation_function:  # the float and integer kernels reject these two
         case "TANH":
             return emit.op("Tanh", total)
