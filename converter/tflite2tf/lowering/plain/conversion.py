@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node
 from tflite2tf.lowering.builder import emit
@@ -10,6 +12,7 @@ from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.registry import FLOAT32, lowers
 
 _COMPONENTS = {DType.COMPLEX64: DType.FLOAT32, DType.COMPLEX128: DType.FLOAT64}
+_JUST_UNDER_HALF = np.nextafter(np.float32(0.5), np.float32(0))
 _CARRIERS = {
     DType.BOOL: DType.UINT8,
     DType.UINT16: DType.INT16,
@@ -77,7 +80,15 @@ def _densify(node: Node, x: Tensor) -> Tensor:
 
 @lowers("FAKE_QUANT", FLOAT32)
 def _fake_quant(node: Node, x: Tensor) -> Tensor:
+    """LiteRT's float32 steps, one by one: TensorFlow's op has others, which round values near a tie the other way."""
     options = node.options
     if options.narrow_range or not 2 <= options.num_bits <= 16 or options.min >= options.max:
         raise UnsupportedError(f"{options} is not a range that LiteRT takes")
-    return emit.op("FakeQuantWithMinMaxArgs", x, min=options.min, max=options.max, num_bits=options.num_bits)
+    least, most, top_code = np.float32(options.min), np.float32(options.max), np.float32(2**options.num_bits - 1)
+    step = (most - least) / top_code
+    zero_point = np.floor(np.clip(-least / step, 0, top_code) + _JUST_UNDER_HALF)
+    low, high = -zero_point * step, (top_code - zero_point) * step
+    clamped = emit.minimum(emit.maximum(x, low), high)
+    fixed = emit.op("StopGradient", clamped)
+    rounded: Tensor = emit.op("Floor", (fixed - low) * (1 / step) + _JUST_UNDER_HALF) * step + low
+    return rounded + (clamped - fixed)  # which adds nothing but the gradient of the clamp
