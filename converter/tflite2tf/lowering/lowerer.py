@@ -83,6 +83,7 @@ class Lowerer:
                 self.state[variable] = tensor
             else:  # a graph input, which the caller feeds anew each time
                 tensors[variable] = tensor
+        self._rewrite_for_target(first_new)
         for primitive in scope.nodes[first_new:]:
             self.target.check(primitive)
         new_nodes = set(scope.nodes[first_new:])
@@ -91,6 +92,21 @@ class Lowerer:
             if value.referent is not None and value.dtype is not DType.RESOURCE:
                 self.state[value.referent] = tensor
         return outputs
+
+    def _rewrite_for_target(self, first_new: int) -> None:
+        """A primitive that the back end rewrites becomes a copy of the new result, and so keeps its readers."""
+        scope = current()
+        pending, shared = scope.nodes[first_new:], scope.shared
+        del scope.nodes[first_new:]
+        try:
+            for primitive in pending:
+                if rewrite := self.target.rewrite_for(primitive):
+                    scope.shared = {}  # what is shared may come later in the order
+                    result = rewrite(primitive)
+                    primitive.op, primitive.inputs, primitive.attrs = "Identity", [result], {"T": result.dtype}
+                scope.nodes.append(primitive)
+        finally:
+            scope.shared = shared
 
 
 def _as_output(value: Value, tensor: Tensor, new_nodes: set[Primitive]) -> Tensor:

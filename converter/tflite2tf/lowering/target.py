@@ -49,5 +49,9 @@ class Target(ABC):
         """Weights in the type that `sum_products` will want, so that a loop need not convert them on every turn."""
         return codes
 
+    def rewrite_for(self, primitive: Primitive) -> Callable[[Primitive], Tensor] | None:
+        """A function that computes a primitive's one output in another way, if the runtime needs that."""
+        return None
+
     def check(self, primitive: Primitive) -> None:  # noqa: B027
         """Raises UnsupportedError for a primitive that the runtime would fail on."""

@@ -189,7 +189,7 @@ def test_what_litert_runs_is_matched_or_refused_as_meaningless(key):
         (op("MAX_POOL_2D", feed(1, 2, 3, 1), **POOL | {"padding": "VALID"}), "larger than its input"),
         (op("MAX_POOL_2D", feed(1, 4, 3, 1, dtype="int8"), **POOL, fused_activation_function="RELU6"), "one scale"),
         (op("MIRROR_PAD", feed(3), [[3, 0]], mode="REFLECT"), "padding of 3 on an axis of size 3"),
-        (op("SLICE", feed(*[2] * 9), [1] * 9, [1] * 9), "at most 8 axes"),
+        (op("REVERSE_V2", feed(*[2] * 9), [1]), "at most 8 axes"),
     ],
 )
 def test_refusals(case, reason):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tflite2tf.errors import UnsupportedError
+from tflite2tf.backends.tensorflow import high_ranks
 from tflite2tf.ir import DType, Node, dims
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.emit import Size
@@ -18,8 +18,6 @@ from tflite2tf.ops.windows import Window
 if TYPE_CHECKING:
     from tflite2tf.lowering.quantized.accumulation import Factor
 
-# Past these ranks the kernels fail, and only once the model runs.
-_GREATEST_RANKS = dict.fromkeys(["Pad", "PadV2", "ReverseV2", "SelectV2", "Slice", "StridedSlice", "Where"], 8)
 # Up to this size, a float64 depthwise convolution is done before oneDNN's float32 one has started.
 _SMALL_OUTPUT = 20_000  # values in a batch item
 
@@ -62,10 +60,11 @@ class TensorFlowTarget(Target):
     def prepared_for_loop(self, codes: Tensor, bound: int) -> Tensor:
         return emit.cast(codes, _exact_float(bound))
 
+    def rewrite_for(self, primitive: Primitive) -> Callable[[Primitive], Tensor] | None:
+        return high_ranks.rewrite_for(primitive)
+
     def check(self, primitive: Primitive) -> None:
-        limit = _GREATEST_RANKS.get(primitive.op)
-        if limit is not None and (rank := max(len(tensor.shape or ()) for tensor in primitive.inputs)) > limit:
-            raise UnsupportedError(f"TensorFlow's {primitive.op} takes at most {limit} axes, and not {rank}")
+        high_ranks.require_rank_fits(primitive)
 
 
 def _exact_float(bound: int) -> DType:

@@ -10,7 +10,7 @@ _LIKE_FIRST_INPUT = frozenset(
     Log1p LogicalNot LogSoftmax Neg OnesLike Real Reciprocal Relu Relu6 ReverseV2 Rint Round Rsqrt Sigmoid Sign Sin
     Softmax Sqrt Square StopGradient Tanh TensorScatterUpdate ZerosLike""".split()
 )
-_BROADCASTING = frozenset(
+BROADCASTING = frozenset(
     """AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Complex DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual
     LeftShift Less LessEqual LogicalAnd LogicalOr Maximum Minimum Mod Mul MulNoNan NotEqual Pow RealDiv RightShift
     SelectV2 SquaredDifference Sub TruncateDiv TruncateMod""".split()
@@ -20,4 +20,4 @@ _BROADCASTING = frozenset(
 def default_shape(op: str, inputs: list[Shape]) -> Shape:
     if op in _LIKE_FIRST_INPUT:
         return inputs[0]
-    return reduce(dims.broadcast, inputs) if op in _BROADCASTING else None
+    return reduce(dims.broadcast, inputs) if op in BROADCASTING else None

@@ -35,17 +35,22 @@ def tiled_to(x: Tensor, target: list[Size]) -> Tensor:
     return moved("Tile", emit.reshape(x, own), emit.vector(counts), out_shape=emit.static_dims(target))
 
 
-def broadcastable(*operands: Tensor) -> list[Tensor]:
-    """TensorFlow broadcasts over at most five runs of like axes. Past that, the operands are tiled first."""
+def needs_tiling(*operands: Tensor) -> bool:
+    """TensorFlow broadcasts over at most five runs of like axes."""
     if any(x.shape is None for x in operands) or (rank := max(x.rank for x in operands)) <= _MOST_BROADCAST_RUNS:
-        return list(operands)
+        return False
     aligned = [(1,) * (rank - x.rank) + x.dims for x in operands]
     patterns = (
         [size == 1 if isinstance(size, int) else str(axis) for size in sizes]
         for axis, sizes in enumerate(zip(*aligned))
     )
-    if len(list(groupby(p for p in patterns if p != [True] * len(operands)))) <= _MOST_BROADCAST_RUNS:
+    return len(list(groupby(p for p in patterns if p != [True] * len(operands)))) > _MOST_BROADCAST_RUNS
+
+
+def broadcastable(*operands: Tensor) -> list[Tensor]:
+    if not needs_tiling(*operands):
         return list(operands)
+    rank = max(x.rank for x in operands)
     sizes = [[1] * (rank - x.rank) + emit.sizes(x) for x in operands]
     target = [reduce(lambda a, b: _if_one(a, b, a), column) for column in zip(*sizes)]
     return [tiled_to(x, target) for x in operands]

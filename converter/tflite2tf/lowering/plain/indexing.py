@@ -31,8 +31,6 @@ def _gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
 
 @lowers("GATHER_ND", moves_codes=True)
 def _gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    if indices.shape and isinstance(indices.shape[-1], int) and indices.shape[-1] > 7:
-        raise UnsupportedError(f"TensorFlow's GatherNd indexes at most 7 axes, and not {indices.shape[-1]}")
     if 0 in (x.shape or ()) and dims.is_static(node.output.shape) and 0 in node.output.shape:
         return emit.reshape(x, node.output.shape)  # TensorFlow's op rejects an empty input
     return emit.op("GatherNd", x, as_indices(indices))
