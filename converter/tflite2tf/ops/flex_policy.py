@@ -61,6 +61,8 @@ def flex_refusal(name: str) -> str | None:
         return "it may reach files, the network or shared state, which a model is not trusted to do"
     if not definition.output_arg or (definition.is_stateful and name not in _HARMLESS_STATEFUL):
         return "it has effects beyond its outputs, which would not be kept"
+    if definition.HasField("deprecation"):
+        return "TensorFlow has retired it, and loads no graph that has it"
     if name.startswith(_GRAPH_PLUMBING):
         return "it has no meaning outside the graph that it came from"
     return None

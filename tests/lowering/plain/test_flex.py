@@ -5,12 +5,12 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-from flatbuffers import flexbuffers
 
 import tflite2tf
 from tests.support import flex_models
 from tests.support.cases import refusal
 from tests.support.custom import check_definition
+from tests.support.flex_nodes import flex
 from tests.support.models import Subgraph, build, feed, given, op, result
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_saved_model
 from tflite2tf.errors import InvalidModelError
@@ -44,14 +44,6 @@ def test_models_compute_what_their_functions_did(models):
         calls = [("serving_default", {"x": x}) for x, _ in runs]
         for run in (run_saved_model, run_graph_def):
             assert_same_results([want for _, want in runs], run(data, calls))
-
-
-def flex(name, *operands, out=None, embeds=None, **attrs):
-    """As the converter writes it: the node is a FlexBuffer string that is not text."""
-    node = tf.compat.v1.NodeDef(op=embeds or name, device="/device:GPU:3", attr=attrs).SerializeToString()
-    filler = "?" * len(node)
-    options = bytes(flexbuffers.Dumps([name, filler])).replace(filler.encode(), node)
-    return op(f"Flex{name}", *operands, custom_options=options, out=out)
 
 
 def test_defaults_are_filled_and_placement_is_dropped():
@@ -91,6 +83,7 @@ def test_recorded_sizes_hold_only_for_the_recorded_operands():
         ("resource", "TensorArrayV3 TensorArrayReadV2 HashTableV2 AssignVariableOp VariableV2 RpcCall"),
         ("effects", "Assert Timestamp Empty"),
         ("no meaning", "Switch Placeholder Const"),
+        ("retired", "TopK Conv3DBackpropInput"),
         ("no such op", "SentencepieceOp *"),
     ],
 )

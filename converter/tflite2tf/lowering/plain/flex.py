@@ -6,7 +6,9 @@ from typing import Any
 from tflite2tf.errors import ShapeError, UnsupportedError, quoted
 from tflite2tf.ir import Node
 from tflite2tf.lowering.builder.op_specs import dtype_of
-from tflite2tf.lowering.builder.scope import Tensor, current
+from tflite2tf.lowering.builder.scope import Tensor
+from tflite2tf.lowering.lowerer import Lowerer
+from tflite2tf.lowering.plain.flex_images import embedded_node
 from tflite2tf.lowering.registry import lowers
 from tflite2tf.ops.flex import argument_types
 from tflite2tf.ops.registry import ANY_FLEX
@@ -37,18 +39,18 @@ def _attr(declared: Any, value: Any) -> Any:
     return dtype_of(value.type) if declared.type == "type" else value.i if declared.type == "int" else value
 
 
-@lowers(ANY_FLEX, moves_codes=True)
-def _flex(node: Node, *operands: Tensor) -> list[Tensor]:
+@lowers(ANY_FLEX, moves_codes=True, with_lowerer=True)
+def _flex(lowerer: Lowerer, node: Node, *operands: Tensor) -> list[Tensor]:
     name, given = node.options
     definition = op_definitions()[name]
     if unknown := given.keys() - {attr.name for attr in definition.attr}:
         raise UnsupportedError(f"TensorFlow's {name} has no attr {quoted(min(unknown))}")
     attrs = {attr.name: _attr(attr, given.get(attr.name)) for attr in definition.attr}
-    remaining, inputs = iter(operands), []
+    remaining, inputs = iter(operands), {}
     for arg, codes in zip(definition.input_arg, argument_types(node, definition.input_arg, len(operands), "operands")):
         group = list(islice(remaining, len(codes)))
         for tensor, code in zip(group, codes):
             if tensor.dtype is not dtype_of(code):
                 raise UnsupportedError(f"its TensorFlow node takes {dtype_of(code)} for {arg.name}, not {tensor.dtype}")
-        inputs.append(group if arg.number_attr or arg.type_list_attr else group[0])
-    return current().add(name, inputs, attrs).outputs
+        inputs[arg.name] = group if arg.number_attr or arg.type_list_attr else group[0]
+    return embedded_node(lowerer.target, name, inputs, attrs)
