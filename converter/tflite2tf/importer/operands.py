@@ -5,15 +5,26 @@ from tflite2tf.ops.conversion import CastOptions, QuantizeTarget
 
 
 def normalize(node: Node) -> list[Node]:
-    """Rewrites the node, and returns the constants that must come before it."""
+    """Rewrites the node, and returns the nodes that must come before it."""
     if node.op == "RESHAPE":
         return _materialize_target(node)
+    if node.op in ("PAD", "PADV2") and node.input(1).dtype is DType.BOOL:
+        return [_integer_paddings(node)]
     # These kernels convert to their output tensor's type. CAST has options that say so too, but they are often absent.
     if node.op == "CAST":
         node.options = CastOptions(node.output.dtype or DType.FLOAT32)
     elif node.op == "QUANTIZE":
         node.options = QuantizeTarget(node.output.dtype or DType.INT8)
     return []
+
+
+def _integer_paddings(node: Node) -> Node:
+    """LiteRT takes true for a margin of 1."""
+    flags = node.input(1)
+    node.inputs[1] = margins = Value(f"{node.output.name}/paddings", DType.INT32, flags.shape)
+    if flags.constant is None:
+        return Node("CAST", [flags], [margins], CastOptions(DType.INT32))
+    return Node.const(Constant.of(flags.constant.numpy(), DType.INT32), margins)
 
 
 def _materialize_target(node: Node) -> list[Node]:

@@ -148,7 +148,7 @@ class SubgraphReader:
         node = Node("operator", [], [], position=(self._index, position), record=operator)
         try:
             self._identify(node, operator.opcodeIndex)
-            node.inputs = [self._operand(node, index) for index in items(operator.inputs)]
+            node.inputs = [self._operand(node, *entry) for entry in enumerate(items(operator.inputs))]
             written = items(operator.outputs)
             check_count(len(written), MOST_ENDS, "outputs")
             node.outputs = [self._define_output(index) for index in written]
@@ -168,10 +168,14 @@ class SubgraphReader:
         node.recorded_options = node.options
         self.graph.nodes.append(node)
 
-    def _operand(self, node: Node, index: int) -> Value | None:
-        # A compiled op lists its scratch memory as operands, which nothing writes.
-        is_scratch = compiled_for(node) and index != -1 and index not in self._latest and not self._constant(index)
-        return None if index == -1 or is_scratch else self.current(index)
+    def _operand(self, node: Node, position: int, index: int) -> Value | None:
+        if index == -1:
+            return None
+        # A compiled op lists its scratch memory as operands, and RESHAPE never reads a shape that is no vector.
+        is_unread_shape = (node.op, position) == ("RESHAPE", 1) and len(items(self._tensor(index).shape)) != 1
+        if (compiled_for(node) or is_unread_shape) and index not in self._latest and not self._constant(index):
+            return None
+        return self.current(index)
 
     def _identify(self, node: Node, code_index: int) -> None:
         if code_index >= len(self._tables.codes):

@@ -1,5 +1,5 @@
 from tests.support.cases import check, table
-from tests.support.models import constant, feed, op
+from tests.support.models import constant, feed, op, result
 
 
 @table(
@@ -39,3 +39,8 @@ from tests.support.models import constant, feed, op
 )
 def test_layout(case):
     check(case)
+
+
+@table([op("RESHAPE", feed(2, 3), result("int32", shape), new_shape=[3, -1]) for shape in [(), (1, 2)]])
+def test_a_shape_operand_without_data_is_not_read(case):
+    assert next(iter(check(case)[0].values())).shape == (3, 2)

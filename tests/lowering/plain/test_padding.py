@@ -49,3 +49,18 @@ def _padded(batch=0, height=0, channels=0):
 )
 def test_padding_beside_a_convolution_survives_fusion(case):
     check(case, variants=[])
+
+
+@table(
+    [
+        op(name, x, constant([[1, 0], [0, 1]], dtype), *fill)
+        for dtype in ("int8", "int16", "bool")
+        for name, x, fill in [
+            ("PAD", feed(2, 3), []),
+            ("PADV2", feed(2, 3), [1.5]),
+            ("PAD", feed(2, 3, dtype="int8").quantized(0.1, 5), []),
+        ]
+    ]
+)
+def test_narrow_paddings(case):
+    check(case)

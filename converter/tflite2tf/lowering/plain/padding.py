@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.ir import Node
+from tflite2tf.ir import DType, Node
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.emit import Size
 from tflite2tf.lowering.builder.scope import Tensor
@@ -12,6 +12,7 @@ from tflite2tf.lowering.registry import lowers
 
 @lowers("PAD PADV2")
 def pad(node: Node, x: Tensor, paddings: Tensor, fill: Tensor | None) -> Tensor:
+    paddings = paddings if paddings.dtype is DType.INT64 else emit.cast(paddings, DType.INT32)
     return emit.op("Pad", x, paddings) if fill is None else emit.op("PadV2", x, paddings, emit.scalar(fill))
 
 
