@@ -5,6 +5,7 @@ from typing import Any
 
 from tflite2tf.errors import InvalidModelError, LimitError
 from tflite2tf.importer.buffers import attach_data
+from tflite2tf.importer.compression import decompress
 from tflite2tf.limits import MENTIONED_BYTES, MOST_ITEMS, MOST_OTHER_ITEMS, Budget
 from tflite2tf.sources import ModelFile
 from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings, items
@@ -30,6 +31,7 @@ def read_record(file: ModelFile) -> Any:
         raise InvalidModelError("it has no subgraph")
     _spend_on_mentions(record, MENTIONED_BYTES.budget(len(file.data)))
     attach_data(record, file)
+    decompress(record, file.stored_bytes)
     return record
 
 
