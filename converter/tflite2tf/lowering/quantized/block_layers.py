@@ -46,13 +46,18 @@ def _bias_steps(node: Node, bias: Tensor) -> Tensor:
     return divide(real, float(codes.scale(node.output)))
 
 
+def _as_codes(node: Node, steps: Tensor) -> Tensor:
+    rounded: Tensor = round_half_away(steps)
+    return codes.to_codes(rounded, node)
+
+
 def dense_in_blocks(target: Target, node: Node, rows: Tensor, stored: Tensor, bias: Tensor | None) -> Tensor:
     if (activation := node.options.fused_activation_function) in ("TANH", "SIGN_BIT"):
         raise UnsupportedError(f"fused_activation_function {activation}, which LiteRT rejects with weights in blocks")
     weights = _weights(node, stored, transposed=True)
     if rows.dtype not in _HALF_OR_SINGLE:
         steps = _output_steps(target, node, rows, weights)
-        return codes.to_codes(round_half_away(steps if bias is None else steps + _bias_steps(node, bias)), node)
+        return _as_codes(node, steps if bias is None else steps + _bias_steps(node, bias))
     if bias is not None and bias.dtype not in _HALF_OR_SINGLE:
         raise no_exact_lowering(f"{rows.dtype} input with {bias.dtype} bias")
     x = quantize_without_vectors(emit.cast(rows, DType.FLOAT32), asymmetric=node.options.asymmetric_quantize_inputs)
@@ -65,7 +70,7 @@ def dense_in_blocks(target: Target, node: Node, rows: Tensor, stored: Tensor, bi
 def batch_matmul_in_blocks(target: Target, node: Node, x: Tensor, y: Tensor) -> Tensor:
     rows = block_sums.swap_last_axes(x) if node.options.adj_x else x
     steps = _output_steps(target, node, rows, _weights(node, y, transposed=node.options.adj_y))
-    return codes.to_codes(round_half_away(steps), node)
+    return _as_codes(node, steps)
 
 
 def _spec_quantization(node: Node, spec: QuantSpec) -> Quantization:
