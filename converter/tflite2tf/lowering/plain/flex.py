@@ -9,6 +9,7 @@ from tflite2tf.lowering.builder.op_specs import dtype_of
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.lowering.plain.flex_images import embedded_node
+from tflite2tf.lowering.plain.flex_types import require_kernel_for_types
 from tflite2tf.lowering.registry import lowers
 from tflite2tf.ops.flex import argument_types
 from tflite2tf.ops.registry import ANY_FLEX
@@ -46,6 +47,7 @@ def _flex(lowerer: Lowerer, node: Node, *operands: Tensor) -> list[Tensor]:
     if unknown := given.keys() - {attr.name for attr in definition.attr}:
         raise UnsupportedError(f"TensorFlow's {name} has no attr {quoted(min(unknown))}")
     attrs = {attr.name: _attr(attr, given.get(attr.name)) for attr in definition.attr}
+    require_kernel_for_types(name, attrs)
     remaining, inputs = iter(operands), {}
     for arg, codes in zip(definition.input_arg, argument_types(node, definition.input_arg, len(operands), "operands")):
         group = list(islice(remaining, len(codes)))
