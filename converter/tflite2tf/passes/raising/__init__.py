@@ -4,20 +4,20 @@ Each pass takes a float model whose constants are folded, and declines wherever 
 defined under `ops/` and has a lowering like any other, so a back end needs no native form for it.
 """
 
-from tflite2tf.passes.raising.attention import raise_attention
-from tflite2tf.passes.raising.normalization import raise_normalizations
-from tflite2tf.passes.raising.scale_and_offset import raise_scales_and_offsets
-from tflite2tf.passes.raising.recurrent import RECURRENT_PASSES
 from collections.abc import Callable
 
 from tflite2tf.ir import Model
 from tflite2tf.passes.pipeline import run_pass
 from tflite2tf.passes.raising.activations import raise_activations
+from tflite2tf.passes.raising.attention import raise_attention
 from tflite2tf.passes.raising.biases import raise_biases
 from tflite2tf.passes.raising.clips import raise_clips
 from tflite2tf.passes.raising.dense import raise_dense
 from tflite2tf.passes.raising.dilation import raise_dilation
 from tflite2tf.passes.raising.layers_1d import raise_layers_1d
+from tflite2tf.passes.raising.normalization import raise_normalizations
+from tflite2tf.passes.raising.recurrent import RECURRENT_PASSES
+from tflite2tf.passes.raising.scale_and_offset import raise_scales_and_offsets
 from tflite2tf.passes.raising.tidying import tidy
 from tflite2tf.passes.raising.transposed_convolutions import raise_transposed_convolutions
 from tflite2tf.passes.raising.upsampling import raise_upsampling
