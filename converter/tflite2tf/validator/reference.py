@@ -62,8 +62,11 @@ class Reference:
         resolvers = [REFERENCE, OPTIMIZED, XNNPACK, XNNPACK]
         if any(traits_of(node).has_faulty_reference for node in self._original.nodes()):
             resolvers.remove(REFERENCE)
-        if any(v.quantization and v.quantization.block_shape for n in self._original.nodes() for v in n.operands):
-            resolvers.remove(OPTIMIZED)  # the back ends differ on blockwise weights, and we follow the default one
+        schemes = [value.quantization for node in self._original.nodes() for value in node.operands]
+        if any(scheme and scheme.block_shape and not scheme.has_nd_blocks for scheme in schemes):
+            resolvers.remove(
+                OPTIMIZED
+            )  # kernels differ on the older blockwise form; we follow the default ones
         for index, self.resolver in enumerate(resolvers):
             # XNNPACK keeps no inner tensors, so it is first tried with all of them as outputs.
             taps = {self.subgraphs[key]: tensors for key, tensors in self._wanted.items()}

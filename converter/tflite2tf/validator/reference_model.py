@@ -7,9 +7,10 @@ import numpy as np
 
 from tflite2tf.backends.tflite.flatbuffer import pack
 from tflite2tf.importer import read_record
+from tflite2tf.importer.compression import METADATA_NAME
 from tflite2tf.ir import Model
 from tflite2tf.sources import ModelFile
-from tflite2tf_schema.tflite import bindings, items
+from tflite2tf_schema.tflite import bindings, items, text
 
 
 def _stale_axes(record: Any) -> list[Any]:
@@ -21,7 +22,9 @@ def _stale_axes(record: Any) -> list[Any]:
 def loadable(file: ModelFile, original: Model, cut: Model | None, taps: Mapping[int, Iterable[int]]) -> str | bytes:
     """The file's path or bytes. `cut` keeps only the operators of that model; `taps` makes more tensors outputs."""
     has_external_data = bindings.Model.GetRootAs(file.data).ExternalBuffersLength()  # the interpreter cannot read it
-    if cut is None and not taps and not _stale_axes(original.record) and not has_external_data:
+    stored = bindings.Model.GetRootAs(file.data)
+    is_compressed = any(text(stored.Metadata(i).Name()) == METADATA_NAME for i in range(stored.MetadataLength()))
+    if cut is None and not taps and not _stale_axes(original.record) and not has_external_data and not is_compressed:
         return str(file.path.resolve()) if file.path and not isinstance(file.data, bytes) else bytes(file.data)
     record = _record(file, original, cut)
     for subgraph, tensors in taps.items():

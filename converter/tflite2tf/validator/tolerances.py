@@ -10,6 +10,7 @@ from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops import traits_of
+from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.ops.traits import Values
 from tflite2tf.validator.magnitudes import ordinary_peak, peak
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
@@ -135,15 +136,16 @@ def _allowed_steps(original: Node | None, dtype: DType) -> float:
 
 
 def _dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> float:
-    """A hybrid kernel rounds each activation to one of 255 levels."""
+    """A hybrid kernel rounds each activation to one of 255 levels; or of 15, at a step of up to twice their own."""
     product = traits_of(original).product
     if product is None or original.output.is_quantized:
         return 0
     source, weights = original.input(product.input), original.input(product.weights)
     if weights.constant is None or weights.quantization is None:
         return 0
+    step = _original_peak(source, reference) / (3.5 if quant_spec_of(original) else 127)
     real = weights.quantization.dequantize(weights.constant.numpy())
-    return _SIGMAS * _largest_norm(original, real) * _original_peak(source, reference) / 127 / math.sqrt(12)
+    return _SIGMAS * _largest_norm(original, real) * step / math.sqrt(12)
 
 
 def _original_peak(tensor: Value, reference: Mapping[Value, Array]) -> float:
