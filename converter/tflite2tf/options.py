@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from tflite2tf.errors import UsageError
 
 CHOICES = {
-    "quantization": ("exact", "float", "fake-quant"),
+    "quantization": ("exact", "float", "fake-quant", "qdq"),
     "state": ("keep", "reset", "explicit"),
     "weights_dtype": ("float32", "float16", "bfloat16"),
 }
+KERAS_BACKENDS = ("tensorflow", "jax", "torch")
 VERBOSE_VARIABLE = "TFLITE2TF_VERBOSE"  # set in the environment, it lets the runtimes' logs through
 RECORD_NAME = "tflite2tf_options"  # of the node, or the TFLite metadata entry, that records an export's options
 

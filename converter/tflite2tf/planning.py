@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from tflite2tf.backends import backend_of
-from tflite2tf.backends.record import Backend, Format
+from tflite2tf.backends.record import Format
 from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError, quoted
 from tflite2tf.importer import import_model
 from tflite2tf.ir import DType, Model, Node
@@ -63,11 +63,15 @@ def naming_sound_signatures(model: Model) -> Iterator[None]:
 def prepare(model: Model, options: Options, format: Format) -> Model:
     """Rewrites a typed model in place."""
     cut_down(model, options)
+    if format.has_one_signature and len(model.signatures) > 1:
+        keys = ", ".join(map(quoted, model.signatures))
+        raise UsageError(f"the {format.title} has one signature; choose one of {keys} with --signature")
     with naming_sound_signatures(model):
-        return _rewritten(model, options, backend_of(format))
+        return _rewritten(model, options, format)
 
 
-def _rewritten(model: Model, options: Options, backend: Backend) -> Model:
+def _rewritten(model: Model, options: Options, format: Format) -> Model:
+    backend = backend_of(format)
     if not backend.keeps_operators or options.batch or options.channels_first or options.input_shape:
         inline(model)
     # Each pass is loaded only if it is asked for, because start-up is most of a conversion's time.
@@ -75,7 +79,7 @@ def _rewritten(model: Model, options: Options, backend: Backend) -> Model:
         from tflite2tf.passes.input_shapes import set_input_shapes
 
         set_input_shapes(model, dict(options.input_shape))
-    if options.quantization != "exact":
+    if options.quantization in ("float", "fake-quant"):
         from tflite2tf.passes.dequantization import dequantize
 
         is_fake = options.quantization == "fake-quant"
@@ -87,11 +91,16 @@ def _rewritten(model: Model, options: Options, backend: Backend) -> Model:
         run_pass(run_pass(model, partial(dequantize, fake_quantize=is_fake)), remove_dead_nodes)
     elif options.trainable and any(value.is_quantized for graph in model.graphs for value in graph.values()):
         raise UsageError("integers have no gradients: train a quantized model with --quantization float or fake-quant")
+    model = backend.restructure(model, options, format)
     if options.batch:
         from tflite2tf.passes.rebatching import rebatch
 
         size = options.batch if isinstance(options.batch, int) else None
         run_pass(model, partial(rebatch, size=size, resets_state=options.state == "reset"))
+    if options.batch and any(signature.state for signature in model.signatures.values()):
+        from tflite2tf.passes.explicit_state import require_steady_state
+
+        require_steady_state(model)
     if options.channels_first:
         from tflite2tf.passes.channels_first import channels_first
 

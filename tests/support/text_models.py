@@ -15,7 +15,7 @@ from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.sources import open_source
 
 _LINE = re.compile(
-    r"(\w+) = (?:input (\w+)\[(.*?)\]|(\w+)\((.*)\)(?: ([a-z]+\d+))?)(?: scale=(\S+) zero_point=(\S+))?$"
+    r"(\w+) = (?:(input|variable) (\w+)\[(.*?)\]|(\w+)\((.*)\)(?: ([a-z]+\d+))?)(?: scale=(\S+) zero_point=(\S+))?$"
 )
 
 
@@ -41,14 +41,14 @@ def _parse_graph(lines, callees):
         if line.startswith("return "):
             outputs = [values[name] for name in line[7:].split(", ")]
             continue
-        name, dtype, shape, operator, arguments, out, scale, zero_point = _LINE.match(line).groups()
+        name, role, dtype, shape, operator, arguments, out, scale, zero_point = _LINE.match(line).groups()
         details = {"name": name} | ({"scale": float(scale), "zero_point": int(zero_point)} if scale else {})
         if dtype:
             sizes = shape.split(",")
             dynamic = tuple(axis for axis, size in enumerate(sizes) if size == "?")
             values[name] = feed(
                 *(int(size.replace("?", "1")) for size in sizes), dtype=dtype, dynamic=dynamic, **details
-            )
+            ).but(role=role)
             continue
         operands, options = eval(f"(lambda *operands, **options: (operands, options))({arguments})", {}, values)
         if operator == "Const":

@@ -13,7 +13,7 @@ def parameters(model: Model) -> set[Value]:
     """The float32 constants that reach a layer as its weights, directly, rearranged or through a subgraph's input."""
     readers = {value: nodes for graph in model.graphs for value, nodes in graph.consumers().items()}
     constants = (node.output for node in model.nodes() if node.op == "Const" and node.output.dtype is DType.FLOAT32)
-    return {value for value in constants if _is_parameter(value, readers)}
+    return {value for value in constants if not value.is_initial_state and _is_parameter(value, readers)}
 
 
 def _is_parameter(constant: Value, readers: dict[Value, list[Node]]) -> bool:
@@ -22,6 +22,8 @@ def _is_parameter(constant: Value, readers: dict[Value, list[Node]]) -> bool:
     for value in forms:
         for node in readers.get(value, ()):
             definition, traits = definition_of(node), traits_of(node)
+            if definition and any(node.optional_input(index) is value for index in definition.initial_states):
+                continue
             if traits.parameters is Parameters.WEIGHTS:
                 return True
             if traits.parameters is Parameters.FACTORS and constant.constant.size > 1:

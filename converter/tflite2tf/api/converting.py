@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tflite2tf.api.results import ConversionResult
 from tflite2tf.api.summary import notes
-from tflite2tf.backends import backend_of, format_of, options_for
+from tflite2tf.backends import FOREIGN_SUFFIXES, backend_of, format_of, options_for
 from tflite2tf.backends.record import Format
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF
 from tflite2tf.errors import UsageError, ValidationError
@@ -49,13 +49,16 @@ def convert(
     origin = source if isinstance(source, Model) else open_source(source)
     if validate and (isinstance(origin, Model) or backend.runner() is None):
         raise UsageError("validation needs a .tflite file as the source, and a format that can be run")
-    kind = Kind("export in this format", partial(backend.wrote, format=chosen), not chosen.suffix, backend.owns)
+    is_earlier = partial(backend.wrote, format=chosen)
+    kind = Kind("export in this format", is_earlier, not chosen.suffix, backend.owns, chosen.companion)
     target = Destination(path, kind, force, [origin.path] if isinstance(origin, ModelFile) and origin.path else [])
     model = _prepared(origin, settings, chosen)
     with target.staged() as staging:
         result = _write(model, settings, chosen, staging)
         if validate and not isinstance(origin, Model):
             result = result._replace(validation=_validated(origin, staging))
+    if format is None and not chosen.suffix and (other := FOREIGN_SUFFIXES.get(path.suffix.lower())):
+        result.warnings.append(f"{path.suffix} is the suffix of {other}, but this is a {chosen.title}")
     return result._replace(destination=target.path, notes=result.notes + target.notes)
 
 

@@ -14,6 +14,11 @@ def notes(model: Model, options: Options, format: Format) -> list[str]:
         shared := [name for name, value in inputs.items() if value.origin and not value.origin.batch]
     ):
         found.append(f"All rows of a batch share {', '.join(map(quoted, shared))}, for want of a batch axis.")
+    if state := [carried.name for signature in model.signatures.values() for carried in signature.state]:
+        found.append(
+            f"Its state is added as the last {len(state)} of its inputs and of its outputs: feed each call what the one"
+            " before gave. With --state reset, every call starts afresh."
+        )
     if options.channels_first:
         moved = [name for name, value in ends if value.origin and value.origin.permutation]
         found.append(

@@ -25,14 +25,15 @@ def validate(
     round_trip: bool = False,
     per_op: bool = False,
     report: str | os.PathLike[str] | None = None,
+    backend: str | None = None,
     **options: Any,
 ) -> ValidationResult:
     """Compares an export with LiteRT running `source`. Without `converted`, one is made with `convert`'s options.
 
-    A difference is a result, not an exception: see `passed` and `verdict`.
+    `backend` is where a Keras export runs. A difference is a result, not an exception: see `passed` and `verdict`.
     """
     # These load the machinery for child processes, which converting does not need.
-    from tflite2tf.validator.export_files import open_export
+    from tflite2tf.validator.export_files import on_keras_backend, open_export
     from tflite2tf.validator.html_report import REPORT, html_report
     from tflite2tf.validator.validation import Request, validate_export
 
@@ -42,10 +43,13 @@ def validate(
     page = None if report is None else Destination(Path(report), REPORT, force=True)
     with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
         if converted is None:
+            options = {"format": "python", **options} if backend else options
             converted = convert(
                 file.data if isinstance(file.data, bytes) else source, Path(scratch, "model"), **options
             ).destination
         export = open_export(Path(converted))
+        if backend is not None:
+            export = on_keras_backend(export, backend)
         export = export._replace(options=export.options._replace(**settings.changed()))
         result = validate_export(file, export, Request(data, seed, per_op or report is not None, round_trip))
     if page is not None:

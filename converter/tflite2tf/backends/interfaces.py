@@ -39,7 +39,12 @@ def quantization_of(value: Value | None) -> Quantization | None:
 
 
 def model_signatures(model: Model) -> dict[str, SignatureInfo]:
+    """State that the caller carries comes last on both sides."""
+
     def infos(values: Mapping[str, Value]) -> dict[str, TensorInfo]:
         return {name: TensorInfo.of(v.name, str(v.dtype), v.shape, quantization_of(v)) for name, v in values.items()}
 
-    return {key: SignatureInfo(infos(s.inputs), infos(s.outputs)) for key, s in model.signatures.items()}
+    return {
+        key: SignatureInfo(infos(s.inputs | s.state_inputs), infos(s.outputs | s.state_outputs))
+        for key, s in model.signatures.items()
+    }

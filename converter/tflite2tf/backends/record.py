@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +23,8 @@ class Format(NamedTuple):
     # Without an entry, it takes only the default of `Options`.
     choices: Mapping[str, tuple[Any, ...]]
     keeps_packed_files: bool = False
+    has_one_signature: bool = False
+    companion: Callable[[Path], Path] | None = None  # from an export's path, that of a file which may lie beside it
 
 
 class Written(NamedTuple):
@@ -40,19 +42,24 @@ class Backend(ABC):
     formats: tuple[Format, ...]
     keeps_operators = False  # it writes TFLite's own operators, so composites stay unless an option must see inside
 
+    def restructure(self, model: Model, options: Options, format: Format) -> Model:
+        """Its own passes that run after dequantizing, and before the batch or the layout is changed."""
+        return model
+
     def prepare(self, model: Model, options: Options) -> Model:
         """Its own passes, which run after those that the options ask for."""
         return model
 
     @abstractmethod
-    def write(self, model: Model, options: Options, format: Format, path: Path) -> Written: ...
+    def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
+        """`path` is in a staging folder, and has the final name. The format's companion goes beside it."""
 
     @abstractmethod
     def wrote(self, path: Path, format: Format) -> bool:
         """Whether this is an earlier export, which --force may replace."""
 
-    def owns(self, folder: Path, entry: Path) -> bool:
-        """Whether an earlier export's folder has this entry from us. --force keeps all others."""
+    def owns(self, export: Path, entry: Path) -> bool:
+        """Whether an earlier export has this file from us: an entry of its folder, or its companion. Others stay."""
         return False
 
     @abstractmethod

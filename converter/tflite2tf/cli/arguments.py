@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from tflite2tf.backends import FORMATS
 from tflite2tf.errors import printable
-from tflite2tf.options import CHOICES, Options
+from tflite2tf.options import CHOICES, KERAS_BACKENDS, Options
 
 _EXIT_STATUS = """exit status: 0 done; 1 validation found a difference; 2 bad usage or a bad file;
 3 a sound model that cannot be converted, or could not be validated"""
@@ -42,12 +42,14 @@ def _add_conversion_options(group: Any) -> None:
     group.add_argument(
         "--quantization",
         choices=CHOICES["quantization"],
-        help="exact integers (default), plain float32, or float32 with fake-quant nodes",
+        help="exact integers, plain float32, float32 with fake-quant nodes, or ONNX's QDQ pairs;"
+        " by default exact, but float for Keras and qdq for ONNX",
     )
     group.add_argument(
         "--state",
         choices=CHOICES["state"],
-        help="carry state between calls (default), start each afresh, or make it inputs and outputs",
+        help="carry state between calls, start each afresh, or make it inputs and outputs;"
+        " by default keep, but explicit for Keras and ONNX",
     )
     group.add_argument("--signature", action="append", metavar="KEY", help="keep only this signature; repeatable")
     group.add_argument("--inputs", action="append", metavar="NAME", help="make this tensor an input; repeatable")
@@ -72,7 +74,9 @@ def conversion_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def parser() -> argparse.ArgumentParser:
-    root = _Parser(prog="tflite2tf", description="Turn a .tflite file back into TensorFlow.", epilog=_EXIT_STATUS)
+    root = _Parser(
+        prog="tflite2tf", description="Turn a .tflite file back into TensorFlow, Keras or ONNX.", epilog=_EXIT_STATUS
+    )
     root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -81,14 +85,14 @@ def parser() -> argparse.ArgumentParser:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", epilog=_EXIT_STATUS
         )
 
-    convert = command("convert", "write a model as a SavedModel, a GraphDef, a .tflite or its weights")
+    convert = command("convert", "write a model as TensorFlow, Keras, ONNX, a .tflite or its weights")
     convert.add_argument("models", nargs="+", metavar="MODEL", help=".tflite files, or folders of them")
     convert.add_argument(
         "-o",
         "--output",
         required=True,
         metavar="OUT",
-        help="a SavedModel folder, or a .pb, .pbtxt, .tflite or .npz file",
+        help="a SavedModel folder, or a .keras, .py, .onnx, .pb, .pbtxt, .tflite or .npz file",
     )
     convert.add_argument(
         "--format",
@@ -111,6 +115,7 @@ def parser() -> argparse.ArgumentParser:
     validate.add_argument(
         "--round-trip", action="store_true", help="also convert back with TFLiteConverter, and compare that"
     )
+    validate.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
     validate.add_argument("--per-op", action="store_true", help="judge each operator from the reference's own inputs")
     validate.add_argument("--report", metavar="FILE.html", help="write a page with the error of every operator")
     _add_conversion_options(validate.add_argument_group("for the temporary export; CONVERTED knows its own"))

@@ -42,5 +42,7 @@ def _print_result(result: ConversionResult) -> None:
         print()
         print_validation(result.validation)
     print("\nTo use it:\n")
-    for line in backend_of(format).snippet(format, result.destination, Written(result.signatures, result.init_op)):
+    for line in backend_of(format).snippet(
+        format, result.destination, Written(result.signatures, result.init_op, result.state)
+    ):
         print(f"    {line}")

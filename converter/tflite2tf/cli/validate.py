@@ -10,7 +10,7 @@ from tflite2tf.validator.results import OutputCheck, ValidationResult
 
 
 def run(arguments: Namespace) -> int:
-    request = {name: getattr(arguments, name) for name in ("data", "seed", "round_trip", "per_op", "report")}
+    request = {name: getattr(arguments, name) for name in ("data", "seed", "round_trip", "per_op", "report", "backend")}
     result = validate(arguments.model, arguments.converted, **request, **conversion_options(arguments))
     if arguments.json:
         print_json(result.to_dict())

@@ -16,13 +16,22 @@ class Kind(NamedTuple):
     description: str  # completes "it is not an earlier ..."
     is_earlier: Callable[[Path], bool]
     is_folder: bool = False
-    # Of an earlier folder, by its path there: whether we wrote the file. The others move into the new folder.
-    owns: Callable[[Path, Path], bool] = lambda folder, entry: False
+    # Whether an earlier one has this file from us. Other entries of its folder move into the new folder, and another
+    # file in the place of its companion stops the writing.
+    owns: Callable[[Path, Path], bool] = lambda earlier, entry: False
+    companion: Callable[[Path], Path] | None = None  # the file that may be written beside it
 
 
 def resolved(path: Path) -> Path:
     """Without links and `..`, whether or not the path exists. A loop of links stays as it is."""
     return Path(os.path.realpath(path))
+
+
+def _undo(moves: list[tuple[Path, Path]]) -> None:
+    """Those that were made."""
+    for source, place in reversed(moves):
+        if os.path.lexists(place) and not os.path.lexists(source):
+            place.rename(source)
 
 
 class Destination:
@@ -48,23 +57,37 @@ class Destination:
         with self._explaining():
             nearest = next(folder for folder in self._target.parents if folder.exists())  # others are made on success
             workspace = nearest / f".tflite2tf-{os.urandom(8).hex()}"
-            new, old = workspace / ("new" + self._target.suffix), workspace / "old"
+            new = workspace / "new" / self._target.name
+            moves: list[tuple[Path, Path]] = []
             try:
                 workspace.mkdir(0o700)
+                new.parent.mkdir()
                 yield new
-                self._replace_with(new, old)
+                moves = self._making_way(new, workspace / "old")
+                self._target.parent.mkdir(parents=True, exist_ok=True)
+                for source, place in moves:
+                    source.rename(place)
+                new.replace(self._target)
             finally:
-                if old.exists() and new.exists():  # if this fails too, the workspace stays, and the old export in it
-                    old.rename(self._target)
+                if new.exists():
+                    _undo(moves)  # if this fails too, the workspace stays, and the old export in it
                 shutil.rmtree(workspace, ignore_errors=True)
 
-    def _replace_with(self, new: Path, old: Path) -> None:
+    def _making_way(self, new: Path, old: Path) -> list[tuple[Path, Path]]:
+        """What has to move before the last step, which puts the new file or folder in place."""
         self._check()  # a conversion can take minutes, and anything may have appeared since
-        self._target.parent.mkdir(parents=True, exist_ok=True)
         if self._target.is_dir():  # a folder cannot be replaced in one step
             self._carry_over(new)
-            self._target.rename(old)
-        new.replace(self._target)
+            return [(self._target, old)]
+        if self._kind.companion is None:
+            return []
+        written, place = self._kind.companion(new), self._kind.companion(self._target)
+        is_ours = self._target.is_file() and place.is_file() and self._kind.owns(self._target, place)
+        if written.exists() and os.path.lexists(place) and not is_ours:
+            raise UsageError(
+                f"{printable(str(place))} exists and is not as an earlier export left it; choose another destination"
+            )
+        return [*([(place, old)] if is_ours else []), *([(written, place)] if written.exists() else [])]
 
     def _carry_over(self, new: Path) -> None:
         from tflite2tf.files.carrying import carry_over

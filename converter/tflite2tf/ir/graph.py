@@ -54,6 +54,7 @@ class Value:
     # The state that a resource handle points to, or that this op output is stored into.
     referent: Value | None = None
     folded_axes: frozenset[int] = frozenset()  # those whose sizes have been folded into constants
+    is_initial_state: bool = False  # a constant that a call's state starts from, which training did not make
 
     @property
     def constant(self) -> Constant | None:
@@ -186,6 +187,13 @@ class Graph:
         return found
 
 
+class CarriedState(NamedTuple):
+    """State that the caller feeds, and gets back for the next call."""
+
+    name: str
+    initial: Constant  # for the file's batch size
+
+
 @dataclass(eq=False, repr=False, slots=True)
 class Signature:
     """An entry point: names for inputs and outputs of one graph."""
@@ -195,6 +203,18 @@ class Signature:
     inputs: dict[str, Value]
     outputs: dict[str, Value]
     is_implicit: bool = False  # the file has no signatures, so the names are the tensors'
+    state: tuple[CarriedState, ...] = ()  # one for each of the graph's last inputs, and of its last outputs
+
+    @property
+    def state_inputs(self) -> dict[str, Value]:
+        return self._state_among(self.graph.inputs)
+
+    @property
+    def state_outputs(self) -> dict[str, Value]:
+        return self._state_among(self.graph.outputs)
+
+    def _state_among(self, ends: list[Value]) -> dict[str, Value]:
+        return {state.name: value for state, value in zip(self.state, ends[len(ends) - len(self.state) :])}
 
 
 @dataclass(eq=False, repr=False, slots=True)

@@ -27,9 +27,11 @@ def channels_first(model: Model) -> Model:
     """An input or output that is NCHW already, as those of many models from PyTorch are, stays as it is."""
     for graph in entry_graphs(model):
         axes = _channel_axes(graph)
-        results = {value: _permuted(value) for value in graph.outputs if axes.get(value) == 3}
+        state_count = max(len(signature.state) for signature in model.signatures.values())  # state keeps its layout
+        inputs, outputs = (ends[: len(ends) - state_count] for ends in (graph.inputs, graph.outputs))
+        results = {value: _permuted(value) for value in outputs if axes.get(value) == 3}
         nodes = NodeList()
-        for value in [value for value in graph.inputs if axes.get(value) == 3]:
+        for value in [value for value in inputs if axes.get(value) == 3]:
             fed = _permuted(value)
             replace_input(model, graph, value, fed)
             value.name, value.origin = f"{value.name}/channels_last", None
@@ -38,7 +40,8 @@ def channels_first(model: Model) -> Model:
         for value, result in results.items():
             value.name += "/channels_last"
             nodes.op("TRANSPOSE", value, nodes.constant(_TO_NCHW, DType.INT32, "to_channels_first"), into=result)
-        graph.nodes, graph.outputs = list(nodes), [results.get(value, value) for value in graph.outputs]
+        graph.nodes = list(nodes)
+        graph.outputs[: len(outputs)] = [results.get(value, value) for value in outputs]
         for signature in model.signatures.values():
             signature.outputs = {name: results.get(value, value) for name, value in signature.outputs.items()}
     return infer_types(remove_dead_nodes(cancel_transposes(model)))

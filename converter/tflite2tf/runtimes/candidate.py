@@ -21,6 +21,7 @@ class ExportFile(NamedTuple):
     format: str
     options: Options
     contents: Any = None  # whatever its runner has read, and will need again
+    keras_backend: str | None = None  # where it is to run, if it is a Keras model
 
 
 class Setting(NamedTuple):
@@ -69,6 +70,9 @@ class Runner(ABC):
 
     worker: Worker
     can_round_trip = False
+
+    def worker_for(self, export: ExportFile) -> Worker:
+        return self.worker
 
     @abstractmethod
     def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:

@@ -6,6 +6,7 @@ from tflite2tf.backends import BACKENDS, backend_of, format_of
 from tflite2tf.errors import UsageError, printable
 from tflite2tf.importer import import_model
 from tflite2tf.ir import Model
+from tflite2tf.options import KERAS_BACKENDS
 from tflite2tf.runtimes.candidate import ExportFile
 from tflite2tf.sources import open_source
 
@@ -25,3 +26,11 @@ def open_export(path: Path) -> ExportFile:
         titles = [format.title for backend in BACKENDS if backend.runner() for format in backend.formats]
         raise UsageError(f"{printable(str(path))} is not a {', '.join(titles[:-1])} or {titles[-1]}")
     return export
+
+
+def on_keras_backend(export: ExportFile, name: str) -> ExportFile:
+    if name not in KERAS_BACKENDS:
+        raise UsageError(f"backend must be one of {', '.join(KERAS_BACKENDS)}, not {name!r}")
+    if export.keras_backend is None:
+        raise UsageError(f"--backend applies to Keras exports, not to {export.format}")
+    return export._replace(keras_backend=name)

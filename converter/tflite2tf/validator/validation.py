@@ -41,15 +41,16 @@ def validate_export(file: ModelFile, export: ExportFile, request: Request) -> Va
     assert runner is not None
     if request.round_trip and not runner.can_round_trip:
         raise UsageError(f"--round-trip needs an export that TFLiteConverter takes, not a {export.format} file")
+    own_worker = runner.worker_for(export)
     with exclusive_use(), tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
         try:
             LITERT.start()
-            runner.worker.start()  # it loads while LiteRT is at work
+            own_worker.start()  # it loads while LiteRT is at work
             return _Validation(file, export, request).run(runner, Path(scratch))
         except RuntimeUnavailable as cause:
             return ValidationResult(file.label, request.seed, reason=str(cause))
         finally:
-            for worker in (LITERT, runner.worker):
+            for worker in (LITERT, own_worker):
                 worker.release()
 
 

@@ -35,8 +35,8 @@ class TensorFlowBackend(Backend):
     def wrote(self, path: Path, format: Format) -> bool:
         return is_export(path, format)
 
-    def owns(self, folder: Path, entry: Path) -> bool:
-        return is_own_entry(folder, entry)
+    def owns(self, export: Path, entry: Path) -> bool:
+        return is_own_entry(export, entry)
 
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
         return snippet(format, repr(str(path)), written)

@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from tflite2tf.analyses.state_slots import read_slots, written_slots
+from tflite2tf.analyses.state_slots import blank_slot, initializers, read_slots, slot_names, written_slots
 from tflite2tf.backends.tensorflow.variables import Variable, new_variable
-from tflite2tf.ir import DType, Graph, Model, Value
+from tflite2tf.ir import Graph, Model, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Primitive, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer, primitive_type
-from tflite2tf.names import legal_name, unused_name
+from tflite2tf.names import unused_name
 
 
 class Endpoints(NamedTuple):
@@ -35,17 +33,17 @@ class State:
         graphs = [signature.graph for signature in model.signatures.values()]
         written = written_slots(graphs)
         current().label = "initial_state"
-        lowerer.state = {slot: _blank(slot) for slot in (*written, *read_slots(graphs))}
-        for graph in _initializers(model, lowerer):
+        lowerer.state = {
+            slot: emit.fill(*blank_slot(slot), primitive_type(slot)) for slot in (*written, *read_slots(graphs))
+        }
+        setups, problems = initializers(model)
+        lowerer.problems.update(dict.fromkeys(problems))
+        for graph in setups:
             lowerer.call(graph, [])
         self._initial = lowerer.state
 
         # A slot that only the initializer writes is a constant, and needs no name.
-        taken = {name for signature in model.signatures.values() for name in (*signature.inputs, *signature.outputs)}
-        self.names: dict[Value, str] = {}
-        for slot in written:
-            self.names[slot] = unused_name("state_" + legal_name(slot.name).replace("/", "_")[-48:], taken)
-            taken.add(self.names[slot])
+        self.names = slot_names(model, written)
         self.variables: dict[Value, Variable] = {}
         self.initializers: dict[Value, Primitive] = {}
         for slot, name in self.names.items() if mode == "keep" else ():
@@ -93,29 +91,3 @@ def _named_copy(tensor: Tensor, label: str) -> Tensor:
     copy = emit.op("Identity", tensor)
     copy.node.set_label(label)
     return copy
-
-
-def _blank(slot: Value) -> Tensor:
-    """Zero bytes, except that an int8 tensor starts at its zero point."""
-    dtype, fill = primitive_type(slot), b"" if slot.dtype is DType.STRING else 0
-    if dtype is DType.INT8 and slot.quantization is not None and slot.quantization.is_per_tensor:
-        fill = np.int64(slot.quantization.zero_point.flat[0]).astype(np.int8).item()
-    return emit.fill([size if isinstance(size, int) else 0 for size in slot.shape or ()], fill, dtype)
-
-
-def _initializers(model: Model, lowerer: Lowerer) -> list[Graph]:
-    """The subgraphs of CALL_ONCE. Running them at load time is faithful only if nothing can touch state earlier."""
-    entry_points = {signature.graph for signature in model.signatures.values()}
-    found: list[Graph] = []
-    for graph in model.graphs:
-        earlier, touched = Graph(variables=graph.variables), set[Value]()
-        for node in graph.nodes if any(node.op == "CALL_ONCE" for node in graph.nodes) else ():
-            if node.op != "CALL_ONCE":
-                earlier.nodes.append(node)
-                continue
-            touched.update(read_slots([earlier]), written_slots([earlier]))
-            earlier.nodes = []
-            if graph not in entry_points or not touched.isdisjoint(written_slots(node.graphs)):
-                lowerer.problems[f"{node.place}: it runs inside control flow, or after its state is used"] = None
-            found += node.graphs
-    return list(dict.fromkeys(found))

@@ -1,0 +1,1 @@
+"""Keras 3 models, as source and as `.keras` files."""
