@@ -1,1 +1,72 @@
-"""Keras 3 models, as source and as `.keras` files."""
+"""Keras 3 models: as source with its weights beside it, and as the `.keras` file that this source builds."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.ir import Model
+from tflite2tf.options import Options
+
+if TYPE_CHECKING:
+    from tflite2tf.runtimes.candidate import Runner
+
+
+def weights_path(source: Path) -> Path:
+    return source.with_suffix(".weights.npz")
+
+
+_MOST_SPELLED_OUT = 8  # inputs
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "quantization": ("float", "fake-quant"),
+    "state": ("explicit", "reset"),
+    "trainable": (False, True),  # it is, in either case
+}
+KERAS = Format("keras", ".keras", "Keras model", _CHOICES, has_one_signature=True)
+PYTHON = Format("python", ".py", "Keras source", _CHOICES, has_one_signature=True, companion=weights_path)
+
+
+class KerasBackend(Backend):
+    formats = (KERAS, PYTHON)
+
+    def restructure(self, model: Model, options: Options, format: Format) -> Model:
+        from tflite2tf.backends.keras.preparation import as_layers
+
+        return as_layers(model, options, allows_classes=format is PYTHON)
+
+    def prepare(self, model: Model, options: Options) -> Model:
+        from tflite2tf.backends.keras.preparation import finished
+
+        return finished(model)
+
+    def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
+        from tflite2tf.backends.keras.writer import write
+
+        return write(model, options, path, as_source=format is PYTHON)
+
+    def wrote(self, path: Path, format: Format) -> bool:
+        from tflite2tf.backends.keras.archives import is_unedited_source, recorded_options
+
+        return is_unedited_source(path, weights_path(path)) if format is PYTHON else recorded_options(path) is not None
+
+    def owns(self, export: Path, entry: Path) -> bool:
+        from tflite2tf.backends.keras.archives import is_unedited_source
+
+        return is_unedited_source(export, entry)
+
+    def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
+        inputs = next(iter(written.signatures.values())).inputs.values()
+        examples = [f"np.ones({[size or 1 for size in info.shape or ()]}, {info.dtype!r})" for info in inputs]
+        loading = ["import keras, numpy as np", f"model = keras.saving.load_model({str(path)!r})"]
+        if format is PYTHON:
+            loading = ["import runpy, numpy as np", f"model = runpy.run_path({str(path)!r})['build_model']()"]
+        if len(examples) > _MOST_SPELLED_OUT:
+            examples = ["np.ones([size or 1 for size in x.shape], x.dtype) for x in model.inputs"]
+        feeds = examples[0] if len(inputs) == 1 else f"[{', '.join(examples)}]"
+        return [*loading, f"outputs = model({feeds})"]
+
+    def runner(self) -> Runner:
+        from tflite2tf.backends.keras.runner import KerasRunner
+
+        return KerasRunner()

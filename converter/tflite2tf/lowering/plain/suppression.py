@@ -36,7 +36,7 @@ def length(x: Tensor) -> Tensor:
     return emit.scalar(emit.vector([emit.size(x, 0)]))
 
 
-def _overlaps(a: Tensor, b: Tensor) -> Tensor:
+def box_overlaps(a: Tensor, b: Tensor) -> Tensor:
     """Intersection over union, of boxes [n, 4] that broadcast and whose corners come in any order."""
 
     def corners(boxes: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,7 +82,7 @@ def _follow_queue(boxes: Tensor, scores: Tensor, settings: _Settings) -> list[Te
         box = emit.gather(queue, first)
         queue = heap.replace(queue, scores, first, size, emit.gather(queue, size))
         rivals = emit.slice_(chosen, [emit.gather(seen, box)], [-1])
-        overlaps = _overlaps(emit.gather(boxes, emit.reshape(box, [1])), emit.gather(boxes, rivals))
+        overlaps = box_overlaps(emit.gather(boxes, emit.reshape(box, [1])), emit.gather(boxes, rivals))
         survives = ~emit.reduction("Any", overlaps >= settings.iou_threshold, [0])
         before = emit.gather(scores, box)
         after = before if settings.sigma is None else _decayed(before, overlaps, settings.sigma)
@@ -112,7 +112,7 @@ def _is_beyond_doubt(boxes: Tensor, scores: Tensor, chosen: Tensor, settings: _S
     members = emit.op("UnsortedSegmentSum", emit.fill(emit.sizes(scores), 1, DType.INT32), groups, length(scores))
     is_alone = emit.gather(members, emit.gather(groups, chosen)) < 2
     picked = emit.gather(boxes, chosen)
-    is_plain = is_alone & (_overlaps(picked, picked) >= settings.iou_threshold)
+    is_plain = is_alone & (box_overlaps(picked, picked) >= settings.iou_threshold)
     verdict = emit.op("All", is_plain, [0], out_shape=()) & (settings.iou_threshold > 0)
     return verdict if settings.sigma is None else verdict & (settings.sigma <= 0)
 

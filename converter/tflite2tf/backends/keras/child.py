@@ -1,0 +1,103 @@
+"""Runs in a child process, on the Keras back end that its environment names."""
+
+import runpy
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from tflite2tf.ir import Array
+
+_loaded: dict[str, Any] = {}
+
+
+def _build(source: str, **arguments: Any) -> Any:
+    return runpy.run_path(source)["build_model"](**arguments)
+
+
+def save(source: str, destination: str) -> None:
+    keras.backend.clear_session(free_memory=False)  # operations are numbered from the start again
+    _build(source).save(destination)
+
+
+def load(path: str, is_source: bool, tapped_source: str, before_activation: set[int]) -> list[int]:
+    """Returns the taps that the model has. `tapped_source` builds a fresh conversion, which lists its tensors."""
+    model = _build(path) if is_source else keras.saving.load_model(path, compile=False)
+    fresh = _build(tapped_source, weights=None)
+    partners = dict(_corresponding(fresh, model)) if hasattr(model, "_nodes_by_depth") else {}
+    taps: dict[tuple[int, bool], list[int]] = {}
+    for tap, tensor in enumerate(getattr(fresh, "taps", ())):
+        partner = partners.get(id(tensor))
+        if partner is not None and (
+            tap not in before_activation or hasattr(partner._keras_history.operation, "activation")
+        ):
+            taps.setdefault((id(partner), tap in before_activation), []).append(tap)
+    _loaded.update(model=model, taps=taps)
+    return [tap for found in taps.values() for tap in found]
+
+
+def _node(tensor: Any) -> Any:
+    operation, index, _ = tensor._keras_history
+    return operation._inbound_nodes[index]
+
+
+def _corresponding(fresh: Any, model: Any) -> Iterator[tuple[int, Any]]:
+    """Pairs tensors: from the outputs and from layers of one name, back through operations that are alike."""
+    pending = list(zip(fresh.outputs, model.outputs))
+    layers = {layer.name: layer for layer in model.layers}
+    for layer in (layer for layer in fresh.layers if layer.name in layers):
+        for ours, theirs in zip(layer._inbound_nodes, layers[layer.name]._inbound_nodes):
+            pending += zip(ours.outputs, theirs.outputs)
+    seen = set()
+    for ours, theirs in pending:
+        if id(ours) not in seen and ours.shape == theirs.shape:
+            seen.add(id(ours))
+            yield id(ours), theirs
+            our_node, their_node = _node(ours), _node(theirs)
+            if type(our_node.operation).__name__ == type(their_node.operation).__name__:
+                pending += zip(our_node.outputs, their_node.outputs)
+                pending += zip(our_node.input_tensors, their_node.input_tensors)
+
+
+def _arrays(tensors: Any) -> list[Array]:
+    return [np.asarray(keras.ops.convert_to_numpy(tensor)) for tensor in keras.tree.flatten(tensors)]
+
+
+def call(feeds: list[Array]) -> list[Array]:
+    return _arrays(_loaded["model"](feeds if len(feeds) > 1 else feeds[0]))
+
+
+def call_with_taps(
+    feeds: list[Array], wanted: set[int], pins: dict[int, Array]
+) -> tuple[dict[int, Array], list[Array]]:
+    """Runs the model's operations one by one. Readers of a pinned tensor get the pin."""
+    model, taps, found = _loaded["model"], _loaded["taps"], {}
+
+    def tapped(symbol: Any, tensor: Any, is_before_activation: bool = False) -> Any:
+        for tap in taps.get((id(symbol), is_before_activation), ()):
+            if tap in wanted:
+                [found[tap]] = _arrays(tensor)
+            if tap in pins and pins[tap].shape == tuple(tensor.shape):
+                tensor = keras.ops.convert_to_tensor(pins[tap].astype(symbol.dtype))
+        return tensor
+
+    tensors = {id(x): tapped(x, keras.ops.convert_to_tensor(feed, x.dtype)) for x, feed in zip(model.inputs, feeds)}
+    for depth in sorted(model._nodes_by_depth, reverse=True):
+        for node in (node for node in model._nodes_by_depth[depth] if not node.is_input):
+            arguments, keywords = node.arguments.fill_in(tensors)
+            operation, symbol = node.operation, node.outputs[0]
+            activation = operation.activation if (id(symbol), True) in taps else None
+            if activation:
+                operation.activation = lambda x, f=activation, symbol=symbol: f(tapped(symbol, x, True))
+            try:
+                results = keras.tree.flatten(operation(*arguments, **keywords))
+            finally:
+                if activation:
+                    operation.activation = activation
+            tensors.update((id(symbol), tapped(symbol, result)) for symbol, result in zip(node.outputs, results))
+    return found, _arrays([tensors[id(symbol)] for symbol in model.outputs])
+
+
+def unload() -> None:
+    _loaded.clear()

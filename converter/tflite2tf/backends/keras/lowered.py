@@ -1,0 +1,58 @@
+"""Operators without a native form: lowered to primitives, which are then said in `keras.ops`."""
+
+from tflite2tf.analyses.non_finite import NonFiniteValues
+from tflite2tf.backends.keras.code import Code
+from tflite2tf.backends.keras.primitives.translator import Result, Translator
+from tflite2tf.backends.keras.target import KerasTarget
+from tflite2tf.errors import UnsupportedError
+from tflite2tf.ir import Graph, Model, Node, Value
+from tflite2tf.lowering.builder.scope import Scope, Tensor
+from tflite2tf.lowering.lowerer import Lowerer, primitive_type
+
+
+class Lowered:
+    """The values of one function: of the model's, or of a layer's `call`."""
+
+    def __init__(
+        self,
+        model: Model,
+        non_finite: NonFiniteValues,
+        parameters: set[Value],
+        translator: Translator,
+    ) -> None:
+        self.translator, self._parameters = translator, parameters
+        self._scope = Scope(file_bytes=model.file_bytes)
+        self._lowerer = Lowerer(KerasTarget(), non_finite, parameters)
+        self._tensors: dict[Value, Tensor] = {}
+
+    def bind(self, value: Value, code: Code) -> None:
+        """For a value that is computed from the function's inputs."""
+        tensor = self._tensors[value] = self._scope.argument(primitive_type(value), value.shape)
+        self.translator.results[tensor] = code
+        self.translator.symbolic.add(tensor)
+
+    def tensor(self, value: Value) -> Tensor:
+        if value in self._parameters and value not in self._tensors:  # no lowering may take it for a fixed number
+            assert value.constant is not None
+            self.bind(value, self.translator.weight(value.constant, value.name))
+        with self._scope.entered():
+            return self._lowerer.read(value, self._tensors)
+
+    def result(self, value: Value) -> Result | None:
+        """None for a constant."""
+        return self.translator.results.get(self._tensors[value]) if value in self._tensors else None
+
+    def is_symbolic(self, value: Value) -> bool:
+        return self._tensors.get(value) in self.translator.symbolic
+
+    def run(self, node: Node) -> None:
+        """Raises UnsupportedError if it has no lowering. What Keras cannot say becomes the `result` of its outputs."""
+        operands = list(dict.fromkeys(node.operands))
+        arguments, first = [self.tensor(value) for value in operands], len(self._scope.nodes)
+        with self._scope.entered():
+            found = self._lowerer.lower(Graph(inputs=operands, nodes=[node]), arguments)
+        self._tensors.update((value, found[value]) for value in node.outputs)
+        if problems := list(self._lowerer.problems):
+            self._lowerer.problems.clear()
+            raise UnsupportedError(problems)
+        self.translator.run(self._scope.nodes[first:])

@@ -1,0 +1,53 @@
+"""Which weights a layer may own. Two operators share a weight by sharing their layer, so they must be alike."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from tflite2tf.analyses.parameters import parameters
+from tflite2tf.ir import Array, Constant, Model, Node, Value
+
+
+class Weight(NamedTuple):
+    value: Value
+    arrange: Callable[[Array], Array] = np.asarray  # from the operator's layout to the layer's
+
+
+def unrounded(value: Value) -> Value:
+    """The weight behind a fake-quant node."""
+    return value.producer.input(0) if value.producer and value.producer.op == "FakeQuantize" else value
+
+
+class Parameters:
+    def __init__(self, model: Model) -> None:
+        self.values = parameters(model)
+        self._readers: dict[Constant, list[Node]] = defaultdict(list)
+        for node in model.nodes():
+            for constant in filter(None, self._constants(node) if node.op != "FakeQuantize" else ()):
+                self._readers[constant].append(node)
+        self._inner = {inner for node in model.nodes() for graph in node.graphs for inner in graph.nodes}
+
+    def _constants(self, node: Node) -> tuple[Constant | None, ...]:
+        sources = (value and unrounded(value) for value in node.inputs)
+        return tuple(value.constant if value in self.values and value else None for value in sources)
+
+    def _likeness(self, node: Node) -> Hashable:
+        widths = tuple((value.rank, value.shape and value.shape[-1]) for value in node.operands)
+        return node.op, repr(node.options), self._constants(node), widths, node in self._inner
+
+    def can_own(self, node: Node, *values: Value | None) -> bool:
+        """Whether each operand that is present is a parameter, which only this operator or its like read."""
+        constants = [value.constant if value in self.values else None for value in values if value is not None]
+        if len(set(constants)) < len(constants):
+            return False
+        readers = (reader for constant in filter(None, constants) for reader in self._readers[constant])
+        return all(constants) and all(self._likeness(reader) == self._likeness(node) for reader in readers)
+
+    def is_shared(self, node: Node) -> bool:
+        return any(len(self._readers[constant]) > 1 for constant in filter(None, self._constants(node)))
+
+    def identity(self, node: Node) -> Hashable:
+        """Equal for the operators that share a layer."""
+        return self._likeness(node)

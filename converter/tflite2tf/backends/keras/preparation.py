@@ -1,0 +1,38 @@
+"""The passes that take a float model to layers, with a free batch."""
+
+from tflite2tf.backends.keras.network import Network
+from tflite2tf.errors import UnsupportedError
+from tflite2tf.ir import Model
+from tflite2tf.ir.copying import copy_model
+from tflite2tf.options import Options
+from tflite2tf.passes.explicit_state import make_state_explicit, require_steady_state
+from tflite2tf.passes.pipeline import run_pass, simplify
+from tflite2tf.passes.raising import raise_layers
+from tflite2tf.passes.rebatching import rebatch
+from tflite2tf.passes.untying import untie_parameters
+
+
+def as_layers(model: Model, options: Options, allows_classes: bool) -> Model:
+    make_state_explicit(simplify(model), resets=options.state == "reset")
+    simplify(raise_layers(simplify(model)))
+    has_given_batch = options.batch or any(shape[:1] != (None,) for _, shape in options.input_shape)
+    return model if has_given_batch else _with_free_batch(model, allows_classes)
+
+
+def finished(model: Model) -> Model:
+    return run_pass(simplify(model), untie_parameters)
+
+
+def _with_free_batch(model: Model, allows_classes: bool) -> Model:
+    """Or as it is, if rows cannot be followed, or if stock layers then no longer do."""
+    inputs = [value for signature in model.signatures.values() for value in signature.inputs.values()]
+    if all(value.shape and not isinstance(value.shape[0], int) for value in inputs):
+        return model
+    try:
+        freed = simplify(rebatch(copy_model(model), None))
+        require_steady_state(freed)
+        if not allows_classes:
+            Network(finished(copy_model(freed)), allows_classes)
+    except UnsupportedError:
+        return model
+    return freed

@@ -1,0 +1,213 @@
+"""Primitives that read or write by index. An index vector becomes one row number, which every back end takes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tflite2tf.backends.keras.code import Code, call, indexed, operation, ops
+from tflite2tf.backends.keras.primitives.shapes import sliced
+from tflite2tf.backends.keras.primitives.translator import Translator, translates
+from tflite2tf.errors import UnsupportedError
+from tflite2tf.ir import Constant, DType, dims
+from tflite2tf.lowering.builder.scope import Primitive, Tensor
+
+
+def _row_numbers(t: Translator, indices: Tensor, sizes: list[Any]) -> Code:
+    """Of the index vectors along the last axis, in a tensor whose first axes have these sizes."""
+    whole = [slice(None)] * (indices.rank - 1)
+    if indices.constant is not None and dims.is_static(sizes[1:]):
+        steps = np.cumprod([1, *sizes[:0:-1]])[::-1]
+        return t.let(t.arrays.constant(Constant.of(indices.constant.numpy() @ steps, DType.INT32), "rows"))
+    numbers = t.let(indexed(t(indices), [*whole, 0]))
+    for position, size in enumerate(sizes[1:], 1):
+        numbers = t.let(ops("add", t.let(ops("multiply", numbers, size)), indexed(t(indices), [*whole, position])))
+    return numbers
+
+
+def _depth(indices: Tensor) -> int:
+    depth = indices.dims[-1]
+    if not isinstance(depth, int) or not depth:
+        raise UnsupportedError("index vectors whose length is zero or not fixed")
+    return depth
+
+
+def _as_rows(t: Translator, x: Tensor, leading: int) -> Code:
+    """With the first axes merged into one."""
+    return (
+        t(x) if leading == 1 else t.let(ops("reshape", t(x), (-1, *(t.size_of(x, a) for a in range(leading, x.rank)))))
+    )
+
+
+@translates("GatherV2")
+def _gather(t: Translator, primitive: Primitive, x: Tensor, indices: Tensor, axis_operand: Tensor) -> Code:
+    axis, batch = t.constants(axis_operand)[0], primitive.attrs.get("batch_dims", 0)
+    if not batch:
+        if indices.constant is not None and indices.shape == () and x.shape is not None:
+            return sliced(t, x, [*[slice(None)] * (axis % x.rank), t.constants(indices)[0]])
+        return ops("take", t(x), t(indices), axis=axis)
+    axis, batch = axis % x.rank, batch % indices.rank if batch < 0 else batch
+    own = [t.size_of(indices, a) for a in range(batch, indices.rank)]
+    if len(own) == 1 and x.rank == batch + 1:
+        return ops("take_along_axis", t(x), t(indices), axis=axis)
+    before, after = [-1, *(t.size_of(x, a) for a in range(1, axis))], [t.size_of(x, a) for a in range(axis + 1, x.rank)]
+    count = math.prod(own) if dims.is_static(own) else call("ops.prod", own)
+    spread = t.let(ops("reshape", t(indices), (*before[:batch], *[1] * (axis - batch), count, *[1] * len(after))))
+    return ops("reshape", t.let(ops("take_along_axis", t(x), spread, axis=axis)), (*before, *own, *after))
+
+
+@translates("GatherNd")
+def _gather_nd(t: Translator, primitive: Primitive, x: Tensor, indices: Tensor) -> Code:
+    depth = _depth(indices)
+    numbers = _row_numbers(t, indices, [None, *(t.size_of(x, axis) for axis in range(1, depth))])
+    return ops("take", _as_rows(t, x, depth), numbers, axis=0)
+
+
+@translates("OneHot")
+def _one_hot(t: Translator, primitive: Primitive, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor) -> Code:
+    axis = primitive.attrs["axis"] % (indices.rank + 1)
+    classes = ops("reshape", ops("arange", *t.integers(depth), dtype="int32"), (-1,) + (1,) * (indices.rank - axis))
+    return ops("where", t.let(ops("equal", t.let(ops("expand_dims", t(indices), axis)), t.let(classes))), t(on), t(off))
+
+
+def _combined(t: Translator, kind: str, rows: Code, numbers: Code, count: Any, dtype: DType) -> Code:
+    """The rows with each number, reduced. Those with a negative one are left out."""
+    t.require_layer("a result whose rows are picked by the data")
+    spare = count + 1 if isinstance(count, int) else t.body.assign(operation("{} + 1", count), "size")
+    numbers = t.let(ops("where", ops("less", numbers, 0), count, numbers))
+    result = t.let(indexed(t.let(ops(f"segment_{kind}", rows, numbers, num_segments=spare)), [slice(count)]))
+    if kind in ("max", "min"):  # for a number without rows, TensorFlow gives the worst finite value
+        low, high = (
+            dtype.limits if dtype.is_integer else (-float(np.finfo(np.float32).max), float(np.finfo(np.float32).max))
+        )
+        counts = t.let(
+            indexed(t.let(ops("segment_sum", ops("ones_like", rows), numbers, num_segments=spare)), [slice(count)])
+        )
+        return ops("where", ops("equal", counts, 0), low if kind == "max" else high, result)
+    return result
+
+
+@translates("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin")
+def _unsorted_segments(t: Translator, primitive: Primitive, x: Tensor, ids: Tensor, count: Tensor) -> Code:
+    kind = primitive.op.removeprefix("UnsortedSegment").lower()
+    return _combined(t, kind, _as_rows(t, x, ids.rank), t.let(ops("ravel", t(ids))), t.integers(count)[0], x.dtype)
+
+
+@translates("SegmentSum")
+def _segment_sum(t: Translator, primitive: Primitive, x: Tensor, ids: Tensor) -> Code:
+    if (listed := ids.known()) is None:
+        t.require_eager("a size that depends on the data")
+    count = (
+        t.body.assign(Code("int({}) + 1", [ops("max", t(ids))]), "size")
+        if listed is None
+        else int(listed.max(initial=-1)) + 1
+    )
+    return _combined(t, "sum", t(x), t(ids), count, x.dtype)
+
+
+@translates("ScatterNd")
+def _scatter(t: Translator, primitive: Primitive, indices: Tensor, updates: Tensor, shape: Tensor) -> Code:
+    sizes, depth = t.integers(shape), _depth(indices)
+    count = math.prod(sizes[:depth]) if dims.is_static(sizes[:depth]) else call("int", call("np.prod", sizes[:depth]))
+    numbers = t.let(ops("ravel", _row_numbers(t, indices, sizes[:depth])))
+    rows = t.let(
+        ops(
+            "reshape",
+            ops("cast", t(updates), "int32") if updates.dtype is DType.BOOL else t(updates),
+            (-1, *sizes[depth:]),
+        )
+    )
+    return t.cast(
+        ops("reshape", t.let(_combined(t, "sum", rows, numbers, count, updates.dtype)), tuple(sizes)), updates
+    )
+
+
+def _overwritten(t: Translator, base: Code, sizes: list[Any], numbers: Code, rows: Code, depth: int) -> Code:
+    """Of several rows with one number the last stays, which no back end's own scatter promises."""
+    count = (
+        math.prod(sizes[:depth])
+        if dims.is_static(sizes[:depth])
+        else sizes[0]
+        if depth == 1
+        else call("int", call("np.prod", sizes[:depth]))
+    )
+    places = t.let(ops("cumsum", ops("ones_like", numbers), axis=0))
+    latest = t.let(_combined(t, "max", places, numbers, count, DType.INT32))
+    picked = t.let(ops("take", rows, t.let(ops("subtract", ops("maximum", latest, 1), 1)), axis=0))
+    is_written = t.let(ops("reshape", ops("greater", latest, 0), (*sizes[:depth], *[1] * (len(sizes) - depth))))
+    return ops("where", is_written, t.let(ops("reshape", picked, tuple(sizes))), base)
+
+
+@translates("TensorScatterUpdate TensorScatterAdd TensorScatterMax TensorScatterMin")
+def _scatter_into(t: Translator, primitive: Primitive, x: Tensor, indices: Tensor, updates: Tensor) -> Code:
+    sizes, depth = [t.size_of(x, axis) for axis in range(x.rank)], _depth(indices)
+    numbers, kind = (
+        t.let(ops("ravel", _row_numbers(t, indices, sizes[:depth]))),
+        primitive.op.removeprefix("TensorScatter").lower(),
+    )
+    rows = t.let(ops("reshape", t(updates), (-1, *sizes[depth:])))
+    if kind == "update":
+        return _overwritten(t, t(x), sizes, numbers, rows, depth)
+    combined = t.let(_combined(t, "sum" if kind == "add" else kind, rows, numbers, sizes[0], x.dtype))
+    return ops({"add": "add", "max": "maximum", "min": "minimum"}[kind], t(x), combined)
+
+
+@translates("SparseToDense")
+def _sparse_to_dense(
+    t: Translator, primitive: Primitive, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor
+) -> Code:
+    sizes = t.integers(shape)
+    numbers = t.let(ops("ravel", _row_numbers(t, indices, sizes) if indices.rank == 2 else t(indices)))
+    rows = t(values) if values.rank else t.let(ops("where", ops("equal", numbers, numbers), t(values), t(values)))
+    return _overwritten(t, t(default), sizes, numbers, rows, len(sizes))
+
+
+@translates("MatrixDiag")
+def _diagonal_matrix(t: Translator, primitive: Primitive, diagonal: Tensor) -> Code:
+    is_diagonal = t.let(ops("eye", t.size_of(diagonal, -1), dtype="bool"))
+    return ops("where", is_diagonal, t.let(ops("expand_dims", t(diagonal), -1)), 0)
+
+
+@translates("MatrixSetDiag")
+def _set_diagonal(t: Translator, primitive: Primitive, x: Tensor, diagonal: Tensor) -> Code:
+    rows, columns = x.dims[-2:]
+    if not isinstance(rows, int) or not isinstance(columns, int):
+        raise UnsupportedError("a diagonal of matrices whose size is not fixed")
+    spread = t.let(ops("expand_dims", t(diagonal), -1 if rows <= columns else -2))
+    return ops("where", call("np.eye", rows, columns, dtype="bool"), spread, t(x))
+
+
+@translates("ReverseSequence")
+def _reverse_sequence(t: Translator, primitive: Primitive, x: Tensor, lengths: Tensor) -> Code:
+    sequence, batch = primitive.attrs["seq_dim"], primitive.attrs["batch_dim"]
+    numbers = ops("arange", t.size_of(x, sequence), dtype="int32")
+    steps, ends = (
+        t.let(ops("reshape", v, tuple(-1 if a == axis else 1 for a in range(x.rank))))
+        for v, axis in ((numbers, sequence), (t(lengths), batch))
+    )
+    mirrored = t.let(ops("subtract", ops("subtract", ends, 1), steps))
+    return ops("take_along_axis", t(x), t.let(ops("where", ops("less", steps, ends), mirrored, steps)), axis=sequence)
+
+
+@translates("LowerBound UpperBound")
+def _search(t: Translator, primitive: Primitive, rows: Tensor, values: Tensor) -> Code:
+    comparison = "less" if primitive.op == "LowerBound" else "less_equal"
+    before = t.let(ops(comparison, t.let(ops("expand_dims", t(rows), 1)), t.let(ops("expand_dims", t(values), 2))))
+    return ops("sum", ops("cast", before, "int32"), axis=2)
+
+
+@translates("Where")
+def _where(t: Translator, primitive: Primitive, condition: Tensor) -> Code:
+    t.require_eager("a size that depends on the data")
+    return ops("cast", ops("stack", call("list", ops("nonzero", t(condition))), axis=1), "int32")
+
+
+@translates("Unique")
+def _unique(t: Translator, primitive: Primitive, x: Tensor) -> tuple[Code, Code]:
+    """In the order in which the values first come."""
+    t.require_eager("a size that depends on the data")
+    is_same = t.let(ops("equal", ops("expand_dims", t(x), 1), t(x)))
+    first = t.let(ops("argmax", ops("cast", is_same, "int32"), axis=1))
+    is_new = t.let(ops("equal", first, ops("arange", t.size_of(x, 0), dtype="int32")))
+    numbers = t.let(ops("subtract", ops("cumsum", ops("cast", is_new, "int32"), axis=0), 1))
+    return ops("take", t(x), t.let(indexed(ops("nonzero", is_new), [0])), axis=0), ops("take", numbers, first, axis=0)

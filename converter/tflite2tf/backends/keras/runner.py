@@ -1,0 +1,99 @@
+"""Runs a Keras export for the validator. A `.py` export is a program, and this runs it."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from tflite2tf.backends.keras import KERAS, PYTHON, weights_path
+from tflite2tf.backends.keras.archives import member_names, recorded_options
+from tflite2tf.ir import Array, Value
+from tflite2tf.options import KERAS_BACKENDS, Options
+from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
+from tflite2tf.runtimes.carried_state import initial_state
+from tflite2tf.runtimes.worker import RuntimeFailure, Worker
+
+WORKERS = {
+    name: Worker("tflite2tf.backends.keras.child", f"Keras on {name}", KERAS_BACKEND=name) for name in KERAS_BACKENDS
+}
+_DEFAULTS = Options(quantization="float", state="explicit")  # for a file that has been saved again, without its record
+
+
+class KerasRunner(Runner):
+    worker = WORKERS[KERAS_BACKENDS[0]]
+
+    def worker_for(self, export: ExportFile) -> Worker:
+        return WORKERS[export.keras_backend or KERAS_BACKENDS[0]]
+
+    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
+        if {"config.json", "metadata.json"} <= set(member_names(path)):
+            format, archive = KERAS, path
+        elif _is_source(path):
+            format, archive = PYTHON, weights_path(path.resolve())
+        else:
+            return None
+        return ExportFile(path.resolve(), format.name, recorded_options(archive) or _DEFAULTS, None, KERAS_BACKENDS[0])
+
+    def candidate(self, export: ExportFile, setting: Setting) -> Candidate:
+        return KerasCandidate(export, setting, self.worker_for(export))
+
+
+def _is_source(path: Path) -> bool:
+    """Only a file that is named as a program is run as one."""
+    return path.suffix.lower() == PYTHON.suffix and path.is_file() and b"def build_model(" in path.read_bytes()
+
+
+class KerasCandidate(Candidate):
+    narrows_64_bits = True
+
+    def __init__(self, export: ExportFile, setting: Setting, worker: Worker) -> None:
+        from tflite2tf.backends.keras.network import Network
+        from tflite2tf.backends.keras.writer import write_source
+
+        (self._signature,) = setting.model.signatures.values()
+        self._worker, self._states = worker, dict[str, list[Array]]()
+        self._values = [value for node in self._signature.graph.nodes if node.op != "Const" for value in node.outputs]
+        is_source, path = export.format == PYTHON.name, export.path
+        fresh, tapped_source = Network(setting.model, is_source, self._values), setting.scratch / "tapped.py"
+        write_source(fresh, export.options, tapped_source)
+        if not is_source and path.suffix != KERAS.suffix:  # which Keras insists on
+            path = Path(shutil.copy(path, setting.scratch / "export.keras"))
+        sums = {node.input(0) for node in fresh.fused_activations}
+        before_activation = {tap for tap, value in enumerate(self._values) if value in sums}
+        self._loading = (str(path), is_source, str(tapped_source), before_activation)
+        self._taps: dict[Value, int] | None = None
+
+    def _loaded_taps(self) -> dict[Value, int]:
+        """The export is loaded by the first call, so that a failure to load is a failure of the export."""
+        if self._taps is None:
+            self.reachable = self._taps = {self._values[tap]: tap for tap in self._worker.call("load", *self._loading)}
+        return self._taps
+
+    def reset(self) -> None:
+        self._states.clear()
+
+    def outputs(self, key: str, feeds: Named) -> Named:
+        self._loaded_taps()
+        return self._named("plain", self._worker.call("call", self._ordered("plain", feeds)))
+
+    def inner(
+        self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array] | None
+    ) -> tuple[dict[Value, Array], Named]:
+        taps, slot = self._loaded_taps(), "inner" if pins is None else "pinned"
+        pinned = {taps[value]: data for value, data in (pins or {}).items() if value in taps}
+        found, results = self._worker.call(
+            "call_with_taps", self._ordered(slot, feeds), {taps[v] for v in wanted}, pinned
+        )
+        return {value: found[taps[value]] for value in wanted if taps[value] in found}, self._named(slot, results)
+
+    def _ordered(self, slot: str, feeds: Named) -> list[Array]:
+        given = [feeds[name] for name in self._signature.inputs]
+        if slot not in self._states:
+            self._states[slot] = initial_state(self._signature, feeds)
+        return [*given, *self._states[slot]]
+
+    def _named(self, slot: str, results: list[Array]) -> Named:
+        names, count = self._signature.outputs, len(self._signature.outputs) + len(self._signature.state)
+        if len(results) != count:
+            raise RuntimeFailure(f"it has {len(results)} outputs, not {count}")
+        self._states[slot] = results[len(names) :]
+        return dict(zip(names, results))

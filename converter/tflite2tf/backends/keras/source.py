@@ -1,0 +1,63 @@
+"""The text of a generated module."""
+
+import re
+from importlib.resources import files
+
+from tflite2tf.backends.keras.body import Body
+from tflite2tf.backends.keras.code import INDENT, Code, call, literal
+from tflite2tf.backends.keras.network import Network
+
+_DOCSTRING = '''"""A Keras 3 model, recovered from a .tflite file by tflite2tf.
+
+It runs on TensorFlow, JAX and PyTorch. Its weights are in the .weights.npz beside it.
+"""'''
+# What the rest of a module may call, in the order of the module. Each is a file in `templates`.
+_TEMPLATES = ("DetectionPostProcess", "overlaps", "ClippedLSTM", "RoundedKernel", "eager_loop", "constant")
+
+
+def _template(name: str) -> str:
+    return (files(__package__) / "templates" / f"{name}.txt").read_text().rstrip()
+
+
+def source_text(network: Network) -> str:
+    parts = [_function("build_model(weights=WEIGHTS)", "`weights=None` leaves the model untrained.", network.body)]
+    if network.signature.state:
+        parts.append(_initial_state(network))
+    parts += network.classes.texts
+    for name in _TEMPLATES:
+        if any(_uses(part, rf"{name}\(") for part in parts):
+            parts.append(_template(name))
+    parts.append(_template("load_weights"))
+    modules = [module for module in ("layers", "ops") if any(_uses(part, rf"{module}\.") for part in parts)]
+    imports = ["import keras", "import numpy as np", *[f"from keras import {', '.join(modules)}"] * bool(modules)]
+    head = [
+        _DOCSTRING,
+        "from pathlib import Path",
+        "\n".join(imports),
+        'WEIGHTS = Path(__file__).with_suffix(".weights.npz")',
+    ]
+    return "\n\n\n".join(["\n\n".join(head), *parts]) + "\n"
+
+
+def _uses(text: str, pattern: str) -> bool:
+    return bool(re.search(rf"(?<![\w.]){pattern}", re.sub(r'"[^"\n]*"', "", text)))
+
+
+def _function(declaration: str, docstring: str, body: Body) -> str:
+    body.tidy()
+    body.name_variables()
+    return "\n".join([f"def {declaration}:", f'{INDENT}"""{docstring}"""', *body.lines(INDENT)])
+
+
+def _initial_state(network: Network) -> str:
+    body, arrays = Body(), []
+    for state, value in zip(network.signature.state, network.signature.state_inputs.values()):
+        array = network.arrays.constant(state.initial, state.name)
+        rows = value.shape[0] if value.shape and state.initial.shape[0] == 1 else 1
+        if rows != 1:
+            array = call("np.repeat", array, rows if isinstance(rows, int) else Code("batch_size"), axis=0)
+        arrays.append(array)
+    body.returns(literal(arrays))
+    takes_batch = any("batch_size" in str(array) for array in arrays)
+    docstring = "The last inputs of the first call. Each call's last outputs replace them."
+    return _function(f"initial_state({'batch_size=1' * takes_batch})", docstring, body)

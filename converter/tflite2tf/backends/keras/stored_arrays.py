@@ -1,0 +1,73 @@
+"""The arrays of a generated model, which are kept in an archive beside its source."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tflite2tf.backends.keras.code import Code, call, literal
+from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.ir import Array, Constant, DType, Value
+from tflite2tf.names import legal_name, unused_name
+
+_MOST_INLINE = 16  # elements
+# On JAX and PyTorch, Keras has no 64-bit arithmetic, and none on the wider unsigned types.
+_NARROWED = {DType.INT64: DType.INT32, DType.FLOAT64: DType.FLOAT32}
+KERAS_TYPES = {
+    DType.BOOL,
+    DType.UINT8,
+    DType.INT8,
+    DType.INT16,
+    DType.INT32,
+    DType.FLOAT16,
+    DType.BFLOAT16,
+    DType.FLOAT32,
+}
+
+
+def keras_type(dtype: DType | None) -> str:
+    """What a value inside the model is computed in."""
+    if dtype is None or _NARROWED.get(dtype, dtype) not in KERAS_TYPES:
+        raise UnsupportedError(f"Keras has no {dtype} on all of its back ends")
+    return str(_NARROWED.get(dtype, dtype))
+
+
+def keras_shape(value: Value) -> tuple[int | None, ...]:
+    if value.shape is None:
+        raise UnsupportedError(
+            f"Keras needs the rank of {quoted(value.name)}; give the inputs' shapes with --input-shape"
+        )
+    return tuple(size if isinstance(size, int) else None for size in value.shape)
+
+
+def narrowed(array: Array) -> Array:
+    dtype = keras_type(DType.of(array))
+    with np.errstate(over="ignore"):
+        result = array.astype("float32" if dtype == "bfloat16" else dtype, copy=False)
+    if array.dtype == np.int64 and not np.array_equal(result, array):
+        raise UnsupportedError("a constant needs 64 bits, and Keras computes integers in 32")
+    return result
+
+
+class StoredArrays:
+    def __init__(self) -> None:
+        self.loaders: dict[str, Callable[[], Array]] = {}  # a weight's key is its path in Keras
+        self._constants: dict[Constant, str] = {}
+
+    def weight(self, path: str, constant: Constant, arrange: Callable[[Array], Array] = np.asarray) -> None:
+        self.loaders[path] = lambda: arrange(constant.numpy())
+
+    def constant(self, constant: Constant, hint: str) -> Code:
+        """An array that is not trained."""
+        dtype = keras_type(constant.dtype)
+        if 0 < constant.size <= _MOST_INLINE:
+            array: Code = call("np.array", narrowed(constant.numpy()), "float32" if dtype == "bfloat16" else dtype)
+        elif constant.size == 0 or (constant.numpy() == constant.numpy().flat[0]).all():
+            fill = narrowed(constant.numpy().ravel()[:1])
+            array = call("np.full", constant.shape, fill[0] if fill.size else 0, str(fill.dtype))
+        else:
+            if constant not in self._constants:
+                name = legal_name(hint.partition(";")[0] or "table").replace("/", "_")[-28:].strip("_")
+                self._constants[constant] = key = unused_name(name or "table", self.loaders)
+                self.loaders[key] = lambda: narrowed(constant.numpy())
+            array = Code("constant({})", [literal(self._constants[constant])])
+        return call("ops.cast", array, dtype) if dtype == "bfloat16" else array

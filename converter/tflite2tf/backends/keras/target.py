@@ -1,0 +1,49 @@
+"""The steps of lowering that are Keras's own."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tflite2tf.errors import UnsupportedError
+from tflite2tf.ir import DType, Node
+from tflite2tf.lowering.builder import emit, functions
+from tflite2tf.lowering.builder.scope import Primitive, Tensor
+from tflite2tf.lowering.target import Contraction, Target
+
+if TYPE_CHECKING:
+    from tflite2tf.lowering.quantized.accumulation import Factor
+
+
+class KerasTarget(Target):
+    def sum_products(
+        self, x: "Factor", weights: "Factor", contract: Contraction, bound: int, convolution: Node | None
+    ) -> Tensor:
+        raise UnsupportedError("Keras has no exact products of integers")
+
+    def rewrite_for(self, primitive: Primitive) -> Callable[[Primitive], Tensor] | None:
+        return {"NonMaxSuppressionV3": _suppress, "NextAfter": _just_below}.get(primitive.op)
+
+
+def _just_below(primitive: Primitive) -> Tensor:
+    """For a positive float32, which is all that the lowerings ask for."""
+    if primitive.inputs[1].known() != -math.inf:
+        raise UnsupportedError("keras.ops has nothing for TensorFlow's NextAfter")
+    return primitive.inputs[0] * (1 - 2**-24)
+
+
+def _suppress(primitive: Primitive) -> Tensor:
+    """Takes the best box that is left, and drops those that overlap it."""
+    from tflite2tf.lowering.plain.suppression import box_overlaps, length
+
+    boxes, scores, most, iou_threshold, floor = primitive.inputs
+
+    def has_more(left: Tensor, chosen: Tensor) -> Tensor:
+        return emit.op("Any", left > floor, [0], out_shape=()) & (length(chosen) < most)
+
+    def take_best(left: Tensor, chosen: Tensor) -> list[Tensor]:
+        best = emit.reshape(emit.op("ArgMax", left, 0, output_type=DType.INT32, out_shape=()), [1])
+        is_near = box_overlaps(emit.gather(boxes, best), boxes) > iou_threshold
+        is_gone = is_near | emit.op("Equal", emit.arange(emit.size(left, 0)), best)
+        return [emit.where(is_gone, -math.inf, left), emit.concat([chosen, best], 0)]
+
+    return functions.while_loop(has_more, take_best, [scores, emit.constant([], DType.INT32)], [(None,), (None,)])[1]

@@ -1,0 +1,64 @@
+"""Writes the source and its weights; or has Keras, in a child process, save the model that they build."""
+
+import tempfile
+from pathlib import Path
+
+from tflite2tf.backends.interfaces import model_signatures
+from tflite2tf.backends.keras import weights_path
+from tflite2tf.backends.keras.archives import write_keras_file, write_weights
+from tflite2tf.backends.keras.network import Network
+from tflite2tf.backends.keras.source import source_text
+from tflite2tf.backends.keras.stored_arrays import keras_type
+from tflite2tf.backends.record import Written
+from tflite2tf.errors import UnsupportedError
+from tflite2tf.ir import DType, Model
+from tflite2tf.options import KERAS_BACKENDS, Options
+
+
+def write(model: Model, options: Options, path: Path, as_source: bool) -> Written:
+    network = Network(model, allows_classes=as_source)
+    if as_source:
+        write_source(network, options, path)
+    else:
+        _save_with_keras(network, options, path)
+    signatures = model_signatures(model)
+    for ends in signatures.values():
+        for infos, names in zip(ends, (network.input_names, network.output_names)):
+            for (key, info), name in zip(infos.items(), names):
+                infos[key] = info._replace(tensor=name, dtype=keras_type(DType(info.dtype)))
+    return Written(
+        signatures, state=[state.name for state in network.signature.state], notes=_notes(network, as_source)
+    )
+
+
+def write_source(network: Network, options: Options, path: Path) -> None:
+    path.write_bytes(source_text(network).encode())
+    write_weights(weights_path(path), network.arrays.loaders, options, path)
+
+
+def _save_with_keras(network: Network, options: Options, path: Path) -> None:
+    from tflite2tf.backends.keras.runner import WORKERS
+    from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
+
+    with exclusive_use(), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        source, saved = Path(scratch, "model.py"), Path(scratch, "model.keras")
+        write_source(network, options, source)
+        try:
+            WORKERS[KERAS_BACKENDS[0]].call("save", str(source), str(saved))
+        except (RuntimeFailure, RuntimeUnavailable) as error:
+            raise UnsupportedError(
+                f"Keras could not save it: {error}; writing a .py file does not need Keras"
+            ) from error
+        write_keras_file(path, saved, options)
+
+
+def _notes(network: Network, as_source: bool) -> list[str]:
+    inputs = network.signature.inputs.values()
+    notes = ["Its weights are beside it, in a .weights.npz file of the same name."] * as_source
+    if all(not value.shape or isinstance(value.shape[0], int) for value in inputs):
+        notes.append("Its inputs have no free batch axis; --batch dynamic gives them one, or says why it cannot.")
+    if any(value.dtype is DType.INT64 for value in inputs):
+        notes.append("Keras computes int64 in 32 bits, so those inputs are int32 now.")
+    if network.classes.needs_eager:
+        notes.append("Some of its sizes depend on the data: compile it with run_eagerly=True.")
+    return notes
