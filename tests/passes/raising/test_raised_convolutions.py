@@ -61,7 +61,7 @@ def test_operators_between_layers_whose_reshapes_were_merged():
     a = conv(reshape(feed(2, 9, 3), 2, 1, 9, 3), 4, 1, 1, 3)
     b = conv(op("PAD", op("MUL", a, random(1, 1, 1, 4)), [[0, 0], [0, 0], [2, 0], [0, 0]]), 4, 1, 3, 4)
     case = reshape(op("CONCATENATION", op("ADD", a, op("TANH", b)), a, axis=-1), 2, 72)
-    assert raised_operators(case) == "Conv1D MUL PAD Conv1D TANH ADD CONCATENATION RESHAPE".split()
+    assert raised_operators(case) == "Conv1D ScaleAndOffset PAD Conv1D TANH ADD CONCATENATION RESHAPE".split()
 
 
 def test_channels_first_sequences_lose_their_transposes():
@@ -70,9 +70,9 @@ def test_channels_first_sequences_lose_their_transposes():
         return reshape(op("TRANSPOSE", conv(image, 4, 3, 1, channels, padding="SAME"), [0, 3, 1, 2]), 2, 4, 7)
 
     case = layer(op("MUL", layer(feed(2, 3, 7), 3), random(4, 1, name="scale")), 4)
-    assert raised_operators(case) == "TRANSPOSE Conv1D MUL Conv1D TRANSPOSE".split()
+    assert raised_operators(case) == "TRANSPOSE Conv1D ScaleAndOffset Conv1D TRANSPOSE".split()
     scale = raised_nodes(case)[2].input(1)
-    assert (scale.name, scale.shape, scale.origin.shape) == ("scale", (1, 1, 4), (4, 1))
+    assert (scale.name, scale.shape, scale.origin.shape) == ("scale", (4,), (4, 1))
 
 
 @pytest.mark.parametrize(

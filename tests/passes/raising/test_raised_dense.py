@@ -26,7 +26,7 @@ def test_tensordot_on_sizes_that_inference_cannot_name():
 def test_layers_that_share_one_pair_of_reshapes():
     hidden = op("TANH", dense(reshape(feed(2, 3, 4), 6, 4), 5, 4, random(5)))
     case = reshape(op("MUL", dense(hidden, 2, 5), random(2)), 2, 3, 2)
-    assert raised_operators(case) == ["FULLY_CONNECTED", "TANH", "FULLY_CONNECTED", "MUL"]
+    assert raised_operators(case) == ["FULLY_CONNECTED", "TANH", "FULLY_CONNECTED", "ScaleAndOffset"]
 
 
 def test_consecutive_layers_each_with_its_reshapes():
@@ -75,15 +75,22 @@ def test_a_bias_after_the_channels_are_split_into_heads():
 
 NOT_BIASES = {
     "along the rows": lambda x: op("ADD", dense(x, 3, 4), random(3, 1)),
-    "a second one": lambda x: op("ADD", dense(x, 3, 4, random(3)), random(3)),
-    "after the activation": lambda x: op("ADD", dense(x, 3, 4, fused_activation_function="RELU"), random(3)),
-    "sums read elsewhere": lambda x: [sums := dense(x, 3, 4), op("ADD", sums, random(3))],
     "a mask": lambda x: op("ADD", dense(x, 3, 4), [0.0, -1e9, 0.0]),
     "a lone number": lambda x: op("ADD", dense(x, 1, 4), [0.5]),
     "more axes": lambda x: op("ADD", dense(x, 3, 4), random(1, 1, 3)),
+}
+OFFSETS = {
+    "a second bias": lambda x: op("ADD", dense(x, 3, 4, random(3)), random(3)),
+    "after the activation": lambda x: op("ADD", dense(x, 3, 4, fused_activation_function="RELU"), random(3)),
+    "sums read elsewhere": lambda x: [sums := dense(x, 3, 4), op("ADD", sums, random(3))],
 }
 
 
 @pytest.mark.parametrize("name", NOT_BIASES)
 def test_an_addition_that_is_no_bias(name):
     assert raised_operators(NOT_BIASES[name](feed(3, 4))) == ["FULLY_CONNECTED", "ADD"]
+
+
+@pytest.mark.parametrize("name", OFFSETS)
+def test_a_trained_vector_that_cannot_be_the_bias_gets_a_layer_of_its_own(name):
+    assert raised_operators(OFFSETS[name](feed(3, 4))) == ["FULLY_CONNECTED", "ScaleAndOffset"]

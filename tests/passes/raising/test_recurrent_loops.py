@@ -131,9 +131,9 @@ def with_weights_from_outside():
 
 RAISED = {
     "weights from outside": (with_weights_from_outside(), "SimpleRnn"),
-    "then stepwise": (then(lambda y: add(tanh(y), mul(y, floats(CELLS)))), "SimpleRnn TANH MUL ADD"),
-    "then by time": (then(lambda y: mul(y, floats(STEPS, 1, 1))), "SimpleRnn TRANSPOSE MUL TRANSPOSE"),
-    "then by row": (then(lambda y: mul(y, floats(BATCH, 1))), "SimpleRnn TRANSPOSE MUL TRANSPOSE"),
+    "then stepwise": (then(lambda y: add(tanh(y), mul(y, floats(CELLS)))), "SimpleRnn TANH ScaleAndOffset ADD"),
+    "then by time": (then(lambda y: mul(y, floats(STEPS, 1, 1))), "SimpleRnn MUL"),
+    "then by row": (then(lambda y: mul(y, floats(BATCH, 1))), "SimpleRnn MUL"),
     "spliced": (layer(simple_cell, store=spliced), "SimpleRnn"),
     "last of all": (last_step(loop(simple_cell)[1]), "SimpleRnn"),
     "one slot": (last_step(loop(simple_cell, slots=1, store=lambda b, t, y: updated(b, 0, y))[1]), "SimpleRnn"),
