@@ -1,5 +1,6 @@
 """Walks op graphs, and has each node's lowering emit its primitives."""
 
+from collections import Counter
 from collections.abc import Container, Hashable, Sequence
 
 import numpy as np
@@ -92,6 +93,7 @@ class Lowerer:
         for primitive in scope.nodes[first_new:]:
             self.target.check(primitive)
         new_nodes = set(scope.nodes[first_new:])
+        new_nodes -= _entangled(results, new_nodes)
         outputs = [_as_output(value, tensor, new_nodes) for value, tensor in zip(node.outputs, results)]
         for value, tensor in zip(node.outputs, outputs, strict=True):
             if value.referent is not None and value.dtype is not DType.RESOURCE:
@@ -112,6 +114,18 @@ class Lowerer:
                 scope.nodes.append(primitive)
         finally:
             scope.shared = shared
+
+
+def _entangled(results: list[Tensor], new_nodes: set[Primitive]) -> set[Primitive]:
+    """The nodes of results that are, or go into, another result too, as an LSTM's output is also its next state.
+
+    To feed such a tensor would change both.
+    """
+    if len(results) < 2:
+        return set()
+    read = {tensor for primitive in new_nodes for tensor in primitive.inputs}
+    counts = Counter(results)
+    return {tensor.node for tensor in results if tensor in read or counts[tensor] > 1}
 
 
 def _as_output(value: Value, tensor: Tensor, new_nodes: set[Primitive]) -> Tensor:
