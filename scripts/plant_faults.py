@@ -2,6 +2,7 @@
 
 It plants one fault at a time in the exports of the folders' models and of some masked transformers. Of the faults
 that change an output of LiteRT's, on other inputs than the validator's, it counts those that the validator catches.
+The export without a fault must pass.
 """
 
 import argparse
@@ -32,18 +33,17 @@ class Outcome(NamedTuple):
     kind: str
     place: str
     verdict: str
+    reason: str
 
 
-def _outputs(model: Model, resolver: str, seed: int) -> list[Array]:
-    """Of a few calls in a row. Raises RuntimeFailure if LiteRT does not run the model."""
+def _outputs(model: Model, resolver: str, seed: int) -> Iterator[Array]:
+    """Of a few calls in a row, made as they are needed. Raises RuntimeFailure if LiteRT does not run the model."""
     variant, rng = Variant("planted", model, resolver), np.random.default_rng([seed, 99])
-    found: list[Array] = []
     for call in range(_CALLS):
         for key, signature in model.signatures.items():
             shapes = next(trial_shapes({value: value.shape for value in signature.graph.inputs}))
             feeds = sample(signature.graph, InputPlan(shapes, "varied"), rng, call)
-            found += variant.call(key, by_index(feeds), 0).values()
-    return found
+            yield from variant.call(key, by_index(feeds), 0).values()
 
 
 def _differ(want: Array, got: Array) -> bool:
@@ -53,9 +53,9 @@ def _differ(want: Array, got: Array) -> bool:
 
 
 def _reference(model: Model, seed: int) -> tuple[str, list[Array]] | None:
-    for resolver in (REFERENCE, OPTIMIZED, XNNPACK):
+    for resolver in (OPTIMIZED, REFERENCE, XNNPACK):  # the first is many times faster
         try:
-            return resolver, _outputs(model, resolver, seed)
+            return resolver, list(_outputs(model, resolver, seed))
         except RuntimeFailure:
             continue
     return None
@@ -86,7 +86,8 @@ def planted(source: Path | bytes, count: int, seed: int) -> Iterator[Outcome]:
                 export = tflite2tf.convert(wrong, Path(folder, "wrong.pb")).destination
             except (RuntimeFailure, tflite2tf.Tflite2tfError):
                 continue  # the fault has left no model that runs
-            yield Outcome(name, place, tflite2tf.validate(source, export, seed=seed).verdict)
+            result = tflite2tf.validate(source, export, seed=seed)
+        yield Outcome(name, place, result.verdict, result.reason)
         count -= 1
         if not count:
             return
@@ -101,17 +102,23 @@ def main() -> int:
     sources: dict[str, Path | bytes] = Worker("benchmarks.masked_transformers").call("converted")
     sources |= {path.stem: path for folder in arguments.folders for path in sorted(folder.glob("*.tflite"))}
     total, caught = Counter[str](), Counter[str]()
+    false_alarms = 0
     for name, source in sources.items():
+        if not (control := tflite2tf.validate(source, seed=arguments.seed)).passed:
+            print(f"false alarm: {name}: {control.reason}", flush=True)
+            false_alarms += 1
+            continue  # to catch its faults would prove nothing
         for outcome in planted(source, arguments.faults, arguments.seed):
             total[outcome.kind] += 1
             caught[outcome.kind] += outcome.verdict == "differs"
+            print(f"{name}, {outcome.place}, {outcome.kind}: {outcome.reason}", file=sys.stderr)
             if outcome.verdict != "differs":
                 print(f"missed: {name}, {outcome.place}, {outcome.kind}: {outcome.verdict}", flush=True)
         print(f"after {name}: {caught.total()} of {total.total()}", file=sys.stderr, flush=True)
     for kind in KINDS:
         print(f"{kind}: {caught[kind]} of {total[kind]}")
-    print(f"{caught.total()} of {total.total()} caught")
-    return int(not total or caught.total() < LEAST_SHARE * total.total())
+    print(f"{caught.total()} of {total.total()} caught, with {false_alarms} false alarms on {len(sources)} models")
+    return int(bool(false_alarms) or not total or caught.total() < LEAST_SHARE * total.total())
 
 
 if __name__ == "__main__":
