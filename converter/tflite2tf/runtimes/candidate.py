@@ -38,8 +38,9 @@ class Candidate(ABC):
     operator by operator. For the last, each tensor is pinned: its readers get LiteRT's value in place of the export's.
     """
 
-    reachable: Collection[Value] = ()  # the inner tensors that it can give
+    reachable: Collection[Value] = ()  # the inner tensors that it can give, and pin; known before its first call
     optimizer = ""  # the runtime's name, if `inner` turns off rewrites that `outputs` has on
+    narrows_64_bits = False  # its runtime holds int64 in int32 and float64 in float32, and may give results so
 
     @abstractmethod
     def reset(self) -> None:
@@ -52,7 +53,11 @@ class Candidate(ABC):
     def inner(
         self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array] | None
     ) -> tuple[dict[Value, Array], Named]:
-        """The wanted tensors and the outputs. With `pins`, operators read those in place of what was computed."""
+        """The wanted tensors and the outputs. With `pins`, operators read those in place of what was computed.
+
+        State counts as a reader: where a pinned tensor is stored, the next call gets the pin. But a recurrence's own
+        state must not get the pin of its result.
+        """
 
     def optimized(
         self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array], cuts: list[Value]

@@ -16,6 +16,8 @@ from tflite2tf.validator.results import Difference, OperatorCheck, OutputCheck
 from tflite2tf.validator.tolerances import Rewrites, difference, float_reference_difference
 from tflite2tf.validator.views import expected
 
+_KEPT_BYTES = 2**29
+
 
 class Subject(NamedTuple):
     """What is validated: the op graph that was exported, and how it relates to the original."""
@@ -38,6 +40,11 @@ class ReferenceCall(NamedTuple):
     def key(self) -> str:
         return self.call.key
 
+    @property
+    def nbytes(self) -> int:
+        arrays = [*(array for part in self.parts for array in part.values()), *self.wants.values()]
+        return sum({id(array): array.nbytes for array in arrays}.values())
+
 
 class _HasState(Protocol):
     def reset(self) -> None: ...
@@ -58,6 +65,8 @@ class Comparison:
             for key, values in subject.values.items()
         }
         self._isolated_runs = 0
+        self._kept_calls: dict[int, list[ReferenceCall]] = {}  # by the identity of one of `runs`
+        self._room = _KEPT_BYTES
         self._operators: dict[tuple[str, Node], OperatorCheck] = {}
         for key, values in subject.values.items():
             for value in values:
@@ -121,9 +130,11 @@ class Comparison:
 
     def _compare_pinned(self, candidate: Candidate, made: ReferenceCall, wanted: list[Value]) -> None:
         tensors, outputs = candidate.inner(made.key, made.feeds, wanted, {value: made.wants[value] for value in wanted})
-        in_floats = self._float_results(made)
+        differences = {value: self._difference(value, got, made) for value, got in tensors.items()}
+        doubted = {value.tensor_index for value, found in differences.items() if not found.is_within_tolerance}
+        in_floats = self._float_results(made, doubted)
         for value, got in tensors.items():
-            found, check = self._difference(value, got, made), self._check(made.key, value)
+            found, check = differences[value], self._check(made.key, value)
             if result := in_floats.get(value):
                 found = float_reference_difference(value, result.array, got, result.slack, made.wants)
             elif value in in_floats and not found.is_within_tolerance:
@@ -137,14 +148,15 @@ class Comparison:
                 outputs[name] = made.wants[value]
         self.compare_outputs(self.isolated_outputs, made, outputs)
 
-    def _float_results(self, made: ReferenceCall) -> dict[Value, FloatResult | None]:
+    def _float_results(self, made: ReferenceCall, doubted: set[int]) -> dict[Value, FloatResult | None]:
         """For each value that needs a float reference; None if there is none."""
         found: dict[Value, FloatResult | None] = {}
         for reference in (reference for reference in self.float_references if reference.key == made.key):
+            if not reference.is_sole_judge and doubted.isdisjoint(reference.tensors):
+                continue
             parts = [reference.results(tensors, part) for part, tensors in enumerate(made.parts)]
             arrays = [{index: result.array for index, result in part.items()} for part in parts]
-            indices = {value.tensor_index for value in reference.node.outputs}
-            for value in (value for value in self.subject.values[made.key] if value.tensor_index in indices):
+            for value in (value for value in self.subject.values[made.key] if value.tensor_index in reference.tensors):
                 array = expected(value, arrays, made.call.rows)
                 slack = 0 if array is None else max(part[value.tensor_index].slack for part in parts)
                 found[value] = None if array is None else FloatResult(array, slack)
@@ -153,21 +165,32 @@ class Comparison:
     def reference_calls(self, other: _HasState, runs: list[list[Call]] | None = None) -> Iterator[ReferenceCall]:
         """Each call that LiteRT makes, by default of all runs. `other` starts each run afresh, as LiteRT does."""
         for run in self.runs if runs is None else runs:
-            self.reference.reset()
             other.reset()
-            for call in run:
-                if self.subject.resets_each_call:
-                    self.reference.reset()
-                try:
-                    parts = [self.reference.call(call.key, feeds, part) for part, feeds in enumerate(call.parts)]
-                except RuntimeFailure as failure:
-                    self.refusals.append(str(failure))
-                    break  # the state is no longer to be trusted
-                signature = self.subject.model.signatures[call.key]
-                values = (*signature.inputs.values(), *self.subject.values[call.key], *signature.outputs.values())
-                wants = {v: array for v in values if (array := expected(v, parts, call.rows)) is not None}
-                feeds = {name: wants[value] for name, value in signature.inputs.items() if value in wants}
-                yield ReferenceCall(call, parts, feeds, wants)
+            yield from self._kept_calls.get(id(run)) or self._make_calls(run)
+
+    def _make_calls(self, run: list[Call]) -> Iterator[ReferenceCall]:
+        """A run is gone through several times, and reference kernels are slow, so it is kept if there is room."""
+        kept: list[ReferenceCall] = []
+        room = self._room
+        self.reference.reset()
+        for call in run:
+            if self.subject.resets_each_call:
+                self.reference.reset()
+            try:
+                parts = [self.reference.call(call.key, feeds, part) for part, feeds in enumerate(call.parts)]
+            except RuntimeFailure as failure:
+                self.refusals.append(str(failure))
+                break  # the state is no longer to be trusted
+            signature = self.subject.model.signatures[call.key]
+            values = (*signature.inputs.values(), *self.subject.values[call.key], *signature.outputs.values())
+            wants = {v: array for v in values if (array := expected(v, parts, call.rows)) is not None}
+            feeds = {name: wants[value] for name, value in signature.inputs.items() if value in wants}
+            made = ReferenceCall(call, parts, feeds, wants)
+            room -= made.nbytes
+            kept = [*kept, made] if room >= 0 else []
+            yield made
+        if room >= 0:
+            self._kept_calls[id(run)], self._room = kept, room
 
     def compare_outputs(
         self, checks: dict[tuple[str, str], OutputCheck], made: ReferenceCall, results: Mapping[str, Array]

@@ -61,9 +61,9 @@ def _trials(comparison: Comparison) -> Iterator[_Trial]:
 
 def _compare(comparison: Comparison, variant: Variant, trial: _Trial) -> None:
     rng, subject = np.random.default_rng(0), comparison.subject
-    for made in comparison.reference_calls(variant.interpreters):
+    for made in comparison.reference_calls(variant):
         if subject.resets_each_call:
-            variant.interpreters.reset()
+            variant.reset()
         feeds = [{i: noisy(x, trial.input_noise, rng) for i, x in by_index(part).items()} for part in made.call.parts]
         parts = [variant.call(made.key, tensors, part) for part, tensors in enumerate(feeds)]
         for name, value in subject.model.signatures[made.key].outputs.items():

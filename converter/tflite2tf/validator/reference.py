@@ -134,7 +134,7 @@ class Batching(NamedTuple):
     shared: Collection[tuple[str, int]]  # the input tensors that all rows have in common
 
     def call(self, key: str, run: int, feeds: Iterator[Feeds]) -> Call:
-        if not self.sizes:
+        if key not in self.original_rows:
             return Call(key, [next(feeds)])
         rows = self.sizes[run % len(self.sizes)]
         parts = list(islice(feeds, -(-rows // self.original_rows[key])))

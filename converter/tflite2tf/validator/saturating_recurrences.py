@@ -15,7 +15,7 @@ _INPUT_SUM_LIMIT = 8  # int16 with three integer bits
 
 def saturates(node: Node) -> bool:
     has_constant_weights = all(value.constant or value.producer is None for value in node.operands[1:])
-    return node.input(0).dtype is DType.INT8 and node.op.endswith(("LSTM", "SVDF")) and has_constant_weights
+    return node.op.endswith(("LSTM", "SVDF")) and node.input(0).dtype is DType.INT8 and has_constant_weights
 
 
 def _real(value: Value | None, codes: Array | None = None) -> Array:
@@ -40,8 +40,10 @@ class SaturatingRecurrence:
         self._node = node
         self._state: list[Array] = []
 
-    def call(self, codes: Array) -> Array:
-        node, x = self._node, _real(self._node.input(0), codes)
+    def call(self, x: Array) -> Array:
+        """`x` is codes, or the real numbers that earlier float operators have made in their place."""
+        node = self._node
+        x = x if x.dtype.kind == "f" else _real(node.input(0), x)
         step = self._svdf_step if node.op == "SVDF" else self._lstm_step
         time = int(is_batch_major(node))
         result = np.stack([step(rows) for rows in np.moveaxis(x, time, 0)], time) if is_sequence(node) else step(x)

@@ -14,6 +14,7 @@ from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.ops.traits import Values
 from tflite2tf.validator.magnitudes import ordinary_peak, peak
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
+from tflite2tf.validator.spans import holds_reals, only_copies
 
 FLOAT_TOLERANCE = 1e-4
 # A dequantized operator is compared with an integer kernel. Most round their result twice, by half a step each.
@@ -28,7 +29,7 @@ _SIGMAS = 6  # standard deviations of a sum of rounding errors
 class Rewrites(NamedTuple):
     """The roundings that the user asked for, or asked to be rid of, which widen an operator's tolerance."""
 
-    quantized_nodes: Mapping[Value, Node]  # in a dequantized model, the original node behind each value
+    quantized_nodes: Mapping[Value, Node]  # in a dequantized model, the main original node behind each value
     weight_rounding: float  # the relative error of storing the parameters in a narrower type
     parameters: Container[Value]
 
@@ -149,10 +150,11 @@ def _dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> fl
 
 
 def _original_peak(tensor: Value, reference: Mapping[Value, Array]) -> float:
-    """Of a tensor of the original. A DEQUANTIZE is gone from a float model, but its operand has the same values."""
+    """Of a tensor of the original. If the export lacks it, then of the one whose values it has."""
     found = [a for v, a in reference.items() if v.origin and tensor.origin and v.origin[:2] == tensor.origin[:2]]
-    if not found and tensor.producer and tensor.producer.op in ("DEQUANTIZE", "QUANTIZE"):
-        return _original_peak(tensor.producer.input(0), reference)
+    node = tensor.producer
+    if not found and node and node.operands and (node.op in ("DEQUANTIZE", "QUANTIZE") or only_copies(node)):
+        return max((_original_peak(value, reference) for value in node.operands if holds_reals(value)), default=0)
     return max(map(peak, found), default=0)
 
 

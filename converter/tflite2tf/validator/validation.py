@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.errors import UsageError, quoted
-from tflite2tf.ir import Model, Node, Shape, Signature, Value, dims
+from tflite2tf.ir import Model, Shape, Signature, Value, dims
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.planning import cut_down, prepare, typed_model
@@ -17,14 +17,16 @@ from tflite2tf.sources import ModelFile
 from tflite2tf.validator.comparison import Comparison, Subject
 from tflite2tf.validator.exploration import further_runs
 from tflite2tf.validator.export_files import read_tflite
-from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference, is_quantized, needing_float_reference
+from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference, needs_float_reference
 from tflite2tf.validator.inputs import Data, InputPlan, read_data
 from tflite2tf.validator.reference import Batching, Call, Reference, sampled_runs, user_runs
 from tflite2tf.validator.results import ValidationResult
 from tflite2tf.validator.round_trip import operator_count, round_trip
+from tflite2tf.validator.spans import Span, Spans, given_tensors, is_quantized
 from tflite2tf.validator.tolerances import Rewrites
 from tflite2tf.validator.verdict import judge
-from tflite2tf.validator.views import comparable_values
+from tflite2tf.validator.views import batch_size, comparable_values
+from tflite2tf.validator.widening import Widened
 
 _DYNAMIC_BATCH_SIZES = (2, 1, 3)
 
@@ -61,6 +63,7 @@ class _Validation:
         self._original = typed_model(file)
         self._model = prepare(copy_model(self._original), self._options, FORMATS[export.format])
         self._result = ValidationResult(file.label, request.seed)
+        self._changes_rounding = self._options.quantization != "exact" or self._options.weights_dtype != "float32"
         self._plans: dict[str, list[InputPlan]] = {}
         self._values = {
             key: comparable_values(signature.graph, self._original.graphs.index(self._original.signatures[key].graph))
@@ -74,14 +77,21 @@ class _Validation:
             return result
         reference, runs = found
         result.reference = str(reference)
-        quantized_nodes = self._quantized_nodes() if options.quantization != "exact" else {}
+        candidate = runner.candidate(self._export, Setting(self._model, scratch, reference.resolver, read_tflite))
+        candidate = Widened(candidate, self._model) if candidate.narrows_64_bits else candidate
+        spans = {key: self._spans(reference, key, candidate) for key in self._values} if self._changes_rounding else {}
+        quantized_nodes = {
+            value: span.main
+            for behind in spans.values()
+            for value, span in behind.items()
+            if options.quantization != "exact" and any(map(is_quantized, span.nodes))
+        }
         rounding = WEIGHT_ROUNDING[options.weights_dtype]
         rewrites = Rewrites(quantized_nodes, rounding, trained := parameters(self._model) if rounding else ())
         result.changed_by = [f"--quantization {options.quantization}"] * bool(quantized_nodes)
         result.changed_by += [f"--weights-dtype {options.weights_dtype}"] * bool(trained)
         subject = Subject(self._model, self._values, rewrites, options.state == "reset")
-        comparison = Comparison(subject, reference, self._float_references(reference))
-        candidate = runner.candidate(self._export, Setting(self._model, scratch, reference.resolver, read_tflite))
+        comparison = Comparison(subject, reference, self._float_references(reference, spans))
 
         def explore() -> list[list[Call]]:
             if self._request.data is not None:
@@ -100,11 +110,11 @@ class _Validation:
             key: [v.tensor_index for v in (*self._values[key], *s.inputs.values(), *s.outputs.values()) if v.origin]
             for key, s in self._model.signatures.items()
         }
-        for key, node in needing_float_reference(cut_down(copy_model(self._original), options), options):
-            wanted[key] += [value.tensor_index for value in node.operands if value.producer and not value.constant]
-        parts: list[Model | None] = (
-            [] if options.inputs and (arrays is not None or options.batch or options.input_shape) else [None]
-        )
+        if self._changes_rounding:
+            for key, signature in cut_down(copy_model(self._original), options).signatures.items():
+                wanted[key] += given_tensors(signature.graph)
+        enters_at_cut = options.inputs and (arrays is not None or self._batching().sizes or options.input_shape)
+        parts: list[Model | None] = [] if enters_at_cut else [None]
         if options.inputs or options.outputs or options.signature:
             parts.append(cut_down(copy_model(self._original), options))
         refusal = ""
@@ -149,31 +159,33 @@ class _Validation:
         return shapes
 
     def _batching(self) -> Batching:
-        batch = self._options.batch
-        inputs = [(key, v.origin) for key, s in self._model.signatures.items() for v in s.inputs.values() if v.origin]
+        """The inputs tell this, and not the options: a back end may free the batch unasked."""
+        inputs = [(key, value) for key, s in self._model.signatures.items() for value in s.inputs.values()]
+        origins = [(key, value.origin) for key, value in inputs if value.origin]
+        sizes = [batch_size(value) for _, value in inputs if value.origin and value.origin.batch]
         return Batching(
-            () if batch is None else (batch,) if isinstance(batch, int) else _DYNAMIC_BATCH_SIZES,
-            {key: origin.batch.original_rows for key, origin in inputs if origin.batch},
-            {(key, origin.tensor) for key, origin in inputs if not origin.batch},
+            () if not sizes else (sizes[0],) if isinstance(sizes[0], int) else _DYNAMIC_BATCH_SIZES,
+            {key: origin.batch.original_rows for key, origin in origins if origin.batch},
+            {(key, origin.tensor) for key, origin in origins if not origin.batch},
         )
 
-    def _quantized_nodes(self) -> dict[Value, Node]:
-        nodes = {
-            v.origin[:2]: node
-            for node in self._original.nodes()
-            for v in node.outputs
-            if v.origin and is_quantized(node)
-        }
-        values = (value for values in self._values.values() for value in values)
-        return {value: nodes[value.origin[:2]] for value in values if value.origin and value.origin[:2] in nodes}
+    def _spans(self, reference: Reference, key: str, candidate: Candidate) -> dict[Value, Span]:
+        values, inputs = self._values[key], self._model.signatures[key].inputs.values()
+        # Without inner tensors, an export is judged by its outputs, which have only their own operators' tolerances.
+        pinned = [value for value in values if value in candidate.reachable] or values
+        spans = Spans(reference.signatures[key].graph, {v.tensor_index for v in (*pinned, *inputs) if v.origin})
+        return {value: span for value in values if (span := spans.behind(value.tensor_index))}
 
-    def _float_references(self, reference: Reference) -> list[FloatReference]:
-        compared = {(key, value.tensor_index) for key, values in self._values.items() for value in values}
+    def _float_references(self, reference: Reference, spans: dict[str, dict[Value, Span]]) -> list[FloatReference]:
+        results: dict[tuple[str, Span], set[int]] = {}
+        for key, behind in spans.items():
+            for value, span in behind.items():
+                results.setdefault((key, span), set()).add(value.tensor_index)
         saturating = not backend_of(FORMATS[self._export.format]).keeps_operators
         return [
-            FloatReference(reference.model, key, node, self._options, reference.resolver, saturating)
-            for key, node in needing_float_reference(reference.model, self._options)
-            if any((key, value.tensor_index) in compared for value in node.outputs)
+            FloatReference(reference, key, span, tensors, self._options, saturating)
+            for (key, span), tensors in results.items()
+            if needs_float_reference(span, self._options)
         ]
 
     def _round_trip(self, candidate: Candidate, comparison: Comparison, reference: Reference) -> None:

@@ -42,6 +42,9 @@ class Variant:
         self._subgraphs = {key: model.graphs.index(graph) for key, graph in graphs.items()}
         self.interpreters = Interpreters(name, pack(writer.record), resolver)
 
+    def reset(self) -> None:
+        self.interpreters.reset()
+
     def call(self, key: str, tensors: Mapping[int, Array], part: int) -> dict[int, Array]:
         graph, (inputs, outputs) = self._graphs[key], self._indices[key]
         fed = {self._places[value][1]: real_values(value, tensors[i]) for value, i in zip(graph.inputs, inputs)}

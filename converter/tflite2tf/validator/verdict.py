@@ -141,7 +141,9 @@ def _pass(comparison: Comparison, changed_by: list[str]) -> tuple[str, str]:
         reason = f"rounding builds up past the tolerance: {moved}; {_AGREES}"
     else:
         reason = "every compared tensor is within its tolerance"
-    if wrapped := [reference.node.place for reference in comparison.float_references if reference.has_wrapped]:
+    if wrapped := [
+        each.overflowing.place for each in comparison.float_references if each.has_wrapped and each.overflowing
+    ]:
         reason += f"; on these inputs LiteRT's 32-bit accumulator overflows in {wrapped[0]}, where floats do not"
     if idle := [operator for operator in comparison.operators if not operator.is_exercised]:
         reason += (

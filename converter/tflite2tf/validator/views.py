@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tflite2tf.ir import Array, Graph, Value
+from tflite2tf.ir import Array, Dim, Graph, Value
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops import traits_of
 from tflite2tf.validator.variants import real_values
@@ -21,6 +21,13 @@ def comparable_values(graph: Graph, subgraph: int) -> list[Value]:
             if value.dtype and not value.dtype.is_handle:
                 found[origin.tensor, origin.permutation] = value  # of a tensor written twice, only the last is left
     return list(found.values())
+
+
+def batch_size(value: Value) -> Dim:
+    """Of an input that has the rows of a batch."""
+    assert value.origin and value.origin.batch and value.shape
+    axis, permutation = value.origin.batch.axis, value.origin.permutation
+    return value.shape[permutation.index(axis) if permutation else axis]
 
 
 def expected(value: Value, parts: Sequence[Mapping[int, Array]], rows: int | None) -> Array | None:

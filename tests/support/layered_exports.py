@@ -1,0 +1,46 @@
+"""Makes the TensorFlow back end prepare a model as one with layers does: explicit state, raising, a free batch."""
+
+from dataclasses import replace
+
+from tflite2tf.backends.tensorflow import TensorFlowBackend, graph_def, program, runner, writer
+from tflite2tf.passes.explicit_state import make_state_explicit
+from tflite2tf.passes.pipeline import simplify
+from tflite2tf.passes.raising import raise_layers
+from tflite2tf.passes.rebatching import rebatch
+
+
+def _with_state_as_plain_ends(model, options):
+    signatures = {
+        key: replace(s, inputs=s.inputs | s.state_inputs, outputs=s.outputs | s.state_outputs, state=())
+        for key, s in model.signatures.items()
+    }
+    return program.build_program(replace(model, signatures=signatures), options)
+
+
+class _CarryingState(runner.TensorFlowCandidate):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._latest = {}
+
+    def reset(self):
+        self._latest.clear()
+
+    def _run(self, slot, key, feeds, wanted, pins):
+        initial = {state.name: state.initial.numpy() for state in self._setting.model.signatures[key].state}
+        tensors, results = super()._run(slot, key, feeds | self._latest.get(slot, initial), wanted, pins)
+        self._latest[slot] = {name: results[name] for name in initial}
+        return tensors, results
+
+
+def use_layers(patch, frees_batch=False):
+    """`patch` is a MonkeyPatch."""
+
+    def restructure(self, model, options, format):
+        make_state_explicit(simplify(model), resets=options.state == "reset")
+        simplify(raise_layers(simplify(model)))
+        return rebatch(model, None) if frees_batch else model
+
+    patch.setattr(TensorFlowBackend, "restructure", restructure)
+    patch.setattr(runner, "TensorFlowCandidate", _CarryingState)
+    for module in (graph_def, runner, writer):
+        patch.setattr(module, "build_program", _with_state_as_plain_ends)
