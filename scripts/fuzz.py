@@ -1,4 +1,4 @@
-"""Converts damaged copies of models, and reports whatever is neither a result nor one of the package's errors.
+"""Converts damaged copies of models and containers, and reports what is neither a result nor an error of ours.
 
     python -m tests.support.corpus build/corpus
     python scripts/fuzz.py build/corpus --count 100000 --findings build/findings
@@ -48,6 +48,24 @@ _OPTIONS: tuple[dict[str, Any], ...] = (
     {"inputs": "t2"},
     {"outputs": "t2"},
     {"state": "explicit", "weights_dtype": "float16"},
+)
+_END_BYTES = 300
+_PIECES = (
+    b"",
+    b"{",
+    b"}",
+    b'"',
+    b"'",
+    b"\\",
+    b"/*",
+    b"//",
+    b",",
+    b"[9]",
+    b"-",
+    b"09",
+    b"9" * 5000,
+    b"PK\5\6",
+    bytes(4),
 )
 _FORMATS = (*["graphdef"] * 6, "savedmodel", "tflite", "tflite", "npz", "inspect")
 
@@ -168,7 +186,21 @@ def _data(dtype: DType, count: int, old: Any, rng: random.Random) -> Any:
     return np.resize([rng.randrange(-1, 4) for _ in range(5)], count).astype(dtype.numpy).view(np.uint8)
 
 
+def _mutated_container(data: bytes, rng: random.Random) -> bytes:
+    """Most changes go to its ends, where the headers and directories are. Text also gets pieces of C's syntax."""
+    choice = rng.randrange(6)
+    if choice == 0:
+        return data[: rng.randrange(len(data))]
+    if choice == 1 or (choice < 4 and data.isascii()):
+        at = rng.randrange(rng.choice((_END_BYTES // 4, len(data))))
+        return data[:at] + rng.choice(_PIECES) + data[at + rng.choice((0, 0, 1, 6, 100)) :]
+    start = rng.choice((0, max(len(data) - _END_BYTES, 0), rng.randrange(len(data) - 8)))
+    return data[:start] + _mutated_bytes(data[start : start + _END_BYTES], rng) + data[start + _END_BYTES :]
+
+
 def mutated(data: bytes, rng: random.Random) -> bytes:
+    if data[4:8] != FILE_IDENTIFIER:
+        return _mutated_container(data, rng)
     if rng.random() < 0.75:
         record, builder = bindings.ModelT.InitFromPackedBuf(data, 0), flatbuffers.Builder(len(data))
         for _ in range(rng.choice((1, 1, 1, 2, 3))):
@@ -182,13 +214,14 @@ def mutated(data: bytes, rng: random.Random) -> bytes:
 
 
 def _exercise(data: bytes, format: str, options: dict[str, Any]) -> None:
+    member = next(reversed(tflite2tf.members(data)), None)
     if format == "inspect":
-        model = tflite2tf.load(data)
+        model = tflite2tf.load(data, member=member)
         format_model(model)
-        describe_model(open_source(data), model)
+        describe_model(open_source(data, member), model)
         return
     with tempfile.TemporaryDirectory() as folder:
-        tflite2tf.convert(data, Path(folder, "export"), format=format, **options)
+        tflite2tf.convert(data, Path(folder, "export"), member=member, format=format, **options)
 
 
 def _kind(error: BaseException) -> str:
@@ -224,7 +257,7 @@ def fuzz(corpus: list[Path], seeds: range, findings: Path | None) -> Counter[str
             if outcomes[kind] == 1:
                 print(f"{kind}: {str(error)[:100]!r}; seed {seed}, {path.stem[:40]}, {format}, {options}", flush=True)
             if findings and outcomes[kind] <= 3:
-                (findings / f"{seed}.tflite").write_bytes(data)
+                (findings / f"{seed}{path.suffix}").write_bytes(data)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
     return outcomes
@@ -232,14 +265,14 @@ def fuzz(corpus: list[Path], seeds: range, findings: Path | None) -> Counter[str
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("corpus", type=Path, help="a folder of .tflite files")
+    parser.add_argument("corpus", type=Path, help="a folder of models and containers")
     parser.add_argument("--seed", type=int, default=0, help="of the first mutation")
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--findings", type=Path, help="a folder for the files that gave findings")
     arguments = parser.parse_args()
-    corpus = sorted(path for path in arguments.corpus.glob("*.tflite") if path.stat().st_size <= _LARGEST_MODEL)
+    corpus = sorted(path for path in arguments.corpus.glob("*.*") if path.stat().st_size <= _LARGEST_MODEL)
     if not corpus:
-        parser.error(f"{arguments.corpus} has no .tflite files of up to {_LARGEST_MODEL:,} bytes")
+        parser.error(f"{arguments.corpus} has no files of up to {_LARGEST_MODEL:,} bytes")
     if arguments.findings:
         arguments.findings.mkdir(parents=True, exist_ok=True)
     resource.setrlimit(resource.RLIMIT_AS, (MOST_ADDRESS_SPACE, MOST_ADDRESS_SPACE))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tflite2tf
+from tests.support.corpus import save_containers
 from tests.support.models import build, constant, feed, op, random, result
 from tests.support.networks import integer_cnn
 from tflite2tf.ir import DType
@@ -30,7 +31,16 @@ def corpus():
 def test_seeded_mutations_give_no_findings(tmp_path):
     for index, (group, case) in enumerate(corpus()):
         (tmp_path / f"{group}-{index}.tflite").write_bytes(build(case).data)
-    command = [sys.executable, ROOT / "scripts/fuzz.py", tmp_path, "--count=1500"]
+    assert_no_findings(tmp_path, 1500)
+
+
+def test_seeded_mutations_of_containers_give_no_findings(tmp_path):
+    save_containers(tmp_path)
+    assert_no_findings(tmp_path, 1500)
+
+
+def assert_no_findings(folder, count):
+    command = [sys.executable, ROOT / "scripts/fuzz.py", folder, f"--count={count}"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     counts = {outcome: int(count) for count, outcome in map(str.split, done.stdout.splitlines())}

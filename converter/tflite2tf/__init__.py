@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tflite2tf import ir, passes
     from tflite2tf.api.converting import convert, load, to_graph_def
     from tflite2tf.api.custom_ops import register_custom_op
+    from tflite2tf.api.members import members
     from tflite2tf.api.results import ConversionResult
     from tflite2tf.api.validating import validate
     from tflite2tf.errors import (
@@ -34,6 +35,7 @@ __all__ = [
     "convert",
     "ir",
     "load",
+    "members",
     "passes",
     "register_custom_op",
     "to_graph_def",
@@ -45,6 +47,7 @@ _HOMES = {
     "ValidationResult": "validator.results",
     "convert": "api.converting",
     "load": "api.converting",
+    "members": "api.members",
     "register_custom_op": "api.custom_ops",
     "to_graph_def": "api.converting",
     "validate": "api.validating",

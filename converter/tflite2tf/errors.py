@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+_MOST_LISTED = 12
+
 
 class Tflite2tfError(Exception):
     """Base of everything that this package raises on purpose."""
@@ -56,3 +58,9 @@ def printable(text: str) -> str:
 
 def quoted(text: str) -> str:
     return f'"{printable(text)}"'
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(names)
+    more = [f"and {len(every) - _MOST_LISTED} more"] * (len(every) > _MOST_LISTED)
+    return ", ".join([*map(quoted, every[:_MOST_LISTED]), *more])

@@ -24,6 +24,13 @@ MOST_NESTING = 32
 MOST_REPEATED_OPERATORS = 100_000  # copies, from subgraphs that are called more than once
 MOST_SKIP_GRAM_WORDS = 2**15  # in all the grams that start at one word
 
+# Of a container, with all the containers inside it.
+MOST_ENTRIES = 200_000  # files
+MOST_MEMBERS = 1_000  # models; also the sections of a .litertlm
+MOST_CONTAINER_DEPTH = 8
+MOST_COMPANIONS = 64  # files that come along with one model; past it, only those named like labels or tokenizers do
+MOST_PIPED_BYTES = 2**30
+
 # Past these nothing is refused: the value is unknown until the model runs, or is computed then.
 MOST_FOLDED_ELEMENTS = 2**12
 MOST_FOLDED_ELEMENTS_IN_ALL = 2**22
@@ -50,6 +57,8 @@ MENTIONED_BYTES = Allowance(2**24, 2, "bytes of names and scales")
 READ_BYTES = Allowance(2**30, 256, "bytes of weights to analyse")
 TENSORFLOW_NODES = Allowance(100_000, 4, "TensorFlow nodes")
 SAMPLED_ELEMENTS = Allowance(2**26, 1, "elements of inputs and state")
+# For each byte of a container.
+UNPACKED_BYTES = Allowance(2**28, 32, "unpacked bytes")
 # For each node and input of the op graph.
 INFERENCE_STEPS = Allowance(200_000, 20, "steps to infer its types and shapes")
 

@@ -21,7 +21,7 @@ COMMANDS = [["convert", "-o", "out"], ["validate"], ["inspect"]]
 def tar():
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w") as archive:
-        archive.addfile(tarfile.TarInfo("model.tflite"))
+        archive.addfile(tarfile.TarInfo("notes.txt"))
     return stream.getvalue()
 
 
@@ -46,12 +46,11 @@ FILES = {
     "bare.onnx": (b"\x08\x0a:\x05\x12\x03net", "ONNX"),
     "frozen.pb": (graph_def().SerializeToString(), "GraphDef"),
     "frozen.pbtxt": (str(graph_def()).encode(), "GraphDef"),
-    "hands.task": (BUNDLE, r'bundle; unzip it and pass the models inside: "detector.tflite", "marks\x1b.tflite"'),
     "half.task": (BUNDLE[:999], "cut short"),
     "other.zip": (with_packed_files(b"", {"a.txt": "a"}), 'without a .tflite file ("a.txt")'),
-    "model.gz": (gzip.compress(MODEL), "gzip"),
+    "model.gz": (gzip.compress(b"\0data"), "gzip archive without"),
     "model.tar": (tar(), "tar archive"),
-    "gemma.litertlm": (b"LITERTLM\x01\0\0\0", "LiteRT-LM"),
+    "gemma.litertlm": (b"LITERTLM\x01\0\0\0", "header is cut short"),
     "photo.png": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a TFLite model"),
 }
 

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.models import Built
+from tests.support.containers import every_kind
+from tests.support.models import Built, build, feed, op, random
+
+
+def save_containers(folder):
+    for name, data in every_kind(build(op("ADD", feed(2, 3), random(3))).data).items():
+        (folder / name).write_bytes(data)
 
 
 class _Collector:
@@ -31,6 +37,7 @@ class _Collector:
 if __name__ == "__main__":
     folder, *tests = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
+    save_containers(Path(folder))
     sys.exit(
         pytest.main(
             ["-q", *(tests or ["tests/lowering", "tests/backends", "tests/importer"])],

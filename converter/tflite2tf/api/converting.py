@@ -25,33 +25,35 @@ if TYPE_CHECKING:
     from tflite2tf.validator.results import ValidationResult
 
 
-def load(source: Source) -> Model:
+def load(source: Source, *, member: str | None = None) -> Model:
     """The op graph of a .tflite file or of its bytes, with types and shapes inferred. Any operator loads."""
-    return typed_model(open_source(source))
+    return typed_model(open_source(source, member))
 
 
 def convert(
-    source: Source | Model,
+    source: Source | ModelFile | Model,
     destination: str | os.PathLike[str],
     *,
+    member: str | None = None,
     format: str | None = None,
     force: bool = False,
     validate: bool = False,
     **options: Any,
 ) -> ConversionResult:
-    """Converts a .tflite file, its bytes, or an op graph. The options are those of `tflite2tf convert`.
+    """Converts a model or container, its bytes, or an op graph. The options are those of `tflite2tf convert`.
 
     With `validate`, an export that differs from the original raises ValidationError and is not written.
     """
     path = Path(destination)
     chosen = format_of(path, format)
     backend, settings = backend_of(chosen), options_for(chosen, options)
-    origin = source if isinstance(source, Model) else open_source(source)
+    origin = _opened(source, member)
     if validate and (isinstance(origin, Model) or backend.runner() is None):
         raise UsageError("validation needs a .tflite file as the source, and a format that can be run")
     is_earlier = partial(backend.wrote, format=chosen)
     kind = Kind("export in this format", is_earlier, not chosen.suffix, backend.owns, chosen.companion)
-    target = Destination(path, kind, force, [origin.path] if isinstance(origin, ModelFile) and origin.path else [])
+    source_path = origin.source_path if isinstance(origin, ModelFile) else None
+    target = Destination(path, kind, force, [source_path] if source_path else [])
     model = _prepared(origin, settings, chosen)
     with target.staged() as staging:
         result = _write(model, settings, chosen, staging)
@@ -62,17 +64,23 @@ def convert(
     return result._replace(destination=target.path, notes=result.notes + target.notes)
 
 
-def to_graph_def(model: Model | Source, **options: Any) -> Any:
+def to_graph_def(model: Model | Source, *, member: str | None = None, **options: Any) -> Any:
     """The model as a `tf.compat.v1.GraphDef`. This imports TensorFlow, and leaves the op graph as it is."""
     from tflite2tf.backends.tensorflow.graph_def import frozen_program, graph_def_message
 
     settings = options_for(GRAPH_DEF, options)
-    prepared = _prepared(model if isinstance(model, Model) else open_source(model), settings, GRAPH_DEF)
+    prepared = _prepared(_opened(model, member), settings, GRAPH_DEF)
     graph_def = graph_def_message(frozen_program(prepared, settings))
 
     from tensorflow.core.framework.graph_pb2 import GraphDef
 
     return GraphDef.FromString(graph_def.SerializeToString())
+
+
+def _opened(source: Source | ModelFile | Model, member: str | None) -> Model | ModelFile:
+    if isinstance(source, Model) and member is not None:
+        raise UsageError("an op graph has no members; pass `member` to load()")
+    return source if isinstance(source, Model) else open_source(source, member)
 
 
 def _prepared(origin: Model | ModelFile, options: Options, format: Format) -> Model:

@@ -33,7 +33,8 @@ def describe_model(file: ModelFile, model: Model) -> dict[str, Any]:
     is_tried = by_type.total() <= _MOST_ELEMENTS_FOR_A_TRIAL
     problems = _problems(prepare(copy_model(model), Options(), DEFAULT_FORMAT), is_tried)
     return {
-        "model": str(file.path or ""),
+        "model": str(file.source_path or ""),
+        "member": file.member and file.member.name,
         "bytes": len(file.data),
         "description": model.description,
         "subgraphs": len(model.graphs),

@@ -12,7 +12,7 @@ from tflite2tf.api.converting import convert
 from tflite2tf.errors import UsageError
 from tflite2tf.files.destination import Destination
 from tflite2tf.options import Options
-from tflite2tf.sources import Source, open_source
+from tflite2tf.sources import ModelFile, Source, open_contents
 from tflite2tf.validator.results import ValidationResult
 
 
@@ -20,6 +20,7 @@ def validate(
     source: Source,
     converted: str | os.PathLike[str] | None = None,
     *,
+    member: str | None = None,
     data: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     seed: int = 0,
     round_trip: bool = False,
@@ -37,16 +38,14 @@ def validate(
     from tflite2tf.validator.html_report import REPORT, html_report
     from tflite2tf.validator.validation import Request, validate_export
 
-    file, settings = open_source(source), Options.checked(options)
+    file, settings = _original(source, member, converted), Options.checked(options)
     if seed < 0:
         raise UsageError(f"the seed may not be negative, but is {seed}")
     page = None if report is None else Destination(Path(report), REPORT, force=True)
     with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
         if converted is None:
             options = {"format": "python", **options} if backend else options
-            converted = convert(
-                file.data if isinstance(file.data, bytes) else source, Path(scratch, "model"), **options
-            ).destination
+            converted = convert(file, Path(scratch, "model"), **options).destination
         export = open_export(Path(converted))
         if backend is not None:
             export = on_keras_backend(export, backend)
@@ -56,3 +55,12 @@ def validate(
         with page.staged() as staging:
             staging.write_text(html_report(result), encoding="utf-8")
     return result
+
+
+def _original(source: Source, member: str | None, converted: str | os.PathLike[str] | None) -> ModelFile:
+    """Converting all of a container names each export after its member, which then need not be named again."""
+    contents = open_contents(source)
+    if member is None and converted is not None and len(contents.members) > 1:
+        namesakes = contents.matching(Path(converted).name) or contents.matching(Path(converted).stem)
+        member = namesakes[0] if len(namesakes) == 1 else None
+    return contents.open(member)

@@ -86,7 +86,9 @@ def parser() -> argparse.ArgumentParser:
         )
 
     convert = command("convert", "write a model as TensorFlow, Keras, ONNX, a .tflite or its weights")
-    convert.add_argument("models", nargs="+", metavar="MODEL", help=".tflite files, or folders of them")
+    convert.add_argument(
+        "models", nargs="+", metavar="MODEL", help=".tflite files, containers such as a .task, or folders of them"
+    )
     convert.add_argument(
         "-o",
         "--output",
@@ -124,6 +126,8 @@ def parser() -> argparse.ArgumentParser:
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--graph", action="store_true", help="print the op graph as text")
 
+    for each in (convert, validate, inspect):
+        each.add_argument("--member", metavar="NAME", help="one model of a container that holds several")
     for each in (convert, validate, inspect, command("ops", "list the operators that are supported")):
         each.add_argument("--json", action="store_true", help="print the result as JSON")
         each.add_argument(

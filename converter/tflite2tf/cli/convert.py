@@ -9,7 +9,8 @@ from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.backends.record import Written
 from tflite2tf.cli.arguments import conversion_options
 from tflite2tf.cli.printing import print_json, print_signatures, warn
-from tflite2tf.errors import printable
+from tflite2tf.errors import UsageError, listed, printable
+from tflite2tf.sources import open_contents
 
 
 def run(arguments: Namespace) -> int:
@@ -17,11 +18,19 @@ def run(arguments: Namespace) -> int:
         name: getattr(arguments, name) for name in ("format", "force", "validate")
     }
     first = Path(arguments.models[0])
-    if len(arguments.models) > 1 or (first.is_dir() and not (first / "saved_model.pb").exists()):
+    is_folder = first.is_dir() and not (first / "saved_model.pb").exists()
+    contents = None if len(arguments.models) > 1 or is_folder else open_contents(first)
+    names = contents.named(arguments.member) if contents else []
+    if contents and len(names) > 1 and arguments.format is None:
+        raise UsageError(
+            f"{contents.label} holds {len(names)} models; pick one with --member, or convert them all into the folder"
+            f" OUT with --format: {listed(names)}"
+        )
+    if contents is None or len(names) > 1:
         from tflite2tf.cli.convert_many import convert_many  # it loads a process pool and rich
 
-        return convert_many(arguments, options)
-    result = convert(first, arguments.output, **options)
+        return convert_many(arguments, options, contents)
+    result = convert(contents.open(arguments.member), arguments.output, **options)
     warn(result.warnings)
     if arguments.json:
         print_json(result.to_dict())

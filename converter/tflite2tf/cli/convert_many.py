@@ -19,12 +19,11 @@ from rich.text import Text
 from tflite2tf.api.converting import convert
 from tflite2tf.backends import FORMATS, options_for
 from tflite2tf.cli.interrupts import INTERRUPTED, end_on_signals, interruptible
+from tflite2tf.cli.jobs import Job, destinations, find_jobs
 from tflite2tf.cli.printing import complain, explain, print_json
 from tflite2tf.errors import UsageError, printable
-from tflite2tf.files.destination import resolved
-from tflite2tf.names import unused_file_name
 from tflite2tf.options import Options
-from tflite2tf.sources import open_source
+from tflite2tf.sources import Contents
 
 _RESULTS = {0: ("converted", "green"), 1: ("differs", "red"), 2: ("failed", "red"), 3: ("refused", "yellow")}
 
@@ -36,56 +35,39 @@ class _Outcome(NamedTuple):
     report: dict[str, Any]
 
 
-def convert_many(arguments: Namespace, options: dict[str, Any]) -> int:
-    """The exit status is the lowest that is not 0."""
-    models = _models(arguments.models)
+def convert_many(arguments: Namespace, options: dict[str, Any], container: Contents | None) -> int:
+    """`container` is the only argument, if it is one. The exit status is the lowest that is not 0."""
+    first = Path(arguments.models[0])
+    if container is None:
+        found = find_jobs(arguments.models, arguments.member)
+    elif first.is_file():
+        found = [Job(first, name, True) for name in container.named(arguments.member)]
+    else:
+        raise UsageError(f"{container.label} can be read only once; save it as a file, or pick a model with --member")
     if arguments.format is None:
         raise UsageError("a folder or several models need --format; each goes into the folder OUT under its own name")
-    options_for(FORMATS[arguments.format], {name: options[name] for name in Options._fields})
-    jobs = _destinations(models, Path(arguments.output), FORMATS[arguments.format].suffix)
+    format = FORMATS[arguments.format]
+    options_for(format, {name: options[name] for name in Options._fields})
+    jobs = destinations(found, Path(arguments.output), format.suffix, has_subfolders=container is None)
     outcomes = _convert_all(jobs, options, arguments.plugin, os.cpu_count() or 1)
-    for model, outcome in outcomes.items():
+    for job, outcome in outcomes.items():
         for line in outcome.message.splitlines() if outcome.status else ():
-            label = printable(str(model))
-            complain(line if label in line else f"{label}: {line}")
+            complain(line if printable(str(job.path)) in line else f"{job.label}: {line}")
     if arguments.json:
-        print_json(
-            [{"model": str(m), "status": o.status, "error": o.message or None, **o.report} for m, o in outcomes.items()]
-        )
+        print_json([_json_entry(job, outcome) for job, outcome in outcomes.items()])
     else:
         _print_table(outcomes, jobs)
     return min((outcome.status for outcome in outcomes.values() if outcome.status), default=0)
 
 
-def _models(names: list[str]) -> list[Path]:
-    models: list[Path] = []
-    for path in map(Path, names):
-        listed = path.iterdir() if path.is_dir() else ()
-        found = sorted(p for p in listed if p.suffix.lower() == ".tflite" and not p.name.startswith("._"))
-        if path.is_dir() and not found and len(names) == 1:
-            open_source(path)  # raises, saying what the folder is
-        models += found or [path]
-    return models
-
-
-def _destinations(models: list[Path], folder: Path, suffix: str) -> dict[Path, Path]:
-    if resolved(folder).exists() and not resolved(folder).is_dir():
-        raise UsageError(f"{printable(str(folder))} is not a folder")
-    taken: set[str] = set()
-    destinations = {}
-    for model in dict.fromkeys(models):
-        stem = model.stem if model.stem.strip(".") else "_" + model.stem  # `...tflite` would name the parent of OUT
-        destinations[model] = folder / (unused_file_name(stem, taken) + suffix)
-    holding_a_model = {path for model in map(resolved, models) for path in (model, *model.parents)}
-    for destination in destinations.values():
-        if resolved(destination) in holding_a_model:
-            raise UsageError(f"{printable(str(destination))} is, or holds, one of the models; choose another folder")
-    return destinations
+def _json_entry(job: Job, outcome: _Outcome) -> dict[str, Any]:
+    source = {"model": str(job.path), "member": job.member}
+    return {**source, "status": outcome.status, "error": outcome.message or None, **outcome.report}
 
 
 def _convert_all(
-    jobs: dict[Path, Path], options: dict[str, Any], plugins: list[str], workers: int
-) -> dict[Path, _Outcome]:
+    jobs: dict[Job, Path], options: dict[str, Any], plugins: list[str], workers: int
+) -> dict[Job, _Outcome]:
     outcomes, console = {}, Console(stderr=True)
     pool = ProcessPoolExecutor(min(workers, len(jobs)), initializer=_start_worker, initargs=(plugins,))
     try:
@@ -121,12 +103,12 @@ def _start_worker(plugins: list[str]) -> None:
     gc.freeze()  # so that the collections between models pass over the modules
 
 
-def _convert_one(model: Path, destination: Path, options: dict[str, Any]) -> _Outcome:
+def _convert_one(model: Job, destination: Path, options: dict[str, Any]) -> _Outcome:
     start = time.perf_counter()
     try:
         with interruptible():
             gc.collect()  # the last model's graph is full of cycles, and holds its file open
-            result = convert(model, destination, **options)
+            result = convert(model.open(), destination, **options)
     except KeyboardInterrupt:
         os._exit(INTERRUPTED)  # the pool would catch it, and hand this process the next model
     except Exception as error:  # noqa: BLE001  One bad file does not stop the others.
@@ -137,7 +119,7 @@ def _convert_one(model: Path, destination: Path, options: dict[str, Any]) -> _Ou
     return _Outcome(status, time.perf_counter() - start, message, result.to_dict())
 
 
-def _print_table(outcomes: dict[Path, _Outcome], jobs: dict[Path, Path]) -> None:
+def _print_table(outcomes: dict[Job, _Outcome], jobs: dict[Job, Path]) -> None:
     table = Table(box=None, pad_edge=False)
     for heading in ("Model", "Result", "Seconds", "Export"):
         table.add_column(heading, overflow="fold", justify="right" if heading == "Seconds" else "left")
@@ -145,7 +127,7 @@ def _print_table(outcomes: dict[Path, _Outcome], jobs: dict[Path, Path]) -> None
         result, colour = _RESULTS[outcome.status]
         result = (outcome.report.get("validation") or {}).get("verdict", result)
         export = printable(str(jobs[model])) if outcome.report else ""
-        table.add_row(Text(printable(model.name)), Text(result, colour), f"{outcome.seconds:.2f}", Text(export))
+        table.add_row(Text(model.title), Text(result, colour), f"{outcome.seconds:.2f}", Text(export))
     console = Console()
     (console if console.is_terminal else Console(width=400)).print(table)
     print(f"{sum(bool(outcome.report) for outcome in outcomes.values())} of {len(outcomes)} converted")

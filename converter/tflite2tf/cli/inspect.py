@@ -7,17 +7,23 @@ from collections.abc import Iterable
 from typing import Any
 
 from tflite2tf.api.inspecting import describe_model
-from tflite2tf.cli.printing import print_json, print_signatures, warn
+from tflite2tf.api.members import describe_member
+from tflite2tf.cli.folding import folded
+from tflite2tf.cli.printing import complain, print_columns, print_json, print_signatures, warn
 from tflite2tf.errors import printable
 from tflite2tf.ir import format_model
 from tflite2tf.planning import typed_model
-from tflite2tf.sources import open_source
+from tflite2tf.sources import Contents, open_contents
 
 _MOST_LISTED = 8
 
 
 def run(arguments: Namespace) -> int:
-    file = open_source(arguments.model)
+    contents = open_contents(arguments.model)
+    names = contents.named(arguments.member)
+    if len(names) > 1 and not arguments.graph:
+        return _list_members(arguments, contents, names)
+    file = contents.open(arguments.member)
     model = typed_model(file)
     warn(model.warnings)
     if arguments.json:
@@ -27,6 +33,29 @@ def run(arguments: Namespace) -> int:
     else:
         _print_summary(describe_model(file, model))
     return 0
+
+
+def _list_members(arguments: Namespace, contents: Contents, names: list[str]) -> int:
+    members = [describe_member(contents, name) for name in names]
+    if arguments.json:
+        print_json({"model": arguments.model, "members": members})
+    else:
+        print(f"{contents.label} holds {len(members)} models")
+        print_columns(map(_member_row, members))
+        files = {name: size for member in members for name, size in member.get("packed_files", {}).items()}
+        _print_list("Packed files", (f"{name} ({_size(size)})" for name, size in files.items()))
+        print("--member NAME picks one, and `convert --format` converts them all.")
+    failed = [member for member in members if member["error"]]
+    if failed:
+        complain(failed[0]["error"] + f" ({len(failed) - 1} more cannot be read)" * (len(failed) > 1))
+    return min((member["status"] for member in failed), default=0)
+
+
+def _member_row(member: dict[str, Any]) -> tuple[str, ...]:
+    if member["error"]:
+        return member["name"], "cannot be read", "", ""
+    keys = [run.name for run in folded((key, None) for key in member["signatures"])]
+    return member["name"], _size(member["bytes"]), f"{member['operators']} operators", ", ".join(_some(keys))
 
 
 def _size(count: float) -> str:
@@ -53,18 +82,16 @@ def _some(entries: list[str]) -> list[str]:
 
 def _print_summary(facts: dict[str, Any]) -> None:
     subgraphs = f"{facts['subgraphs']} subgraph{'s' * (facts['subgraphs'] != 1)}"
-    print(
-        printable(
-            "  ".join(filter(None, (facts["model"], _size(facts["bytes"]), subgraphs, facts["description"][:60])))
-        )
-    )
+    heading = (facts["model"], facts["member"], _size(facts["bytes"]), subgraphs, facts["description"][:60])
+    print(printable("  ".join(filter(None, heading))))
     print_signatures(facts["signatures"])
     _print_list(
         f"{sum(facts['operators'].values())} operators ",
         (f"{name} {count}" for name, count in facts["operators"].items()),
     )
     _print_list("Parameters", (f"{count:,} {dtype}" for dtype, count in facts["parameters_by_type"].items()))
-    _print_list("State", _some([f"{slot['name']} {slot['type']}" for slot in facts["state"]]))
+    state = folded((slot["name"], slot["type"]) for slot in facts["state"])
+    _print_list("State", _some([f"{run.name} {facts['state'][run.positions[0]]['type']}" for run in state]))
     _print_list("Metadata", _some([f"{name} ({_size(size)})" for name, size in facts["metadata"].items()]))
     _print_list("Packed files", (f"{name} ({_size(size)})" for name, size in facts["packed_files"].items()))
     verdict = (

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from tflite2tf.cli.folding import folded
 from tflite2tf.errors import Tflite2tfError, printable
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.options import VERBOSE_VARIABLE
@@ -53,11 +54,18 @@ def print_signatures(signatures: Mapping[str, Mapping[str, Mapping[str, Mapping[
     """From the JSON form that both `convert` and `inspect` have."""
     for key, ends in signatures.items():
         print(f"Signature {printable(key)}")
-        print_columns(
-            (side[:-1], name, info["dtype"] + format_shape(info["shape"]), _quantization(info))
-            for side, tensors in ends.items()
-            for name, info in tensors.items()
-        )
+        print_columns(row for side, tensors in ends.items() for row in _tensor_rows(side[:-1], tensors))
+
+
+def _tensor_rows(side: str, tensors: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, ...]]:
+    infos = list(tensors.values())
+    types = [(info["dtype"] + format_shape(info["shape"]), info["scale"] is None) for info in infos]
+    rows: list[tuple[str, ...]] = []
+    for run in folded(zip(tensors, types)):
+        scales = {_quantization(infos[position]) for position in run.positions}
+        quantization = scales.pop() if len(scales) == 1 else "each with its own scale, which --json gives"
+        rows.append((side, run.name, types[run.positions[0]][0], quantization))
+    return rows
 
 
 def _quantization(info: Mapping[str, Any]) -> str:

@@ -4,13 +4,16 @@ from argparse import Namespace
 
 from tflite2tf.api.validating import validate
 from tflite2tf.cli.arguments import conversion_options
+from tflite2tf.cli.folding import folded
 from tflite2tf.cli.printing import print_columns, print_json
 from tflite2tf.errors import printable
 from tflite2tf.validator.results import OutputCheck, ValidationResult
 
+_REQUEST = ("member", "data", "seed", "round_trip", "per_op", "report", "backend")
+
 
 def run(arguments: Namespace) -> int:
-    request = {name: getattr(arguments, name) for name in ("data", "seed", "round_trip", "per_op", "report", "backend")}
+    request = {name: getattr(arguments, name) for name in _REQUEST}
     result = validate(arguments.model, arguments.converted, **request, **conversion_options(arguments))
     if arguments.json:
         print_json(result.to_dict())
@@ -34,7 +37,17 @@ def print_validation(result: ValidationResult) -> None:
 
 
 def _print_outputs(outputs: list[OutputCheck]) -> None:
-    print_columns((output.signature, output.name, *_figures(output)) for output in outputs)
+    """Like outputs that are all within their tolerance share a line, which has the largest error."""
+    rows = []
+    for run in folded((output.name, (output.signature, _is_plain(output) or output.name)) for output in outputs):
+        members = [outputs[position] for position in run.positions]
+        worst = max(members, key=lambda output: output.difference.error if output.difference else 0)
+        rows.append((worst.signature, run.name, *_figures(worst), f"the worst of {len(members)}" * (len(members) > 1)))
+    print_columns(rows)
+
+
+def _is_plain(output: OutputCheck) -> bool:
+    return output.difference is not None and output.difference.is_within_tolerance and output.evidence is None
 
 
 def _figures(output: OutputCheck) -> tuple[str, str]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from tflite2tf.errors import InvalidModelError, UnsupportedError, quoted
 from tflite2tf.ir import Array
-from tflite2tf.sources.model_file import Data, ModelFile
+from tflite2tf.sources import ModelFile
+from tflite2tf.sources.mapping import Data
 from tflite2tf_schema.tflite import bindings, items, text
 
 

@@ -1,8 +1,7 @@
-"""Label and vocabulary files, which the metadata tools append to a model as a zip archive."""
+"""Label and vocabulary files, which the metadata tools append to a model as a zip archive, or its container holds."""
 
 from __future__ import annotations
 
-import io
 import zlib
 from functools import partial
 
@@ -11,14 +10,30 @@ import numpy as np
 from tflite2tf.errors import InvalidModelError, quoted
 from tflite2tf.ir import Array, Constant, DType
 from tflite2tf.limits import MOST_PACKED_FILES, Budget, check_count
+from tflite2tf.names import unused_name
 from tflite2tf.sources import ModelFile
+from tflite2tf.sources.mapping import DataStream
+from tflite2tf.sources.model_file import Companion
 
 _END_OF_ARCHIVE = b"PK\x05\x06"
 _LONGEST_ARCHIVE_END = 22 + 0xFFFF
 
 
 def read_packed_files(file: ModelFile, budget: Budget) -> dict[str, Constant]:
-    if _END_OF_ARCHIVE not in file.data[-_LONGEST_ARCHIVE_END:]:
+    """The model's own files keep their names, which its metadata refers to."""
+    files = _appended_files(file, budget)
+    for name, companion in file.member.companions.items() if file.member else ():
+        # The container has a limit of its own on what it unpacks.
+        files[unused_name(name, files)] = Constant(DType.UINT8, (companion.size,), partial(_as_array, companion))
+    return files
+
+
+def _as_array(companion: Companion) -> Array:
+    return np.frombuffer(companion.read(), np.uint8)
+
+
+def _appended_files(file: ModelFile, budget: Budget) -> dict[str, Constant]:
+    if _END_OF_ARCHIVE not in bytes(file.data[-_LONGEST_ARCHIVE_END:]):
         return {}
     import zipfile  # slow to load, and most models have no archive
 
@@ -28,16 +43,13 @@ def read_packed_files(file: ModelFile, budget: Budget) -> dict[str, Constant]:
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise InvalidModelError(f"{what} is neither stored nor deflated; pack it again")
         try:
-            with zipfile.ZipFile(source()) as archive, archive.open(member) as stream:
+            with zipfile.ZipFile(DataStream(file.data)) as archive, archive.open(member) as stream:
                 return np.frombuffer(stream.read(member.file_size), np.uint8)
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError, ValueError) as error:
             raise InvalidModelError(f"{what} is damaged ({error!r})") from error
 
-    def source() -> str | io.BytesIO:
-        return io.BytesIO(file.data) if isinstance(file.data, bytes) else str(file.path)
-
     try:
-        with zipfile.ZipFile(source()) as archive:
+        with zipfile.ZipFile(DataStream(file.data)) as archive:
             members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError, OverflowError):
         return {}  # weights that happen to contain the marker

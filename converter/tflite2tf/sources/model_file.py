@@ -1,39 +1,67 @@
-"""The bytes of a model: the mapped file, and the external files that it names."""
+"""The bytes of a model, and the files that belong to it."""
 
 from __future__ import annotations
 
-import mmap
 import os
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from tflite2tf.errors import InvalidModelError, UsageError, printable, quoted
-from tflite2tf_schema.tflite import FILE_IDENTIFIER
+from tflite2tf.errors import InvalidModelError, printable, quoted
+from tflite2tf.limits import UNPACKED_BYTES
+from tflite2tf.sources.mapping import Data, map_file
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
-Data: TypeAlias = bytes | mmap.mmap
 
-_HEAD_BYTES = 4096  # enough to tell what a file is
+class Companion(NamedTuple):
+    """A file of labels, a tokenizer or the like, which lies beside a model in its container."""
+
+    size: int
+    read: Callable[[], memoryview]
+
+
+class Membership(NamedTuple):
+    """What a model has from its container."""
+
+    name: str
+    label: str  # names both the member and the container
+    container: Path | None
+    container_bytes: int
+    external: Callable[[str], Data]  # a file of weights, by the name that the model gives it
+    companions: Mapping[str, Companion]
 
 
 class ModelFile(NamedTuple):
     data: Data
-    path: Path | None
-    external_files: dict[Path, Data]  # those that have been mapped
+    path: Path | None  # only if that file is the model and nothing else
+    external_files: dict[Path | str, Data]  # those that have been read
+    member: Membership | None = None
 
     @property
     def label(self) -> str:
+        if self.member:
+            return self.member.label
         return printable(str(self.path)) if self.path else "the model"
 
     @property
+    def source_path(self) -> Path | None:
+        """The file that the user gave."""
+        return self.member.container if self.member else self.path
+
+    @property
     def stored_bytes(self) -> int:
-        return len(self.data) + sum(map(len, self.external_files.values()))
+        """The size that the limits grow with. A model that is padded and then compressed does not raise them far."""
+        size = len(self.data) + sum(map(len, self.external_files.values()))
+        return min(size, UNPACKED_BYTES.factor * self.member.container_bytes) if self.member else size
 
     def external(self, name: str) -> Data:
         """Maps a file of weights. The name comes from the model, so it may not lead out of the model's folder."""
+        if self.member:
+            return self.external_files.setdefault(name, self.member.external(name))
         if self.path is None:
             raise InvalidModelError(f"its weights are in the file {quoted(name)}; load the model by path")
         folder = Path(os.path.realpath(self.path.parent))
+        name = _unpacked_weights(self.path, name)
         try:
             path = Path(os.path.realpath(folder / name, strict=True))
         except (OSError, ValueError):
@@ -43,34 +71,14 @@ class ModelFile(NamedTuple):
         if path is None or not path.is_file():
             raise InvalidModelError(f"its weights are in the file {quoted(name)}, which is not in the model's folder")
         if path not in self.external_files:
-            self.external_files[path] = _map(path)
+            self.external_files[path] = map_file(path)
         return self.external_files[path]
 
 
-def open_source(source: Source) -> ModelFile:
-    if isinstance(source, bytes | bytearray | memoryview):
-        file = ModelFile(bytes(source), None, {})
-    else:
-        file = ModelFile(b"" if os.path.isdir(source) else _map(Path(source)), Path(source), {})
-    if file.data[4:8] != FILE_IDENTIFIER:
-        raise InvalidModelError(f"{file.label} is {_what_it_is(file)}")
-    return file
-
-
-def _what_it_is(file: ModelFile) -> str:
-    from tflite2tf.sources.other_formats import describe_file, describe_folder  # it loads zipfile
-
-    if file.path and file.path.is_dir():
-        return describe_folder(file.path)
-    return describe_file(file.data[:_HEAD_BYTES], file.data if isinstance(file.data, bytes) else Path(str(file.path)))
-
-
-def _map(path: Path) -> Data:
-    try:
-        with path.open("rb") as stream:
-            if os.fstat(stream.fileno()).st_size:
-                return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            head = stream.read(_HEAD_BYTES)  # empty, or a pipe or device, which may never end
-            return head + stream.read() if head[4:8] == FILE_IDENTIFIER else head
-    except OSError as error:
-        raise UsageError(f"cannot read {printable(str(path))}: {error.strerror}") from error
+def _unpacked_weights(model: Path, name: str) -> str:
+    """LiteRT-LM's unpacker names the weights after their section, and not as the model calls them."""
+    section = re.fullmatch(r"Section\d+_TFLiteModel(\w*)\.tflite", model.name)
+    if section is None or name != "tflite_weights" or (model.parent / name).exists():
+        return name
+    found = list(model.parent.glob(f"Section*_TFLiteWeights{section[1]}.weight"))
+    return found[0].name if len(found) == 1 else name

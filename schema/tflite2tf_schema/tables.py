@@ -1,0 +1,88 @@
+"""Reads a flatbuffer whose schema has no bindings here. Fields go by their position in the schema's table."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+_SPARE_BYTES = 2**16  # what tables that share data may unpack to, beyond a few times the size
+
+
+class DamageError(ValueError):
+    """The bytes do not follow their format."""
+
+
+class _Buffer:
+    """Many offsets may lead to one vector, so all that is read counts against the size."""
+
+    def __init__(self, data: bytes | memoryview) -> None:
+        self._data, self._bytes_left = data, 16 * len(data) + _SPARE_BYTES
+
+    def read(self, code: str, position: int) -> Any:
+        size = struct.calcsize("<" + code)
+        self._bytes_left -= size
+        if position < 0 or position + size > len(self._data):
+            raise DamageError("its tables point outside it")
+        if self._bytes_left < 0:
+            raise DamageError("its tables refer to the same data over and over")
+        return struct.unpack_from("<" + code, self._data, position)
+
+    def number(self, code: str, position: int) -> Any:
+        return self.read(code, position)[0]
+
+    def follow(self, position: int) -> int:
+        return position + int(self.number("I", position))
+
+    def text(self, position: int) -> str:
+        raw: bytes = self.number(f"{self.number('I', position)}s", position + 4)
+        return raw.decode(errors="replace")
+
+
+class Table:
+    """An absent field reads as zero, as empty, or as a table without fields. Types are `struct`'s codes."""
+
+    def __init__(self, buffer: _Buffer, position: int | None) -> None:
+        self._buffer, self._position = buffer, position
+
+    @staticmethod
+    def root(data: bytes | memoryview) -> Table:
+        buffer = _Buffer(data)
+        return Table(buffer, buffer.follow(0))
+
+    def number(self, field: int, code: str) -> Any:
+        place = self._place(field)
+        return 0 if place is None else self._buffer.number(code, place)
+
+    def text(self, field: int) -> str:
+        target = self._target(field)
+        return "" if target is None else self._buffer.text(target)
+
+    def child(self, field: int) -> Table:
+        return Table(self._buffer, self._target(field))
+
+    def numbers(self, field: int, code: str) -> list[Any]:
+        target = self._target(field)
+        return (
+            [] if target is None else list(self._buffer.read(f"{self._buffer.number('I', target)}{code}", target + 4))
+        )
+
+    def texts(self, field: int) -> list[str]:
+        return [self._buffer.text(target) for target in self._item_targets(field)]
+
+    def children(self, field: int) -> list[Table]:
+        return [Table(self._buffer, target) for target in self._item_targets(field)]
+
+    def _place(self, field: int) -> int | None:
+        if self._position is None:
+            return None
+        vtable, slot = self._position - self._buffer.number("i", self._position), 4 + 2 * field
+        offset: int = self._buffer.number("H", vtable + slot) if slot < self._buffer.number("H", vtable) else 0
+        return self._position + offset if offset else None
+
+    def _target(self, field: int) -> int | None:
+        place = self._place(field)
+        return None if place is None else self._buffer.follow(place)
+
+    def _item_targets(self, field: int) -> list[int]:
+        first = (self._target(field) or 0) + 4
+        return [first + 4 * index + offset for index, offset in enumerate(self.numbers(field, "I"))]
