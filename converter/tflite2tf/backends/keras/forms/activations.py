@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tflite2tf.backends.keras.code import Code, ops, unless_default
 from tflite2tf.backends.keras.forms import form_of

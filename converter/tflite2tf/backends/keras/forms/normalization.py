@@ -56,7 +56,9 @@ def _rms_normalization(network: Network, node: Node) -> Code | None:
     scale, epsilon = node.optional_input(1), float(node.options.epsilon)
     if scale is None or not network.parameters.can_own(node, scale):
         return None
-    layer = network.layer(node, "layers.RMSNormalization", weights={"scale": Weight(scale)}, **_axis(node), epsilon=epsilon)
+    layer = network.layer(
+        node, "layers.RMSNormalization", weights={"scale": Weight(scale)}, **_axis(node), epsilon=epsilon
+    )
     return network.apply(layer, network.read(node.input(0)))
 
 

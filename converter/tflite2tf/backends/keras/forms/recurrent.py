@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from tflite2tf.lowering.recurrent.operands import fixed_size
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from tflite2tf.backends.keras.forms import form_of
 from tflite2tf.backends.keras.forms.stepwise_lstm import step_by_step
 from tflite2tf.backends.keras.parameters import Weight
 from tflite2tf.ir import Array, Node
+from tflite2tf.lowering.recurrent.operands import fixed_size
 from tflite2tf.ops.recurrent_layers import KERAS_2_HARD_SIGMOID, UNBOUNDED, Direction, RecurrentLayerOptions, directions
 
 if TYPE_CHECKING:

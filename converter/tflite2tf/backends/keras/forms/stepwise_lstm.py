@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from tflite2tf.lowering.recurrent.operands import fixed_size
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ from tflite2tf.backends.keras.code import Code, call, indexed, operation, ops, u
 from tflite2tf.backends.keras.parameters import Weight
 from tflite2tf.backends.keras.primitives.translator import NeedsClass
 from tflite2tf.ir import Node
+from tflite2tf.lowering.recurrent.operands import fixed_size
 from tflite2tf.ops.recurrent_layers import UNBOUNDED, Direction, directions
 
 if TYPE_CHECKING:
