@@ -15,6 +15,7 @@ CHOICES = {
     "weights_dtype": ("float32", "float16", "bfloat16"),
 }
 KERAS_BACKENDS = ("tensorflow", "jax", "torch")
+RESIZINGS = ("stretch", "crop", "pad")  # how a photo gets the size of an input
 VERBOSE_VARIABLE = "TFLITE2TF_VERBOSE"  # set in the environment, it lets the runtimes' logs through
 RECORD_NAME = "tflite2tf_options"  # of the node, or the TFLite metadata entry, that records an export's options
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tflite2tf.analyses.meanings import metadata_lines
 from tflite2tf.api.results import ConversionResult
 from tflite2tf.api.summary import notes
 from tflite2tf.backends import FOREIGN_SUFFIXES, backend_of, format_of, options_for
@@ -94,7 +95,8 @@ def _write(model: Model, options: Options, format: Format, path: Path) -> Conver
     with naming_sound_signatures(model):
         signatures, init_op, state, own_notes = backend_of(format).write(model, options, format, path)
     all_notes = [*own_notes, *notes(model, options, format)]
-    return ConversionResult(path, format.name, signatures, init_op, list(state), all_notes, model.warnings)
+    result = ConversionResult(path, format.name, signatures, init_op, list(state), all_notes, model.warnings)
+    return result._replace(about=tuple(metadata_lines(model)))
 
 
 def _validated(file: ModelFile, export: Path) -> ValidationResult:

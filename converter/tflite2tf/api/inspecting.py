@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from tflite2tf.analyses.meanings import described_ends, metadata_lines, metadata_of
 from tflite2tf.analyses.state_slots import written_slots
 from tflite2tf.analyses.stored_weights import weights_of
 from tflite2tf.backends import DEFAULT_FORMAT
@@ -52,11 +53,25 @@ def describe_model(file: ModelFile, model: Model) -> dict[str, Any]:
             for slot in written_slots(s.graph for s in model.signatures.values())
         ],
         "metadata": {name: blob.size for name, blob in model.metadata.items()},
+        "about": metadata_lines(model),
+        "model_metadata": _metadata_fields(model),
         "packed_files": {name: blob.size for name, blob in model.packed_files.items()},
         "convertible": not problems,
         "checked": "fully" if is_tried else "operators and types",
         "problems": problems,
         "warnings": model.warnings,
+    }
+
+
+def _metadata_fields(model: Model) -> dict[str, Any] | None:
+    """With the inputs and outputs by the signature's names."""
+    metadata = metadata_of(model)
+    if metadata is None:
+        return None
+    described = [described_ends(model, signature) for signature in model.signatures.values()]
+    return metadata._asdict() | {
+        side: {name: entry._asdict() for ends in described for name, entry in getattr(ends, side).items()}
+        for side in ("inputs", "outputs")
     }
 
 

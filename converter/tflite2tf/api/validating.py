@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tflite2tf.api.converting import convert
 from tflite2tf.errors import UsageError
+from tflite2tf.feeding import Data, Fitting
 from tflite2tf.files.destination import Destination
 from tflite2tf.options import Options
 from tflite2tf.sources import ModelFile, Source, open_contents
@@ -21,12 +22,16 @@ def validate(
     converted: str | os.PathLike[str] | None = None,
     *,
     member: str | None = None,
-    data: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    data: Data | None = None,
     seed: int = 0,
     round_trip: bool = False,
     per_op: bool = False,
     report: str | os.PathLike[str] | None = None,
     backend: str | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    resize: str | None = None,
+    sample_rate: int | None = None,
     **options: Any,
 ) -> ValidationResult:
     """Compares an export with LiteRT running `source`. Without `converted`, one is made with `convert`'s options.
@@ -39,6 +44,7 @@ def validate(
     from tflite2tf.validator.validation import Request, validate_export
 
     file, settings = _original(source, member, converted), Options.checked(options)
+    fitting = Fitting.checked(mean, std, resize, sample_rate)
     if seed < 0:
         raise UsageError(f"the seed may not be negative, but is {seed}")
     page = None if report is None else Destination(Path(report), REPORT, force=True)
@@ -50,7 +56,7 @@ def validate(
         if backend is not None:
             export = on_keras_backend(export, backend)
         export = export._replace(options=export.options._replace(**settings.changed()))
-        result = validate_export(file, export, Request(data, seed, per_op or report is not None, round_trip))
+        result = validate_export(file, export, Request(data, seed, per_op or report is not None, round_trip, fitting))
     if page is not None:
         with page.staged() as staging:
             staging.write_text(html_report(result), encoding="utf-8")

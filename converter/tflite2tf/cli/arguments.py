@@ -5,10 +5,11 @@ from typing import Any, NoReturn
 
 from tflite2tf.backends import FORMATS
 from tflite2tf.errors import printable
-from tflite2tf.options import CHOICES, KERAS_BACKENDS, Options
+from tflite2tf.options import CHOICES, KERAS_BACKENDS, RESIZINGS, Options
 
 _EXIT_STATUS = """exit status: 0 done; 1 validation found a difference; 2 bad usage or a bad file;
 3 a sound model that cannot be converted, or could not be validated"""
+FITTING_FLAGS = ("mean", "std", "resize", "sample_rate")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -69,6 +70,29 @@ def _add_conversion_options(group: Any) -> None:
     group.add_argument("--trainable", action="store_true", help="store the weights as variables, for fine-tuning")
 
 
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.strip("[]").split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number, or one for each channel as in 124,116,104"
+        ) from None
+
+
+def add_data_options(command: argparse.ArgumentParser, title: str) -> None:
+    group = command.add_argument_group(title, "Images and sound are fitted as the model's metadata says, if it does.")
+    group.add_argument(
+        "--data",
+        action="append",
+        metavar="[NAME=]FILE",
+        help="an image, a sound, a .npy, an .npz of inputs by name, or a folder of them; repeatable",
+    )
+    group.add_argument("--mean", type=_numbers, metavar="M|R,G,B", help="feed (pixel - mean) / std, of pixels to 255")
+    group.add_argument("--std", type=_numbers, metavar="S|R,G,B", help="without either, a float input gets pixel / 255")
+    group.add_argument("--resize", choices=RESIZINGS, help="how a photo gets the input's size (default stretch)")
+    group.add_argument("--sample-rate", type=int, metavar="HZ", help="that the model expects (default 16000)")
+
+
 def conversion_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in Options._fields}
 
@@ -112,7 +136,7 @@ def parser() -> argparse.ArgumentParser:
     validate.add_argument(
         "converted", nargs="?", metavar="CONVERTED", help="an export; without it, a temporary one is made"
     )
-    validate.add_argument("--data", metavar="FILE.npz", help="inputs by name, in place of random ones")
+    add_data_options(validate, "in place of random inputs")
     validate.add_argument("--seed", type=int, default=0, help="of the random inputs (default 0)")
     validate.add_argument(
         "--round-trip", action="store_true", help="also convert back with TFLiteConverter, and compare that"

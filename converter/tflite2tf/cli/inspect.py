@@ -9,7 +9,7 @@ from typing import Any
 from tflite2tf.api.inspecting import describe_model
 from tflite2tf.api.members import describe_member
 from tflite2tf.cli.folding import folded
-from tflite2tf.cli.printing import complain, print_columns, print_json, print_signatures, warn
+from tflite2tf.cli.printing import complain, print_about, print_columns, print_json, print_signatures, warn
 from tflite2tf.errors import printable
 from tflite2tf.ir import format_model
 from tflite2tf.planning import typed_model
@@ -85,6 +85,7 @@ def _print_summary(facts: dict[str, Any]) -> None:
     heading = (facts["model"], facts["member"], _size(facts["bytes"]), subgraphs, facts["description"][:60])
     print(printable("  ".join(filter(None, heading))))
     print_signatures(facts["signatures"])
+    print_about(facts["about"])
     _print_list(
         f"{sum(facts['operators'].values())} operators ",
         (f"{name} {count}" for name, count in facts["operators"].items()),

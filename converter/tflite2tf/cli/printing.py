@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -55,6 +57,15 @@ def print_signatures(signatures: Mapping[str, Mapping[str, Mapping[str, Mapping[
     for key, ends in signatures.items():
         print(f"Signature {printable(key)}")
         print_columns(row for side, tensors in ends.items() for row in _tensor_rows(side[:-1], tensors))
+
+
+def print_about(lines: Sequence[str]) -> None:
+    """What the model's metadata says."""
+    if lines:
+        print("Its metadata says")
+    for line in lines:
+        width = min(max(shutil.get_terminal_size().columns, 40), 120) if sys.stdout.isatty() else sys.maxsize
+        print(textwrap.fill(line, width, initial_indent="  ", subsequent_indent="    "))
 
 
 def _tensor_rows(side: str, tensors: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, ...]]:

@@ -1,21 +1,17 @@
-"""What a model is fed: seeded samples at several sizes, or the user's own data."""
+"""What a model is fed: seeded samples at several sizes."""
 
 from __future__ import annotations
 
-import os
-import zipfile
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tflite2tf.errors import UsageError, printable, quoted
-from tflite2tf.ir import Array, DType, Graph, Shape, Signature, Value, dims
+from tflite2tf.ir import Array, DType, Graph, Shape, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Values
 
-Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 Feeds: TypeAlias = dict[Value, Array]
 
 # Sizes to try for the dynamic axes, by axis, until enough suit the model. Unequal ones come first.
@@ -120,51 +116,3 @@ def _index_bounds(graph: Graph) -> dict[Value, int]:
         if table.shape and isinstance(length := table.shape[getattr(node.options, "axis", 0)], int):
             bounds[indices] = min(length, bounds.get(indices, length))
     return bounds
-
-
-def read_data(data: Data) -> dict[str, Array]:
-    if isinstance(data, Mapping):
-        return {name: np.asarray(array) for name, array in data.items()}
-    try:
-        with np.load(data) as archive:
-            return dict(archive)
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        cause = getattr(error, "strerror", None) or "it is not an .npz of plain arrays, as numpy.savez writes"
-        raise UsageError(f"cannot read {printable(str(data))}: {cause}") from error
-
-
-def user_feeds(signature: Signature, shapes: Mapping[Value, Shape], arrays: Mapping[str, Array]) -> list[Feeds] | None:
-    """The calls that the data makes, or None if it has nothing for this signature.
-
-    An array goes by its input's name, or by `signature/name`. With one more axis in front, it is a series of calls.
-    """
-    found = {name: arrays.get(f"{signature.key}/{name}", arrays.get(name)) for name in signature.inputs}
-    series = {}
-    for name, value in signature.inputs.items():
-        array, shape = found[name], shapes[value]
-        if array is None:
-            return None
-        array = _as_type(array, value, name)
-        is_series = shape is not None and array.ndim == len(shape) + 1
-        if not dims.compatible(array.shape[is_series:], shape) or (is_series and not len(array)):
-            raise UsageError(f"the data for {quoted(name)} is {format_shape(array.shape)}, not {format_shape(shape)}")
-        series[value] = [array[i, ...] for i in range(len(array))] if is_series else [array]
-    count = max(map(len, series.values()), default=1)
-    if any(len(calls) not in (1, count) for calls in series.values()):
-        raise UsageError(f"the inputs of {quoted(signature.key)} have different numbers of calls")
-    return [{value: calls[call % len(calls)] for value, calls in series.items()} for call in range(count)]
-
-
-def _as_type(array: Array, value: Value, name: str) -> Array:
-    dtype = value.dtype or DType.FLOAT32
-    if dtype is DType.STRING and array.dtype.kind in "SUO":
-        texts = [text.encode() if isinstance(text, str) else bytes(text) for text in array.flat]
-        return np.array(texts, object).reshape(array.shape)
-    if dtype is not DType.STRING and array.dtype.kind in "biufc":
-        if array.dtype.kind == "f" and value.is_quantized:
-            array = _codes(array, value)
-        with np.errstate(invalid="ignore"):
-            converted = array.astype(dtype.numpy)
-        if dtype.is_float or "complex" in dtype or np.array_equal(converted, array):
-            return converted
-    raise UsageError(f"the data for {quoted(name)} is {array.dtype}, and does not fit {dtype}")

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite2tf.errors import LimitError, UsageError, quoted
+from tflite2tf.errors import LimitError
+from tflite2tf.feeding import UserCalls
 from tflite2tf.ir import Array, Graph, Model, Shape, Signature, Value
 from tflite2tf.limits import SAMPLED_ELEMENTS
 from tflite2tf.ops import traits_of
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.sources import ModelFile
-from tflite2tf.validator.inputs import INTEGER_STYLES, Feeds, InputPlan, sample, trial_shapes, user_feeds
+from tflite2tf.validator.inputs import INTEGER_STYLES, Feeds, InputPlan, sample, trial_shapes
 from tflite2tf.validator.interpreters import Interpreters
 from tflite2tf.validator.reference_model import loadable, with_trap
 
@@ -159,16 +160,11 @@ def sampled_runs(
     ]
 
 
-def user_runs(
-    reference: Reference, shapes: Mapping[str, Mapping[Value, Shape]], batching: Batching, arrays: Mapping[str, Array]
-) -> list[list[Call]]:
+def user_runs(reference: Reference, batching: Batching, data: UserCalls) -> list[list[Call]]:
     calls = []
-    for key, signature in reference.signatures.items():
-        series = user_feeds(signature, shapes[key], arrays) or []
+    for key, named in data.calls.items():
+        series = [{value: call[name] for name, value in reference.signatures[key].inputs.items()} for call in named]
         calls += [batching.call(key, 0, _repeated(series, start)) for start in range(len(series))]
-    if not calls:
-        needed = "; ".join(", ".join(map(quoted, signature.inputs)) for signature in reference.signatures.values())
-        raise UsageError(f"the data has {', '.join(map(quoted, arrays)) or 'no arrays'}, but the inputs are {needed}")
     return [calls]
 
 

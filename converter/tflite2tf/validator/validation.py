@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.errors import UsageError, quoted
+from tflite2tf.feeding import Data, Fitting, original_card, read_calls
 from tflite2tf.ir import Model, Shape, Signature, Value, dims
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
@@ -18,7 +19,7 @@ from tflite2tf.validator.comparison import Comparison, Subject
 from tflite2tf.validator.exploration import further_runs
 from tflite2tf.validator.export_files import read_tflite
 from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference, needs_float_reference
-from tflite2tf.validator.inputs import Data, InputPlan, read_data
+from tflite2tf.validator.inputs import InputPlan
 from tflite2tf.validator.reference import Batching, Call, Reference, sampled_runs, user_runs
 from tflite2tf.validator.results import ValidationResult
 from tflite2tf.validator.round_trip import operator_count, round_trip
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     seed: int = 0
     per_op: bool = False
     round_trip: bool = False
+    fitting: Fitting | None = None
 
 
 def validate_export(file: ModelFile, export: ExportFile, request: Request) -> ValidationResult:
@@ -105,7 +107,7 @@ class _Validation:
 
     def _find_reference(self) -> tuple[Reference, list[list[Call]]] | None:
         """The whole original if LiteRT runs it. Failing that, and for data that enters at a cut, the part kept."""
-        options, arrays = self._options, None if self._request.data is None else read_data(self._request.data)
+        options, data = self._options, self._request.data
         wanted = {
             key: [v.tensor_index for v in (*self._values[key], *s.inputs.values(), *s.outputs.values()) if v.origin]
             for key, s in self._model.signatures.items()
@@ -113,7 +115,7 @@ class _Validation:
         if self._changes_rounding:
             for key, signature in cut_down(copy_model(self._original), options).signatures.items():
                 wanted[key] += given_tensors(signature.graph)
-        enters_at_cut = options.inputs and (arrays is not None or self._batching().sizes or options.input_shape)
+        enters_at_cut = options.inputs and (data is not None or self._batching().sizes or options.input_shape)
         parts: list[Model | None] = [] if enters_at_cut else [None]
         if options.inputs or options.outputs or options.signature:
             parts.append(cut_down(copy_model(self._original), options))
@@ -121,10 +123,13 @@ class _Validation:
         for part in parts:
             reference = Reference(self._file, self._original, part, wanted)
             shapes = {key: self._input_shapes(signature) for key, signature in reference.signatures.items()}
+            card = None if data is None else original_card(self._original, reference.model, shapes)
+            fed = None if data is None else read_calls(data, reference.model, self._request.fitting, card)
             for _ in reference.back_ends():
-                if arrays is not None:
-                    runs = user_runs(reference, shapes, self._batching(), arrays)
+                if fed is not None:
+                    runs = user_runs(reference, self._batching(), fed)
                     if reference.accepts(runs[0][0].key, runs[0][0].parts[0]):
+                        self._result.notes += fed.notes
                         return reference, runs
                     continue
                 plans = {

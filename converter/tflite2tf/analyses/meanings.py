@@ -1,0 +1,115 @@
+"""What a model's TFLITE_METADATA says of it, and of each input and output."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tflite2tf.errors import printable
+from tflite2tf.ir import DType, Model, Signature, Value
+from tflite2tf.options import RECORD_NAME
+from tflite2tf_schema.metadata import NAME, ModelMetadata, TensorMetadata, read_metadata
+from tflite2tf_schema.tables import DamageError
+from tflite2tf_schema.tflite import items
+
+_LONGEST_TEXT = 400
+_MOST_NUMBERS = 4
+
+
+class Described(NamedTuple):
+    """By the signature's names."""
+
+    inputs: dict[str, TensorMetadata]
+    outputs: dict[str, TensorMetadata]
+
+
+def metadata_of(model: Model) -> ModelMetadata | None:
+    """None also if it is damaged, which does not stop LiteRT either."""
+    try:
+        return read_metadata(model.metadata[NAME].numpy().tobytes()) if NAME in model.metadata else None
+    except DamageError:
+        return None
+
+
+def described_ends(model: Model, signature: Signature) -> Described:
+    """Those that are still the file's own inputs and outputs, after any passes."""
+    metadata = metadata_of(model)
+    if metadata is None or model.record is None or signature.graph.record is not model.record.subgraphs[0]:
+        return Described({}, {})
+    # A .tflite that we have cut keeps the metadata of the whole.
+    recorded = model.metadata[RECORD_NAME].numpy().tobytes() if RECORD_NAME in model.metadata else b""
+
+    def side(name: str) -> dict[str, TensorMetadata]:
+        indices, entries = items(getattr(signature.graph.record, name)), getattr(metadata, name)
+        fits = len(indices) == len(entries) and f'"{name}":'.encode() not in recorded
+        by_tensor = dict(zip(indices, entries)) if fits else {}
+        ends: dict[str, Value] = getattr(signature, name)
+        return {key: by_tensor[v.tensor_index] for key, v in ends.items() if v.origin and v.tensor_index in by_tensor}
+
+    return Described(side("inputs"), side("outputs"))
+
+
+def metadata_lines(model: Model) -> list[str]:
+    """What the model is, and what its inputs and outputs mean. The lines have no control characters."""
+    metadata = metadata_of(model)
+    if metadata is None:
+        return [f"Its {NAME} is damaged."] if NAME in model.metadata else []
+    title = " ".join(filter(None, map(_short, (metadata.name, metadata.version))))
+    credit = [f"By {_short(metadata.author)}"] * bool(metadata.author) + [_short(metadata.license)]
+    lines = [_sentences([title, _short(metadata.description)]), _sentences(credit)]
+    if metadata.tokenizer:
+        lines.append(f"Its inputs come from {_short(metadata.tokenizer)}.")
+    for signature in model.signatures.values():
+        inputs, outputs = described_ends(model, signature)
+        lines += [_line("Input", name, entry, signature.inputs[name]) for name, entry in inputs.items()]
+        lines += [_line("Output", name, entry, signature.outputs[name]) for name, entry in outputs.items()]
+    return [printable(line) for line in dict.fromkeys(lines) if line]
+
+
+def _line(side: str, name: str, entry: TensorMetadata, value: Value) -> str:
+    said = _sentences([_short(entry.description), *_facts(entry, value, side == "Input")])
+    alias = f" ({_short(entry.name)})" if entry.name not in ("", name) else ""
+    return f"{side} {_short(name)}{alias}" + f": {said}" * bool(said) if said or alias else ""
+
+
+def _facts(entry: TensorMetadata, value: Value, is_input: bool) -> Iterator[str]:
+    if entry.content == "image" and entry.color:
+        yield f"Colours: {entry.color}"
+    if entry.content == "audio":
+        channels = {0: "", 1: ", mono"}.get(entry.channels, f", {entry.channels} channels")
+        yield f"Audio{f' at {entry.sample_rate} Hz' * bool(entry.sample_rate)}{channels}"
+    if entry.box:
+        yield f"Each box is {', '.join(entry.box)}, {'in pixels' if entry.box_in_pixels else 'from 0 to 1'}"
+    if entry.mean and entry.std:
+        moments = f"Mean {format_numbers(entry.mean)}, standard deviation {format_numbers(entry.std)}"
+        if is_input and value.dtype is DType.UINT8 and entry.content == "image":
+            yield f"{moments}, which its quantization applies: feed pixels of 0 to 255"
+        else:
+            yield moments + f": feed (x - mean) / deviation{', quantized' * value.is_quantized}" * is_input
+    # Where the file has codes, tools record the range of those or of the real numbers, as they please.
+    if entry.min and entry.max and value.quantization is None:
+        yield f"From {format_numbers(entry.min)} to {format_numbers(entry.max)}"
+    if entry.axes:
+        yield f"Axes: {_short(', '.join(entry.axes))}"
+    if entry.threshold is not None:
+        yield f"Scores count from {entry.threshold:g}"
+    if entry.tokenizer:
+        yield f"From {_short(entry.tokenizer)}"
+    for kind in dict.fromkeys(kind for kind, _ in entry.files):
+        names = ", ".join(name for other, name in entry.files if other == kind)
+        yield f"{kind.removeprefix('value ').capitalize()}: {_short(names)}"
+
+
+def format_numbers(numbers: Sequence[float]) -> str:
+    if len(set(numbers)) == 1:
+        return f"{numbers[0]:g}"
+    return (
+        f"[{', '.join(f'{number:g}' for number in numbers[:_MOST_NUMBERS])}{', ...' * (len(numbers) > _MOST_NUMBERS)}]"
+    )
+
+
+def _short(text: str) -> str:
+    line = " ".join(text[: 2 * _LONGEST_TEXT].split())
+    return line if len(line) <= _LONGEST_TEXT else line[:_LONGEST_TEXT] + "..."
+
+
+def _sentences(parts: list[str]) -> str:
+    return " ".join(part if part.endswith((".", "!", "?")) else part + "." for part in parts if part)

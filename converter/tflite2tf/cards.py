@@ -1,0 +1,112 @@
+"""A model's card: what it takes to feed the model a photo or a sound, and to read its answer, without the op graph.
+
+An export carries its card as JSON, so that it can be run without the original.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from tflite2tf.errors import UsageError
+from tflite2tf_schema.metadata import TensorMetadata
+
+CARD_NAME = "tflite2tf_card"  # of the attribute, archive member or property that holds it
+
+
+class Port(NamedTuple):
+    """An input or an output."""
+
+    dtype: str
+    shape: tuple[int | None, ...] | None
+    tensor: str = ""  # what the export calls it
+    aliases: tuple[str, ...] = ()
+    # The type, scale and zero point of the codes that the file has here, also where an export has floats for them.
+    codes: tuple[str, float, int] | None = None
+    default_shape: tuple[int, ...] = ()  # the file's, where some sizes are free
+    channels_first: bool = False  # an option has moved them
+    metadata: TensorMetadata = TensorMetadata()
+    labels: tuple[str, ...] = ()
+    role: str = ""  # "state"; or among detections "boxes", "classes", "scores" or "count"
+    class_count: int = 0  # of a detector
+    initial: Any = None  # of state: a number that fills it, or nested lists
+
+
+class Ports(NamedTuple):
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+
+
+Card: TypeAlias = dict[str, Ports]  # by signature
+
+
+def plain_shape(shape: Sequence[object] | None) -> tuple[int | None, ...] | None:
+    """With None for each size that is no number."""
+    return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
+
+
+def card_to_json(card: Card) -> str:
+    def fields(port: Port) -> dict[str, Any]:
+        return _changed(port) | ({"metadata": _changed(port.metadata)} if _changed(port.metadata) else {})
+
+    document = {
+        key: [{name: fields(port) for name, port in side.items()} for side in ports] for key, ports in card.items()
+    }
+    return json.dumps(document, separators=(",", ":"))
+
+
+def _changed(record: Port | TensorMetadata) -> dict[str, Any]:
+    return {name: value for name, value in record._asdict().items() if value != record._field_defaults.get(name, ...)}
+
+
+def card_from_json(text: str | bytes) -> Card:
+    def port(fields: dict[str, Any]) -> Port:
+        metadata = TensorMetadata(**_known(fields.get("metadata", {}), TensorMetadata._fields))
+        return Port(**_known(fields, Port._fields))._replace(metadata=metadata)
+
+    try:
+        return {
+            key: Ports(*({name: port(fields) for name, fields in side.items()} for side in sides))
+            for key, sides in json.loads(text or "{}").items()
+        }
+    except (ValueError, TypeError, AttributeError) as error:
+        raise UsageError("the export's record of its inputs and outputs is damaged") from error
+
+
+def _known(fields: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """A later version may write more."""
+    return {name: _tuples(value) for name, value in fields.items() if name in names}
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def annotated(actual: Card, recorded: Card) -> Card:
+    """What a runtime finds in an export, with what the card adds. The export may have been edited since."""
+    if len(actual) == len(recorded) == 1:  # Keras and ONNX have no key for their signature
+        actual = dict(zip(recorded, actual.values()))
+    return {
+        key: Ports(*map(_annotated_side, ports, recorded[key])) if key in recorded else ports
+        for key, ports in actual.items()
+    }
+
+
+def _annotated_side(actual: dict[str, Port], recorded: dict[str, Port]) -> dict[str, Port]:
+    if len(actual) == len(recorded) and actual.keys() != recorded.keys():  # the format has made the names legal
+        actual = dict(zip(recorded, actual.values()))
+    merged = {}
+    for name in dict.fromkeys([*(name for name in recorded if name in actual), *actual]):
+        port, known = actual[name], recorded.get(name)
+        if known is not None and _agree(port.shape, known.shape):
+            shape = known.shape if port.shape is None else port.shape
+            port = known._replace(dtype=port.dtype, shape=shape, tensor=port.tensor, role=port.role or known.role)
+        merged[name] = port
+    return merged
+
+
+def _agree(first: tuple[int | None, ...] | None, second: tuple[int | None, ...] | None) -> bool:
+    if first is None or second is None:
+        return True
+    return len(first) == len(second) and all(a is None or b is None or a == b for a, b in zip(first, second))

@@ -1,0 +1,59 @@
+"""Tells the kinds of data file apart, and reads one for an input."""
+
+import re
+from pathlib import Path
+
+from tflite2tf.cards import Port
+from tflite2tf.errors import UsageError, printable
+from tflite2tf.feeding.arrays import fit_array, load_arrays
+from tflite2tf.feeding.fitting import Fitted, Fitting
+
+_HEAD_BYTES = 16
+_KINDS = {
+    "array": rb"\x93NUMPY",
+    "arrays": rb"PK\x03\x04|PK\x05\x06",
+    "image": rb"\xff\xd8\xff|\x89PNG|GIF8|BM.{4}\0{4}|II\*\0|MM\0\*|RIFF.{4}WEBP|.{4}ftypavif|P[1-6]\s",
+    "sound": rb"(RIF[FX]|RF64).{4}WAVE|fLaC|OggS|ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]|FORM.{4}AIF",
+    "unreadable": rb".{4}ftyp",  # HEIC and M4A, which phones write
+}
+# In a folder, a file with one of these is not passed over even if it is damaged.
+_SUFFIXES = re.compile(r"(?i)\.(np[yz]|jpe?g|png|gif|bmp|tiff?|webp|avif|hei[cf]|wav|flac|ogg|mp3|m4a|aiff?)")
+
+
+def kind_of(path: Path) -> str | None:
+    try:
+        with path.open("rb") as stream:
+            head = stream.read(_HEAD_BYTES)
+    except OSError as error:
+        raise UsageError(f"cannot read {printable(str(path))}: {error.strerror}") from error
+    return next((kind for kind, pattern in _KINDS.items() if re.match(pattern, head, re.DOTALL)), None)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Those of its subfolders too, with frame_2 before frame_10. Hidden files and other kinds are passed over."""
+    paths = (p for p in folder.rglob("*") if not any(part.startswith(".") for part in p.relative_to(folder).parts))
+    found = [p for p in paths if p.is_file() and (_SUFFIXES.fullmatch(p.suffix) or (not p.suffix and kind_of(p)))]
+    if not found:
+        raise UsageError(f"{printable(str(folder))} has no images, sounds, .npy or .npz files")
+    return sorted(found, key=lambda path: (re.sub(r"\d+", lambda number: number[0].zfill(20), path.as_posix()), path))
+
+
+def fit_file(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
+    kind = kind_of(path)
+    # The libraries for images and sound take a while to load.
+    if kind == "image":
+        from tflite2tf.feeding.images import fit_image
+
+        return fit_image(path, name, port, fitting)
+    if kind == "sound":
+        from tflite2tf.feeding.sounds import fit_sound
+
+        return fit_sound(path, name, port, fitting)
+    if kind == "unreadable":
+        raise UsageError(f"cannot read {printable(str(path))}: it is HEIC, M4A or a video; save it as JPEG or WAV")
+    if kind is None:
+        raise UsageError(f"cannot read {printable(str(path))}: it is not an .npz, a .npy, an image or a sound")
+    loaded = load_arrays(path)
+    if isinstance(loaded, dict) and name not in loaded and len(loaded) != 1:
+        raise UsageError(f"{printable(str(path))} has {len(loaded)} arrays; pass it without NAME=, or pass a .npy file")
+    return fit_array(loaded.get(name, next(iter(loaded.values()))) if isinstance(loaded, dict) else loaded, name, port)

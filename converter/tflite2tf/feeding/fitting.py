@@ -1,0 +1,49 @@
+"""How images and sound are fitted to an input, where the user decides and not the metadata."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tflite2tf.errors import UsageError
+from tflite2tf.ir import Array
+from tflite2tf.options import RESIZINGS
+
+HIGHEST_SAMPLE_RATE = 768_000
+
+
+class Fitting(NamedTuple):
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    resize: str = RESIZINGS[0]
+    sample_rate: int = 0
+
+    @staticmethod
+    def checked(
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        resize: str | None = None,
+        sample_rate: int | None = None,
+    ) -> Fitting:
+        means, stds = (
+            () if given is None else tuple(map(float, given if hasattr(given, "__iter__") else [given]))
+            for given in (mean, std)
+        )
+        if not all(map(math.isfinite, (*means, *stds))) or 0 in stds:
+            raise UsageError("--mean and --std must be finite, and --std may not be 0")
+        if resize not in (None, *RESIZINGS):
+            raise UsageError(f"resize must be one of {', '.join(RESIZINGS)}, not {resize!r}")
+        if sample_rate is not None and not 0 < sample_rate <= HIGHEST_SAMPLE_RATE:
+            raise UsageError(f"--sample-rate must be from 1 to {HIGHEST_SAMPLE_RATE:,} Hz, not {sample_rate}")
+        return Fitting(means, stds, resize or RESIZINGS[0], sample_rate or 0)
+
+
+class Fitted(NamedTuple):
+    """One file, as one input takes it."""
+
+    calls: Sequence[Array]
+    steps: Sequence[str] = ()  # what was done to it
+    # For an image, the left, top, width and height of what the input covers, in the pixels of the upright photo.
+    frame: tuple[float, float, float, float] | None = None
+    is_repeated: bool = False  # to fill a fixed batch

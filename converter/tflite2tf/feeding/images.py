@@ -1,0 +1,146 @@
+"""A photo as an input: upright, in the input's colours and size, and in the numbers that it expects."""
+
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from tflite2tf.analyses.meanings import format_numbers
+from tflite2tf.cards import Port
+from tflite2tf.errors import UsageError, printable, quoted
+from tflite2tf.feeding.arrays import as_type
+from tflite2tf.feeding.fitting import Fitted, Fitting
+from tflite2tf.ir import Array, DType
+from tflite2tf.ir.dims import format_shape
+
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_SMALLEST_SIDE = 2
+
+
+class _Layout(NamedTuple):
+    axes: str  # such as "NHWC"
+    sizes: dict[str, int | None]
+
+
+def fit_image(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
+    axes, sizes = layout = _layout(name, port)
+    steps: list[str] = []
+    photo = _in_mode(_upright(path, steps), _MODES[sizes.get("C") or (3 if "C" in axes else 1)], steps)
+    size = _size(photo, layout, port)
+    image, frame = _resized(photo, size, fitting.resize)
+    how = {"stretch": "resized", "crop": "resized and cropped", "pad": "resized and padded"}[fitting.resize]
+    colours = "grey" if image.mode == "L" else image.mode
+    steps.append(
+        f"{colours}, " + f"{how if photo.size != size else 'already'} {'to ' * (photo.size != size)}{size[0]}x{size[1]}"
+    )
+    numbers, step = _numbers(np.atleast_3d(np.asarray(image)), name, port, fitting)
+    array = np.repeat(as_type(numbers, name, port)[None], rows := sizes.get("N") or 1, 0)
+    array = np.einsum(f"NHWC->{axes}", array).astype(array.dtype, order="C")
+    return Fitted([array], [*steps, step, *[f"repeated in {rows} rows"] * (rows > 1)], frame, rows > 1)
+
+
+def _layout(name: str, port: Port) -> _Layout:
+    shape = port.shape or ()
+    orders = {4: ["NHWC", "NCHW"], 3: ["HWC", "CHW", "NHW"], 2: ["HW"]}.get(len(shape), [])
+    for axes in orders[port.channels_first :]:
+        sizes = dict(zip(axes, shape))
+        has_area = all(sizes[axis] is None or (sizes[axis] or 0) >= _SMALLEST_SIDE for axis in "HW")
+        is_free_batch = axes == "CHW" and sizes["C"] is None
+        if has_area and sizes.get("C", 1) in (None, *_MODES) and not is_free_batch and port.metadata.content != "audio":
+            return _Layout(axes, sizes)
+    raise UsageError(f"{quoted(name)} is {port.dtype}{format_shape(port.shape)}, which is no image; pass a .npy file")
+
+
+def _upright(path: Path, steps: list[str]) -> Image.Image:
+    try:
+        with warnings.catch_warnings(), Image.open(path) as stored:
+            warnings.simplefilter("ignore")  # of broken EXIF tags and the like
+            if stored.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
+                steps.append("turned upright as its EXIF says")
+            return ImageOps.exif_transpose(stored)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UsageError(f"cannot read the image {printable(str(path))}: {error}") from error
+
+
+def _in_mode(image: Image.Image, mode: str, steps: list[str]) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255
+        levels = np.nan_to_num(np.asarray(image, float))
+        white = (
+            65535 if "16" in image.mode or levels.max() > 255 else 1 if image.mode == "F" and levels.max() <= 1 else 255
+        )
+        image = Image.fromarray(np.rint(levels * (255 / white)).clip(0, 255).astype(np.uint8))
+        steps.append(f"levels of 0 to {white} taken to 8 bits")
+    if mode != "RGBA" and image.has_transparency_data:
+        image = image.convert("RGBA")
+        if image.getchannel("A").getextrema() != (255, 255):
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+            steps.append("its transparent parts laid on white")
+    return image.convert(mode)
+
+
+def _size(photo: Image.Image, layout: _Layout, port: Port) -> tuple[int, int]:
+    """A free side is as the file was made, which is sure to suit the model; or, where that says 1, the photo's."""
+    defaults = {axis: size for axis, size in zip(layout.axes, port.default_shape) if size > 1}
+    width, height = (layout.sizes[axis] or defaults.get(axis) for axis in "WH")
+    scale = width / photo.width if width else height / photo.height if height else 1
+    return width or max(round(photo.width * scale), 1), height or max(round(photo.height * scale), 1)
+
+
+def _resized(
+    photo: Image.Image, size: tuple[int, int], how: str
+) -> tuple[Image.Image, tuple[float, float, float, float]]:
+    if how == "stretch":
+        return photo.resize(size, Image.Resampling.BILINEAR), (0, 0, *photo.size)
+    scale = (min if how == "crop" else max)(photo.width / size[0], photo.height / size[1])
+    width, height = size[0] * scale, size[1] * scale
+    image = (ImageOps.fit if how == "crop" else ImageOps.pad)(photo, size, Image.Resampling.BILINEAR)
+    return image, ((photo.width - width) / 2, (photo.height - height) / 2, width, height)
+
+
+def _numbers(pixels: Array, name: str, port: Port, fitting: Fitting) -> tuple[Array, str]:
+    """Floats are real numbers, and integers are what the input holds. The text says which rule gave them."""
+    dtype, said = DType(port.dtype), port.metadata
+    is_said = bool(said.mean and said.std) and 0 not in said.std
+    if fitting.mean or fitting.std:
+        mean, std = fitting.mean or (is_said and said.mean) or (0,), fitting.std or (is_said and said.std) or (1,)
+        return _normalized(pixels, mean, std, name, port, "as asked")
+    code_type = DType(port.codes[0]) if port.codes else dtype
+    if is_said and (dtype.is_float or port.codes) and _needs_normalizing(port):
+        return _normalized(pixels, said.mean, said.std, name, port, "as the metadata says")
+    cause = "as the metadata says" if is_said else "by default (see --mean and --std)"
+    if code_type in (DType.UINT8, DType.INT8) and port.codes and dtype.is_float:
+        _, scale, zero_point = port.codes
+        mean, std = (zero_point - code_type.limits[0],), (1 / scale,)
+        return _normalized(pixels, mean, std, name, port, "as the original's quantization has it")
+    if dtype is DType.INT8:
+        return pixels.astype(int) - 128, f"pixel - 128, {cause}"
+    if dtype.is_integer and (dtype is DType.UINT8 or not port.codes):
+        return pixels, f"pixels of 0 to 255, {cause}"
+    return _normalized(pixels, (0,), (255,), name, port, cause)
+
+
+def _needs_normalizing(port: Port) -> bool:
+    """Apps hand a model with 8-bit codes the pixels as they are. So do we, unless the metadata asks for something
+    else that the codes can hold: a mean of 0 and a deviation of 1 is often written just to say "as they are".
+    """
+    if port.codes is None or DType(port.codes[0]).bits != 8:
+        return True
+    code_type, scale, zero_point = port.codes
+    moments = zip(port.metadata.mean * 4, port.metadata.std * 4)  # either may have one number for all channels
+    ends = np.array([[-mean / std, (255 - mean) / std] for mean, std in moments]) / scale
+    ends += zero_point - DType(code_type).limits[0]
+    return bool(np.abs(ends - [0, 255]).max() > 1.5 and ends.min() > -64 and ends.max() < 255 + 64)
+
+
+def _normalized(
+    pixels: Array, mean: tuple[float, ...], std: tuple[float, ...], name: str, port: Port, cause: str
+) -> tuple[Array, str]:
+    formula, channels = f"(pixel - {format_numbers(mean)}) / {format_numbers(std)}", pixels.shape[-1]
+    if {len(mean), len(std)} - {1, channels}:
+        raise UsageError(f"{formula} does not fit {quoted(name)}; give --mean and --std one number, or {channels}")
+    reals, dtype = (pixels - np.array(mean, float)) / np.array(std, float), DType(port.dtype)
+    if dtype.is_integer and port.codes is None:
+        return np.rint(reals).clip(*dtype.limits), f"{formula}, rounded, {cause}"
+    return reals, f"{formula}{', quantized' * dtype.is_integer}, {cause}"
