@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tflite2tf.backends.keras.code import INDENT, WIDTH, Code, Variable
+from tflite2tf.backends.keras.code import INDENT, WIDTH, Code, Items, Variable
 from tflite2tf.names import unused_name
 
 _LONGEST_NAME = 22
@@ -20,6 +20,10 @@ _RESERVED = {
     *dir(builtins),
     *"I O l x y keras layers model np ops self weights constant eager_loop load_weights overlaps".split(),
 }
+_OPERATORS = {
+    " + ": "add", " - ": "subtract", " * ": "multiply", " / ": "divide true_divide", " // ": "floor_divide",
+    " % ": "mod", "[": "get_item",
+}  # fmt: skip
 _LONGEST_UNTITLED = 3  # statements
 _NEAR = 3  # statements: a result that is read once, and this soon, needs no name of its own
 
@@ -77,6 +81,12 @@ class Body:
     def layer_name_of(self, variable: Variable) -> str:
         made = next((statement.code for statement in reversed(self.statements) if variable in statement.targets), None)
         return made.parts[0].layer_name if made and made.parts else ""
+
+    def operation_names(self) -> set[str]:
+        """What Keras calls the operations among these statements, before it numbers them."""
+        text = "\n".join(str(statement.code) for statement in self.statements)
+        operators = (names for symbol, names in _OPERATORS.items() if symbol in text)
+        return {*re.findall(r"(?:ops|quantizers)\.(\w+)", text), *" ".join(operators).split()}
 
     def tidy(self) -> None:
         """Drops what nothing reads, and writes short temporaries where they are read."""
@@ -184,6 +194,10 @@ def _statement_lines(statement: Statement, indent: str) -> list[str]:
     names = ", ".join(map(str, statement.targets))
     targets = f"[{names}]" if statement.is_list and len(statement.targets) == 1 else names
     lines = statement.code.lines(f"{indent}{targets} = " if targets else indent)
+    label = statement.comment or (statement.targets[0].shape if len(statement.targets) == 1 else "")
+    code = statement.code if len(lines) > 1 and label else None
+    if isinstance(code, Items) and (compact := code.lines_with_comment(f"{indent}{targets} = ", label)):
+        return compact
     if statement.comment and len(commented := f"{lines[-1]}  # {statement.comment}") <= WIDTH:
         lines[-1] = commented
     return lines
@@ -203,4 +217,4 @@ def identifier(hint: str, keeps_case: bool = False) -> str:
     while len(name) > _LONGEST_NAME and "_" in name:
         name = name.partition("_")[2]
     name = name[-_LONGEST_NAME:]
-    return f"tensor_{name}".rstrip("_") if not name[:1].isalpha() else f"{name}_out" if name in _RESERVED else name
+    return f"tensor_{name}".rstrip("_") if not name[:1].isalpha() else f"{name}_tensor" if name in _RESERVED else name

@@ -82,6 +82,19 @@ class Items(Code):
         line = f"{closing}{self._inside()}{after}"
         return [*opening, *([line] if len(line) <= WIDTH else self._one_on_each_line(closing, after))]
 
+    def lines_with_comment(self, before: str, comment: str) -> list[str] | None:
+        """The arguments together on a line of their own, if they fit. A comment after the bracket keeps them there."""
+        inner = self.parts[0] if self._has_head and isinstance(self.parts[0], Items) else self
+        if not inner._has_head or not inner._labels:
+            return None
+        indent = before[: len(before) - len(before.lstrip())]
+        lines = [
+            f"{before}{inner.parts[0]}(  # {comment}",
+            indent + INDENT + inner._inside()[1:-1],
+            f"{indent}){'' if inner is self else self._inside()}",
+        ]
+        return lines if max(map(len, lines)) <= WIDTH else None
+
     def _one_on_each_line(self, before: str, after: str) -> list[str]:
         indent = before[: len(before) - len(before.lstrip())]
         items = zip(self._labels, self.parts[self._has_head :])
@@ -127,7 +140,7 @@ def operation(pattern: str, *operands: Any) -> Code:
     return Code(pattern, parts, is_operation=True)
 
 
-def indexed(x: Code, index: Sequence[Any]) -> Code:
+def indexed(x: Code, index: Sequence[Any], is_list: bool = False) -> Code:
     """Each entry is a number, a variable or a slice of those. Whole axes at either end are left out."""
     entries, whole = list(index), slice(None)
     is_whole = [isinstance(entry, slice) and entry == whole for entry in entries]
@@ -135,6 +148,8 @@ def indexed(x: Code, index: Sequence[Any]) -> Code:
         return x
     first, last = is_whole.index(False), len(entries) - is_whole[::-1].index(False)
     entries = [..., *entries[first:]] if first > 1 and last == len(entries) else entries[:last]
+    if len(entries) == 1 and not is_list and isinstance(entries[0], slice):  # a functional model takes no lone slice
+        entries.append(...)
 
     def spelled(entry: Any) -> Code:
         if not isinstance(entry, slice):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 from tflite2tf.backends.keras.body import Body, identifier
@@ -12,7 +13,6 @@ from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_shape, keras_type
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, Node, Value
-from tflite2tf.names import unused_name
 
 
 class Task(NamedTuple):
@@ -67,9 +67,8 @@ class LayerClasses:
             _method("compute_output_spec", [Code("*inputs")], _one_or_list(specs).lines(2 * INDENT + "return ")),
         ]
         text = "\n\n".join("\n".join(lines) for lines in methods if lines)
-        return self._names.setdefault(
-            text, unused_name(f"{title(task.nodes[-1])}Layer", self._names.values()).replace("_", "")
-        )
+        names = (f"{title(task.nodes[-1])}Layer{number or ''}" for number in count())
+        return self._names.setdefault(text, next(name for name in names if name not in self._names.values()))
 
     def _own(self, weights: dict[Constant, str], layer_name: str, constant: Constant, name: str) -> Code:
         if self._owners.setdefault(constant, layer_name) != layer_name:

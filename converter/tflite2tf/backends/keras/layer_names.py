@@ -6,6 +6,7 @@ A converter names a tensor after all that it fused, each with the scopes around 
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
 from tflite2tf.ir import Model, Node
 from tflite2tf.names import legal_name, unused_name
@@ -24,20 +25,27 @@ _OPERATIONS = {
 }
 # Scopes that a layer opens within its own.
 _INNER_SCOPES = re.compile(
-    r"(batchnorm|moments|tensordot|einsum|resize|while|gelu|weights_quant|act_quant)(_\d+)?", re.I
+    r"(batchnorm|moments|tensordot|einsum|resize|while|gelu|weights_quant|act_quant|\w*PartitionedCall)(_\d+)?", re.I
 )
 _INNER_LAYERS = re.compile(r"(attention_output|lstm_cell|gru_cell|(forward|backward)_\w+)(_\d+)?")
+_IN_EVERY_BLOCK = re.compile(r"expand|project|depthwise|conv\d?|\d+")  # these get the scope around them
 _TELLS_NOTHING = re.compile(r"((Stateful)?PartitionedCall|Identity|arith\.constant|tfl\.|unknown|Const)[\w.:]*")
 _LONGEST = 64
 
 
 def _cleaned(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", legal_name(name))[-_LONGEST:].strip("_.-")
+    """Keras takes no slash in a name, and PyTorch no dot."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", legal_name(name))[-_LONGEST:].strip("_-")
+
+
+def _stem_and_number(name: str) -> tuple[str, str]:
+    stem, _, number = name.rpartition("_")
+    return (stem, number) if number.isdigit() else (name, "0")
 
 
 def _torch_path(scopes: list[str]) -> list[str]:
     """PyTorch's scopes are `package.module.Class_attribute`."""
-    return ["_".join(scope.rpartition(".")[2].partition("_")[2] for scope in scopes[1:])]
+    return ["_".join(scope.rpartition(".")[2].lstrip("_").partition("_")[2] for scope in scopes[1:])]
 
 
 def short_name(tensor_name: str) -> str:
@@ -51,17 +59,34 @@ def short_name(tensor_name: str) -> str:
     return _cleaned(scopes[-2 if len(scopes) > 1 else 0]) if scopes else ""
 
 
+class Reserved(NamedTuple):
+    """What only shows once all layers are known."""
+
+    for_weights: frozenset[str] = frozenset()  # of the layers that one scope gives, that with weights gets its name
+    # Keras numbers its operations as `add`, `add_1` and so on, across models, and no layer may have such a name.
+    for_operations: frozenset[str] = frozenset()
+
+
 class LayerNames:
-    def __init__(self, model: Model) -> None:
-        self._taken: set[str] = set()
+    def __init__(self, model: Model, reserved: Reserved) -> None:
+        self._reserved, self._taken = reserved, set[str]()
+        self._first_scopes: dict[str, list[str]] = {}
+        self._wanted: dict[bool, set[str]] = {True: set(), False: set()}  # by whether the layer has weights
+        names = [value.name for node in model.nodes() if node.position for value in node.outputs]
         # Keras 3 traces a layer a second time to convert it, which ends every scope in `_1`.
-        scopes = [scope for node in model.nodes() for value in node.outputs for scope in value.name.split("/")[:2][:-1]]
-        inner = [v.name.split("/")[1] for node in model.nodes() for v in node.outputs if v.name.count("/") > 1]
+        outer = [name.split("/")[0] for name in names if "/" in name]
+        inner = [name.split("/")[1] for name in names if name.count("/") > 1]
         self._has_suffixes = bool(inner) and all(
-            sum(name.endswith("_1") for name in names) > 0.8 * len(names) for names in (scopes, inner)
+            sum(scope.endswith("_1") for scope in scopes) > 0.8 * len(scopes) for scopes in (outer, inner)
         )
-        common = [name for name, count in Counter(scopes).most_common(1) if count > len(scopes) / 2]
-        self.model = self._claim((self._path(f"{common[0]}/") if common else []) or ["model"])
+        common = [scope for scope, count in Counter(outer).most_common(1) if count > len(outer) / 2]
+        self._root = self._path(f"{common[0]}/") if common else []
+        self.model = _cleaned(common[0].rpartition(".")[2]) if self._root and "." in common[0] else ""
+        self.model = self.model or next(iter(self._root), "model")
+
+    def conflicts(self, operations: set[str]) -> Reserved:
+        stems = {_stem_and_number(name)[0] for name in self._taken}
+        return Reserved(frozenset(self._wanted[True] & self._wanted[False]), frozenset(operations & stems))
 
     def has_own_scope(self, node: Node, before: Node) -> bool:
         """Whether the names say that an activation was a layer of its own, and no argument of the one before it."""
@@ -73,20 +98,26 @@ class LayerNames:
         )
 
     def exactly(self, name: str, default: str) -> str:
-        return self._claim([_cleaned(name) or default])
+        return self._claim(_cleaned(name) or default)
 
-    def of(self, node: Node | None, layer_class: str) -> str:
-        default = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", layer_class).lower().replace("_re_lu", "_relu")
-        return self._claim((self._scopes(node, layer_class) if node else []) or [default])
-
-    def _claim(self, scopes: list[str]) -> str:
-        """A name such as `expand`, which every block has, gets the scope around it."""
+    def of(self, node: Node | None, layer_class: str, has_weights: bool = False, role: str = "") -> str:
+        """`role` is the name, or its ending, where the tensors do not tell. By default it is the class's."""
+        role = role or re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", layer_class).lower().replace("_re_lu", "_relu")
+        scopes = self._scopes(node, layer_class) if node else []
+        if scopes in ([], self._root):
+            return self._claim(role)
         name = scopes[-1]
-        if len(scopes) > 1 and (name in self._taken or re.fullmatch(r"expand|project|depthwise|conv\d?|\d+", name)):
+        if self._first_scopes.setdefault(name, scopes) != scopes or _IN_EVERY_BLOCK.fullmatch(name):
             name = _cleaned("_".join(scopes[-2:]))
-        name = unused_name(name, self._taken)
+        self._wanted[has_weights].add(name)
+        is_free = name not in self._taken and (has_weights or name not in self._reserved.for_weights)
+        return self._claim(name if is_free or _stem_and_number(name)[0] == role else f"{name}_{role}")
+
+    def _claim(self, wanted: str) -> str:
+        name = unused_name(wanted, self._taken)
         self._taken.add(name)
-        return name
+        stem, number = _stem_and_number(name)
+        return self._claim(stem + number) if stem in self._reserved.for_operations else name
 
     def _scopes(self, node: Node, layer_class: str) -> list[str]:
         if given := getattr(node.options, "name", ""):
@@ -105,9 +136,11 @@ class LayerNames:
         scopes = name.split("/")
         if len(scopes) > 1 and all(re.search(r"\w\.\w+\.[A-Z_]", scope) for scope in scopes[1:]):
             scopes = _torch_path(scopes)
+        elif re.search(r"\w\.\w+\.[A-Z_]", name) and len(scopes) == 1:  # the PyTorch module that is the model
+            scopes = []
         elif len(scopes) > 1:
             scopes = scopes[:-1]
             while len(scopes) > 1 and any(inner.fullmatch(scopes[-1]) for inner in (_INNER_SCOPES, _INNER_LAYERS)):
                 scopes.pop()
             scopes = [scope.removesuffix("_1") if self._has_suffixes else scope for scope in scopes]
-        return [_cleaned(scope) for scope in scopes if scope and _cleaned(scope)]
+        return [_cleaned(scope) for scope in scopes if scope and _cleaned(scope) and not _TELLS_NOTHING.fullmatch(scope)]

@@ -10,7 +10,7 @@ from tflite2tf.backends.keras.body import Body
 from tflite2tf.backends.keras.code import Code, Variable, call, indexed, ops, unless_default
 from tflite2tf.backends.keras.forms import native_form
 from tflite2tf.backends.keras.layer_classes import LayerClasses, Task, title
-from tflite2tf.backends.keras.layer_names import LayerNames, short_name
+from tflite2tf.backends.keras.layer_names import LayerNames, Reserved, short_name
 from tflite2tf.backends.keras.lowered import Lowered
 from tflite2tf.backends.keras.parameters import Parameters, Weight, unrounded
 from tflite2tf.backends.keras.primitives.translator import NeedsClass, Translator
@@ -20,13 +20,19 @@ from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Model, Node, Value, dims
 
 
+def network_of(model: Model, allows_classes: bool, taps: Sequence[Value] = ()) -> "Network":
+    """Raises UnsupportedError with every problem. The model gets an attribute that lists the `taps`."""
+    network = Network(model, allows_classes, taps, Reserved())
+    conflicts = network.names.conflicts(network.body.operation_names())
+    return Network(model, allows_classes, taps, conflicts) if any(conflicts) else network
+
+
 class Network:
-    def __init__(self, model: Model, allows_classes: bool, taps: Sequence[Value] = ()) -> None:
-        """Raises UnsupportedError with every problem. The model gets an attribute that lists the `taps`."""
+    def __init__(self, model: Model, allows_classes: bool, taps: Sequence[Value], reserved: Reserved) -> None:
         (self.signature,) = model.signatures.values()
         self.allows_classes, self._graph = allows_classes, self.signature.graph
         require_keras_types(self.signature)
-        self.body, self.arrays, self.names = Body(), StoredArrays(), LayerNames(model)
+        self.body, self.arrays, self.names = Body(), StoredArrays(), LayerNames(model, reserved)
         self.parameters, self.readers = Parameters(model), self._graph.consumers()
         self.fused_activations: set[Node] = set()  # those that became an argument of the layer before them
         new_function = partial(Lowered, model, NonFiniteValues(model, state_is_fed=True), self.parameters.values)
@@ -79,6 +85,7 @@ class Network:
         weights: Mapping[str, Weight] = {},
         wrapper: str = "",
         is_helper: bool = False,
+        role: str = "",
         **settings: Any,
     ) -> Code:
         """A layer of this class, such as `layers.Dense`, to be called. `weights` go by their paths inside it.
@@ -87,7 +94,7 @@ class Network:
         """
         key = (self.parameters.identity(node), kind) if weights and self.parameters.is_shared(node) else None
         if key not in self._shared:
-            name = self.names.of(None if is_helper else node, kind.removeprefix("layers."))
+            name = self.names.of(None if is_helper else node, kind.removeprefix("layers."), bool(weights), role)
             scope = f"{name}{wrapper}" if wrapper else name
             for path, (value, arrange) in weights.items():
                 assert value.constant is not None
@@ -110,9 +117,9 @@ class Network:
             made = call("keras.Input", shape[1:], **settings)
         else:
             made = call("keras.Input", batch_shape=shape, **settings)
-        checked = variable = self.body.assign(made, short_name(name) or "inputs")
+        checked = variable = self.body.assign(made, _end_hint(name, "input"))
         if shape and dims.is_static(shape) and name in self.signature.inputs:
-            checked = self.body.assign(ops("reshape", variable, shape), variable.hint, "fails for any other batch")
+            checked = self.body.assign(ops("reshape", variable, shape), "checked", "fails for any other batch")
         self._values.bind(value, checked)
         return variable
 
@@ -203,9 +210,9 @@ class Network:
             axes = ascii_lowercase[1 : len(shape) + 1]
             self.arrays.weight(f"{layer_name}/kernel", constant, lambda array: array.reshape(shape))
             layer = call("layers.EinsumDense", f"a,{axes}->a{axes}", shape, name=layer_name)
-            weight = call(layer, self._one())
-            whole = weight if has_batch_axis else indexed(self.body.assign(weight), [0] * (1 + (not constant.shape)))
-            self._shared[constant] = self.body.assign(whole, layer_name)
+            weight = self.body.assign(call(layer, self._one()), layer_name, keeps_name=True)
+            whole = indexed(weight, [] if has_batch_axis else [0] * (1 + (not constant.shape)))
+            self._shared[constant] = self._translator.let(whole)
         return self._shared[constant]
 
     def _describe(self, node: Node, value: Value) -> None:
@@ -213,12 +220,16 @@ class Network:
         variable, readers = self._values.result(value), self.readers.get(value, ())
         if not isinstance(variable, Variable) or any(variable is self._values.result(v) for v in node.operands):
             return
-        if len(readers) > 1 and sum(reader.op == "ADD" for reader in readers) == 1:
+        if len(readers) > 1 and any(map(self._leads_to_sum, readers)):
             variable.hint = "shortcut"
         elif variable.is_temporary:
             variable.hint = short_name(value.name) or title(node)
         if value.shape and len(value.shape) > 1:
             variable.shape = "x".join(str(size) if isinstance(size, int) else "?" for size in value.shape[1:])
+
+    def _leads_to_sum(self, node: Node) -> bool:
+        after = self.sole_reader(node.outputs[0])
+        return node.op == "ADD" or (after is not None and after.op == "ADD")
 
     def _output(self, name: str, value: Value) -> Code:
         try:
@@ -230,7 +241,7 @@ class Network:
         if code in self._inputs:
             code = self.apply(call("layers.Identity", autocast=False, name=self.names.exactly(name, "output")), code)
         code.is_temporary = False
-        code.hint = short_name(name) or code.hint
+        code.hint, code.keeps_name = _end_hint(name, "output"), True
         self.output_names.append(self.body.layer_name_of(code) or name)
         return code
 
@@ -246,3 +257,8 @@ class Network:
         loading.add(call("load_weights", model, Code("weights")))
         self.body.add(Code("if weights is not None"), loading)
         self.body.returns(model)
+
+
+def _end_hint(name: str, side: str) -> str:
+    hint = short_name(name)
+    return f"{side}s" if hint.lower() in ("", side) else hint

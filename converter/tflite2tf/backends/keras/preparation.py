@@ -1,6 +1,6 @@
 """The passes that take a float model to layers, with a free batch."""
 
-from tflite2tf.backends.keras.network import Network
+from tflite2tf.backends.keras.network import network_of
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
@@ -32,7 +32,7 @@ def _with_free_batch(model: Model, allows_classes: bool) -> Model:
         freed = simplify(rebatch(copy_model(model), None))
         require_steady_state(freed)
         if not allows_classes:
-            Network(finished(copy_model(freed)), allows_classes)
+            network_of(finished(copy_model(freed)), allows_classes)
     except UnsupportedError:
         return model
     return freed

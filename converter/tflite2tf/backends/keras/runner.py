@@ -46,14 +46,14 @@ class KerasCandidate(Candidate):
     narrows_64_bits = True
 
     def __init__(self, export: ExportFile, setting: Setting, worker: Worker) -> None:
-        from tflite2tf.backends.keras.network import Network
+        from tflite2tf.backends.keras.network import network_of
         from tflite2tf.backends.keras.writer import write_source
 
         (self._signature,) = setting.model.signatures.values()
         self._worker, self._states = worker, dict[str, list[Array]]()
         self._values = [value for node in self._signature.graph.nodes if node.op != "Const" for value in node.outputs]
         is_source, path = export.format == PYTHON.name, export.path
-        fresh, tapped_source = Network(setting.model, is_source, self._values), setting.scratch / "tapped.py"
+        fresh, tapped_source = network_of(setting.model, is_source, self._values), setting.scratch / "tapped.py"
         write_source(fresh, export.options, tapped_source)
         if not is_source and path.suffix != KERAS.suffix:  # which Keras insists on
             path = Path(shutil.copy(path, setting.scratch / "export.keras"))

@@ -6,6 +6,7 @@ from importlib.resources import files
 from tflite2tf.backends.keras.body import Body
 from tflite2tf.backends.keras.code import INDENT, Code, call, literal
 from tflite2tf.backends.keras.network import Network
+from tflite2tf.backends.keras.stored_arrays import keras_type
 
 _DOCSTRING = '''"""A Keras 3 model, recovered from a .tflite file by tflite2tf.
 
@@ -54,8 +55,11 @@ def _initial_state(network: Network) -> str:
     for state, value in zip(network.signature.state, network.signature.state_inputs.values()):
         array = network.arrays.constant(state.initial, state.name)
         rows = value.shape[0] if value.shape and state.initial.shape[0] == 1 else 1
-        if rows != 1:
-            array = call("np.repeat", array, rows if isinstance(rows, int) else Code("batch_size"), axis=0)
+        count = rows if isinstance(rows, int) else Code("batch_size")
+        if rows != 1 and not state.initial.numpy().any():
+            array = call("np.zeros", (count, *state.initial.shape[1:]), keras_type(state.initial.dtype))
+        elif rows != 1:
+            array = call("np.repeat", array, count, axis=0)
         arrays.append(array)
     body.returns(literal(arrays))
     takes_batch = any("batch_size" in str(array) for array in arrays)

@@ -63,7 +63,9 @@ class StoredArrays:
             array: Code = call("np.array", narrowed(constant.numpy()), "float32" if dtype == "bfloat16" else dtype)
         elif constant.size == 0 or (constant.numpy() == constant.numpy().flat[0]).all():
             fill = narrowed(constant.numpy().ravel()[:1])
-            array = call("np.full", constant.shape, fill[0] if fill.size else 0, str(fill.dtype))
+            array = call("np.zeros", constant.shape, str(fill.dtype))
+            if fill.tobytes().strip(b"\0"):
+                array = call("np.full", constant.shape, fill[0], str(fill.dtype))
         else:
             if constant not in self._constants:
                 name = legal_name(hint.partition(";")[0] or "table").replace("/", "_")[-28:].strip("_")

@@ -6,7 +6,7 @@ from pathlib import Path
 from tflite2tf.backends.interfaces import model_signatures
 from tflite2tf.backends.keras import weights_path
 from tflite2tf.backends.keras.archives import write_keras_file, write_weights
-from tflite2tf.backends.keras.network import Network
+from tflite2tf.backends.keras.network import Network, network_of
 from tflite2tf.backends.keras.source import source_text
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.record import Written
@@ -16,7 +16,7 @@ from tflite2tf.options import KERAS_BACKENDS, Options
 
 
 def write(model: Model, options: Options, path: Path, as_source: bool) -> Written:
-    network = Network(model, allows_classes=as_source)
+    network = network_of(model, allows_classes=as_source)
     if as_source:
         write_source(network, options, path)
     else:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Form: TypeAlias = Callable[["Network", Node], Code | Sequence[Code] | None]
 _FORMS: dict[str, Form] = {}
-_FAMILIES = ("activations", "products", "images", "shapes", "normalization", "recurrent", "detection")
+_FAMILIES = ("activations", "products", "images", "shapes", "normalization", "recurrent", "svdf", "detection")
 
 
 def form_of(operators: str) -> Callable[[Form], Form]:

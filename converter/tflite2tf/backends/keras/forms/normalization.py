@@ -10,6 +10,7 @@ from tflite2tf.backends.keras.code import Code, unless_default
 from tflite2tf.backends.keras.forms import form_of
 from tflite2tf.backends.keras.forms.activations import activation_argument
 from tflite2tf.backends.keras.parameters import Weight
+from tflite2tf.backends.keras.stored_arrays import keras_shape
 from tflite2tf.ir import Node
 
 if TYPE_CHECKING:
@@ -66,9 +67,13 @@ def _rms_normalization(network: Network, node: Node) -> Code | None:
 def _channel_by_channel(network: Network, node: Node) -> Code | None:
     """Not a BatchNormalization, which would measure the batch anew as soon as it is trained."""
     scale, offset = node.optional_input(1), node.optional_input(2)
-    if scale is None or (node.output.rank or 0) < 2 or not network.parameters.can_own(node, scale, offset):
+    if scale is None or not 2 <= (node.output.rank or 0) <= 8 or not network.parameters.can_own(node, scale, offset):
         return None
     weights = {name: Weight(value) for name, value in (("kernel", scale), ("bias", offset)) if value}
     settings = unless_default(bias_axes=(offset and "c", None)) | activation_argument(network, node)
-    layer = network.layer(node, "layers.EinsumDense", "...c,c->...c", *scale.shape or (), weights=weights, **settings)
+    # Keras takes the axes that "..." stands for in reverse, so it will do for no more than one.
+    shape = keras_shape(node.output)[1:]
+    axes = "b" + "stuvwxyz"[-len(shape) + 1 :] if len(shape) > 2 else "..."
+    arguments = (f"{axes}c,c->{axes}c", shape if len(shape) > 2 else shape[-1])
+    layer = network.layer(node, "layers.EinsumDense", *arguments, weights=weights, role="scale", **settings)
     return network.apply(layer, network.read(node.input(0)))

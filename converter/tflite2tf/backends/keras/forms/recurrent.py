@@ -28,7 +28,7 @@ _KERAS_2_FACTORS = {"Lstm": (1.2, 1.2, 1, 1.2), "Gru": (1.2, 1.2, 1), "SimpleRnn
 def _bounds(options: RecurrentLayerOptions) -> dict[str, Any]:
     return unless_default(
         cell_clip=(options.cell_clip, 0),
-        input_clip=(options.input_clip, 0),
+        input_clip=(float(options.input_clip), 0),
         output_range=(options.output_range, UNBOUNDED),
     )
 

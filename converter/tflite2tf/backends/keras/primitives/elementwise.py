@@ -17,8 +17,8 @@ _RENAMED = {
     "Pow": "power", "Rint": "round",
 }  # fmt: skip
 _ALIKE = """Abs BitwiseOr BitwiseXor Ceil Cos Elu Equal Erf Erfc Exp Expm1 Floor Greater GreaterEqual LeftShift Less
-    LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr Maximum Minimum NotEqual Relu Relu6 RightShift Round Rsqrt
-    Sigmoid Sign Sin Sqrt Square StopGradient Tanh ZerosLike"""
+    LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr Maximum NotEqual Relu Relu6 RightShift Round Rsqrt
+    Sigmoid Sign Sin Softplus Softsign Sqrt Square StopGradient Tanh ZerosLike"""
 _OPERATORS = {
     "AddV2": ("+", "add"),
     "BiasAdd": ("+", "add"),
@@ -43,6 +43,16 @@ def _function(t: Translator, primitive: Primitive, *inputs: Tensor) -> Code:
     result = ops(name, *_operands(t, *inputs))
     promotes = primitive.op in ("Ceil", "Floor", "Relu", "Relu6", "Round", "Pow") and inputs[0].dtype.is_integer
     return t.cast(result, inputs[0]) if promotes else result
+
+
+@translates("Minimum")
+def _minimum(t: Translator, primitive: Primitive, x: Tensor, high: Tensor) -> Code:
+    """After a maximum, it makes one `clip` with it."""
+    inner, low = x.node.inputs if x.node.op == "Maximum" else (x, x)
+    bounds = [bound.known() for bound in (low, high) if bound.shape == () and bound.dtype is DType.FLOAT32]
+    if inner is x or len(bounds) < 2 or bounds[0] is None or bounds[1] is None or not bounds[0] <= bounds[1]:
+        return _function(t, primitive, x, high)
+    return ops("clip", t(inner), t.number(low), t.number(high))
 
 
 @translates(" ".join(_OPERATORS))

@@ -99,7 +99,7 @@ def _get_item(t: Translator, primitive: Primitive, items: Tensor, index: Tensor,
 def _set_item(t: Translator, primitive: Primitive, items: Tensor, index: Tensor, item: Tensor) -> Code:
     [place] = t.integers(index)
     after = t.body.assign(operation("{} + 1", place), "after")
-    return Code("(*{}, {}, *{})", [indexed(t(items), [slice(place)]), t(item), indexed(t(items), [slice(after, None)])])
+    return Code("(*{}, {}, *{})", [indexed(t(items), [slice(place)], is_list=True), t(item), indexed(t(items), [slice(after, None)], is_list=True)])
 
 
 @translates("TensorListPushBack")
@@ -109,7 +109,7 @@ def _push_back(t: Translator, primitive: Primitive, items: Tensor, item: Tensor)
 
 @translates("TensorListPopBack")
 def _pop_back(t: Translator, primitive: Primitive, items: Tensor, item_shape: Tensor) -> tuple[Code, Code]:
-    return indexed(t(items), [slice(-1)]), indexed(t(items), [-1])
+    return indexed(t(items), [slice(-1)], is_list=True), indexed(t(items), [-1])
 
 
 @translates("TensorListLength")

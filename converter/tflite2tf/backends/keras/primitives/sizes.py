@@ -130,8 +130,10 @@ def ones_of_length(t: Translator, length: Dim, dtype: str) -> Code:
     """For a functional model."""
     for symbol, (source, axis, rank) in t.axes.items():
         if isinstance(times := dims.divide(length, symbol), int):
-            column = indexed(source, [slice(None) if other == axis else 0 for other in range(rank)])
-            ones = t.let(ops("ones_like", column, dtype))
+            if (symbol, dtype) not in t.ones:
+                column = indexed(source, [slice(None) if other == axis else 0 for other in range(rank)])
+                t.ones[symbol, dtype] = t.body.assign(ops("ones_like", column, dtype), "ones", "one for each row" * (not axis))
+            ones = t.ones[symbol, dtype]
             return ones if times == 1 else t.let(ops("repeat", ones, times, axis=0))
     raise NeedsClass("a size that is known only at run time")
 

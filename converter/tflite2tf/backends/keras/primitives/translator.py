@@ -55,11 +55,10 @@ class Translator:
         for family in _FAMILIES:
             import_module(f"{__package__}.{family}")
         self.body, self.arrays, self.weight, self.is_in_layer = body, arrays, weight, is_in_layer
-        self.symbolic: set[Tensor] = (
-            set()
-        )  # computed from the inputs; the others are evaluated while the model is built
+        self.symbolic: set[Tensor] = set()  # computed from the inputs; the rest is evaluated as the model is built
         self.results: dict[Tensor, Result] = {}
         self.axes: dict[Symbol, tuple[Code, int, int]] = {}  # a tensor that has each size, with the axis and its rank
+        self.ones: dict[tuple[Symbol, str], Code] = {}  # a vector of that length and type
         self.needs_eager = False  # some shape depends on the data, so it cannot be compiled
 
     def run(self, primitives: Sequence[Primitive]) -> None:
