@@ -6,13 +6,14 @@ from typing import Any
 
 from tflite2tf.backends.keras import KerasBackend
 from tflite2tf.backends.npz import NpzBackend
+from tflite2tf.backends.onnx import OnnxBackend
 from tflite2tf.backends.record import Backend, Format
 from tflite2tf.backends.tensorflow import TensorFlowBackend
 from tflite2tf.backends.tflite import TfliteBackend
 from tflite2tf.errors import UsageError
 from tflite2tf.options import Options
 
-BACKENDS: tuple[Backend, ...] = (TensorFlowBackend(), KerasBackend(), TfliteBackend(), NpzBackend())
+BACKENDS: tuple[Backend, ...] = (TensorFlowBackend(), KerasBackend(), OnnxBackend(), TfliteBackend(), NpzBackend())
 FORMATS = {format.name: format for backend in BACKENDS for format in backend.formats}
 DEFAULT_FORMAT = BACKENDS[0].formats[0]
 FOREIGN_SUFFIXES = {

@@ -11,7 +11,7 @@ from tflite2tf.ir import Constant, DType, Graph, Node, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.op_specs import BYTE_TYPES
 from tflite2tf.lowering.builder.scope import Primitive, Tensor, current
-from tflite2tf.lowering.registry import lowering_of, refusal_line
+from tflite2tf.lowering.registry import Lowering, lowering_of, refusal_line
 from tflite2tf.lowering.target import Target
 from tflite2tf.ops import definition_of
 
@@ -69,8 +69,12 @@ class Lowerer:
         self._constants[key].node.is_parameter |= value in self._parameters
         return self._constants[key]
 
+    def lowering_for(self, node: Node) -> Lowering:
+        """A back end that has forms of its own for some operators overrides this."""
+        return lowering_of(node)
+
     def _lower_node(self, node: Node, tensors: dict[Value, Tensor]) -> list[Tensor]:
-        lowering, definition = lowering_of(node), definition_of(node)
+        lowering, definition = self.lowering_for(node), definition_of(node)
         assert definition is not None
         operands = [None if value is None else self.read(value, tensors) for value in definition.arguments(node)]
         scope = current()

@@ -104,7 +104,9 @@ class Comparison:
             for value, got in candidate.inner(made.key, made.feeds, wanted, None)[0].items():
                 found, check = self._difference(value, got, made), self._check(made.key, value)
                 check.end_to_end = found.worse(check.end_to_end)
-                self.has_float_noise |= found.error > 0 and made.wants[value].dtype.kind not in "iubO"
+                self.has_float_noise |= found.error > 0 and (
+                    found.tolerance > 0 or made.wants[value].dtype.kind not in "iubO"
+                )
 
     def _note_exercised(self) -> None:
         for check in self.operators:
@@ -135,7 +137,9 @@ class Comparison:
         in_floats = self._float_results(made, doubted)
         for value, got in tensors.items():
             found, check = differences[value], self._check(made.key, value)
-            if result := in_floats.get(value):
+            if value.is_quantized and found.is_within_tolerance:
+                pass  # codes that are LiteRT's need no other judge
+            elif result := in_floats.get(value):
                 found = float_reference_difference(value, result.array, got, result.slack, made.wants)
             elif value in in_floats and not found.is_within_tolerance:
                 self.lacks_float_reference.append(check.place)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.errors import Tflite2tfError
+from tflite2tf.ir import Array, Value
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.comparison import Comparison
 from tflite2tf.validator.reference import KERNEL_NAMES, by_index
@@ -69,7 +70,17 @@ def _compare(comparison: Comparison, variant: Variant, trial: _Trial) -> None:
         for name, value in subject.model.signatures[made.key].outputs.items():
             moved, output = expected(value, parts, made.call.rows), comparison.outputs[made.key, name]
             if moved is not None and value in made.wants:
+                moved = _as_codes(value, moved) if value.is_quantized and moved.dtype.kind == "f" else moved
                 _keep_furthest(output, difference(value, made.wants[value], moved, made.wants, subject.rewrites), trial)
+
+
+def _as_codes(value: Value, reals: Array) -> Array:
+    """For an export that has kept the integers of an output."""
+    assert value.quantization is not None and value.dtype is not None
+    if not value.quantization.is_per_tensor or not value.quantization.scale.all():
+        return reals
+    codes = np.rint(reals / value.quantization.scale.flat[0]) + value.quantization.zero_point.flat[0]
+    return np.asarray(np.nan_to_num(codes).clip(*value.dtype.limits), value.dtype.numpy)
 
 
 def _keep_furthest(output: OutputCheck, found: Difference, trial: _Trial) -> None:

@@ -49,10 +49,19 @@ def difference(
     if want.dtype.kind in "OSb":
         return Difference(float(np.count_nonzero(want != got)), 0, "elements")
     if want.dtype.kind in "iu":
-        return Difference(
-            float((np.maximum(want, got) - np.minimum(want, got)).view(f"u{want.itemsize}").max(initial=0)), 0, STEPS
-        )
+        gap = float((np.maximum(want, got) - np.minimum(want, got)).view(f"u{want.itemsize}").max(initial=0))
+        original = rewrites.quantized_nodes.get(value)
+        is_requantized = original is not None and _is_rounded_from_floats(value) and not only_copies(original)
+        return Difference(gap, _allowed_steps(original, DType.of(want)) if is_requantized else 0, STEPS)
     return _float_difference(value, want, got, reference, rewrites)
+
+
+def _is_rounded_from_floats(value: Value) -> bool:
+    """Whether a QUANTIZE made these codes, or those that they are copies of, as after a float operator in QDQ."""
+    node = value.producer
+    while node and only_copies(node) and len(sources := [v for v in node.operands if holds_reals(v)]) == 1:
+        node = sources[0].producer
+    return node is not None and node.op == "QUANTIZE"
 
 
 def _float_difference(
@@ -96,6 +105,8 @@ def float_reference_difference(
     value: Value, want: Array, got: Array, slack: float, reference: Mapping[Value, Array]
 ) -> Difference:
     """Against a float reference, which rounds to no steps. `slack` is what the options are known to add."""
+    if value.quantization is not None and value.is_quantized and DType.of(got) is value.dtype:
+        got, slack = value.quantization.dequantize(got), slack + 0.51 * real_range(value)[2]
     if want.shape != got.shape or want.dtype != got.dtype or want.dtype.kind != "f":
         return difference(value, want, got, reference, Rewrites({}, 0, ()))
     if _differs_in_non_finite(want, got):

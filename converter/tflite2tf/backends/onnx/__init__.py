@@ -1,0 +1,83 @@
+"""ONNX models of the standard domain. Operators become primitives or native forms, and those become ONNX nodes."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.errors import UsageError
+from tflite2tf.ir import Model
+from tflite2tf.options import Options
+
+if TYPE_CHECKING:
+    from tflite2tf.runtimes.candidate import Runner
+
+
+def data_path(model: Path) -> Path:
+    return model.with_name(model.name + ".data")
+
+
+def require_extra(package: str = "onnx") -> None:
+    if find_spec(package) is None:
+        raise UsageError(f"this needs the package {package}: pip install 'tflite2tf[onnx]'")
+
+
+ONNX = Format(
+    "onnx",
+    ".onnx",
+    "ONNX model",
+    {"quantization": ("qdq", "exact", "float"), "state": ("explicit", "reset")},
+    keeps_packed_files=True,
+    has_one_signature=True,
+    companion=data_path,
+)
+
+
+class OnnxBackend(Backend):
+    formats = (ONNX,)
+
+    def restructure(self, model: Model, options: Options, format: Format) -> Model:
+        from tflite2tf.backends.onnx.preparation import restructured
+
+        return restructured(model, options)
+
+    def prepare(self, model: Model, options: Options) -> Model:
+        from tflite2tf.passes.pipeline import simplify
+
+        return simplify(model)
+
+    def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
+        require_extra()
+        from tflite2tf.backends.onnx.writer import write
+
+        return write(model, options, path)
+
+    def wrote(self, path: Path, format: Format) -> bool:
+        require_extra()
+        from tflite2tf.backends.onnx.files import is_export
+
+        return is_export(path)
+
+    def owns(self, export: Path, entry: Path) -> bool:
+        from tflite2tf.backends.onnx.files import is_data_of
+
+        return is_data_of(export, entry)
+
+    def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
+        def example(dtype: str, shape: list[int]) -> str:
+            return f"np.full({shape}, 'text', object)" if dtype == "string" else f"np.ones({shape}, {dtype!r})"
+
+        inputs = next(iter(written.signatures.values())).inputs.values()
+        feeds = [f"{x.tensor!r}: {example(x.dtype, [size or 1 for size in x.shape or ()])}" for x in inputs]
+        return [
+            "import numpy as np, onnxruntime",
+            f"session = onnxruntime.InferenceSession({str(path)!r})",
+            f"outputs = session.run(None, {{{', '.join(feeds)}}})",
+        ]
+
+    def runner(self) -> Runner:
+        from tflite2tf.backends.onnx.runner import OnnxRunner
+
+        return OnnxRunner()

@@ -1,0 +1,126 @@
+"""Convolutions and dense layers, with their biases inside."""
+
+from collections.abc import Sequence
+
+from tflite2tf.backends.onnx.graph import resizing, windows
+from tflite2tf.backends.onnx.graph.build import onnx
+from tflite2tf.backends.onnx.graph.layout import to_channels_first, to_channels_last
+from tflite2tf.backends.onnx.graph.rearranging import inverse, is_weight, pending_order, reshaped, transposed
+from tflite2tf.backends.onnx.native.registry import writes
+from tflite2tf.backends.onnx.primitives.images import spatial_sizes
+from tflite2tf.ir import Node, dims
+from tflite2tf.lowering.builder import emit
+from tflite2tf.lowering.builder.scope import Tensor
+from tflite2tf.lowering.plain.activation import fused_activation
+from tflite2tf.lowering.plain.matmul import as_rows, from_rows
+from tflite2tf.lowering.plain.windows import checked_windows, span
+from tflite2tf.ops.upsampling import surplus
+from tflite2tf.ops.windows import Window
+
+
+def _windows(node: Node, filter: Tensor) -> list[Window]:
+    return [node.options.window(filter.dims[1])] if filter.rank == 3 else checked_windows(node, filter.dims[1:3])
+
+
+def _vector(bias: Tensor | None) -> Tensor | None:
+    return bias if bias is None or bias.rank == 1 else emit.flatten(bias)
+
+
+def _last_axis_first(filter: Tensor) -> Tensor:
+    return transposed(filter, [filter.rank - 1, *range(filter.rank - 1)])
+
+
+@writes("CONV_2D Conv1D")
+def _convolution(node: Node, x: Tensor, filter: Tensor, bias: Tensor | None) -> Tensor:
+    kernel, groups = to_channels_first(filter, filter.rank), windows.group_count(x.dims[-1], filter.dims[-1])
+    return fused_activation(node, windows.convolve(x, kernel, _vector(bias), _windows(node, filter), groups))
+
+
+@writes("DEPTHWISE_CONV_2D DepthwiseConv1D")
+def _depthwise_convolution(node: Node, x: Tensor, filter: Tensor, bias: Tensor | None) -> Tensor:
+    sums = windows.convolve(x, _last_axis_first(filter), _vector(bias), _windows(node, filter), x.dims[-1])
+    return fused_activation(node, sums)
+
+
+@writes("CONV_3D")
+def _convolution_3d(node: Node, x: Tensor, filter: Tensor, bias: Tensor | None) -> Tensor:
+    kernel, axes = transposed(filter, (4, 3, 0, 1, 2)), checked_windows(node, filter.dims[:3])
+    return fused_activation(node, windows.convolve(x, kernel, _vector(bias), axes, 1))
+
+
+@writes("TRANSPOSE_CONV")
+def _transposed_to_shape(node: Node, shape: Tensor, filter: Tensor, x: Tensor, bias: Tensor | None) -> Tensor:
+    target = spatial_sizes(shape, node.output.shape, 2)
+    sums = windows.convolve_transposed(x, _last_axis_first(filter), _vector(bias), _windows(node, filter), target)
+    return fused_activation(node, sums)
+
+
+@writes("Conv1DTranspose Conv2DTranspose")
+def _transposed(node: Node, x: Tensor, filter: Tensor, bias: Tensor | None) -> Tensor:
+    """Its margins do not depend on the size of the input."""
+    axes = _windows(node, filter)
+    totals = [span(axis) - axis.stride - surplus(axis) for axis in axes]
+    befores = [max(total, 0) // 2 for total in totals]
+    afters = [total - before for total, before in zip(totals, befores)]
+    image, kernel = to_channels_first(x, x.rank), _last_axis_first(filter)
+    sums = windows.cropped_transposed(image, kernel, _vector(bias), axes, befores, afters)
+    return fused_activation(node, to_channels_last(sums, x.rank))
+
+
+@writes("AveragePool1D MaxPool1D")
+def _pool_1d(node: Node, x: Tensor) -> Tensor:
+    return fused_activation(node, windows.pool(node.op.removesuffix("1D"), x, [node.options.window()]))
+
+
+@writes("UpSampling1D UpSampling2D")
+def _upsampling(node: Node, x: Tensor) -> Tensor:
+    return resizing.enlarge(x, *node.options)
+
+
+def _is_plain_dense(node: Node) -> bool:
+    return node.options.weights_format == "DEFAULT" and not node.options.quant_spec
+
+
+@writes("FULLY_CONNECTED", _is_plain_dense)
+def _dense(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+    """Runtimes fuse a Gemm of dequantized rows, and a MatMul of weights that are quantized in blocks."""
+    keeps_axes = node.options.keep_num_dims and x.rank > 2 and x.node.op != "DequantizeLinear"
+    if keeps_axes or "block_size" in weights.node.attrs:
+        product = onnx("MatMul", x if keeps_axes else as_rows(x, weights), transposed(weights, (1, 0)))
+        result = fused_activation(node, product if bias is None else product + _vector(bias))
+        return result if keeps_axes else from_rows(node, x, result)
+    rows, weights = _in_stored_order(as_rows(x, weights), weights)
+    return from_rows(node, x, fused_activation(node, onnx("Gemm", rows, weights, _vector(bias), transB=1)))
+
+
+def _in_stored_order(rows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """For the rows of a flattened image: the columns of the weights are reordered, to spare the image a transpose."""
+    reshape = _codes(rows).node
+    image = reshape.inputs[0] if reshape.op == "Reshape" else None
+    order = image and pending_order(image)
+    if image is None or not order or order[0] != 0 or not dims.is_static(sizes := image.dims[1:]):
+        return rows, weights
+    if dims.product(sizes) != weights.dims[1] or not _has_a_scale_for_whole_rows(weights):
+        return rows, weights
+    back = inverse(order)
+    return _with_codes(rows, reshaped(transposed(image, back), rows.dims)), _reordered(weights, sizes, back)
+
+
+def _codes(x: Tensor) -> Tensor:
+    return x.node.inputs[0] if x.node.op == "DequantizeLinear" else x
+
+
+def _with_codes(x: Tensor, codes: Tensor) -> Tensor:
+    return onnx(x.node.op, codes, *x.node.inputs[1:], **x.node.attrs) if x.node.op == "DequantizeLinear" else codes
+
+
+def _has_a_scale_for_whole_rows(weights: Tensor) -> bool:
+    return is_weight(_codes(weights)) and weights.node.attrs.get("axis", 0) == 0 and dims.is_static(weights.shape)
+
+
+def _reordered(weights: Tensor, sizes: Sequence[int], order: Sequence[int]) -> Tensor:
+    codes = _codes(weights)
+    if codes.constant is None:  # weights that are scaled when the model is loaded
+        operands = [_reordered(x, sizes, order) if x.shape == codes.shape else x for x in codes.node.inputs]
+        return onnx(codes.node.op, *operands, **codes.node.attrs)
+    return _with_codes(weights, reshaped(transposed(reshaped(codes, (codes.dims[0], *sizes)), order), codes.dims))

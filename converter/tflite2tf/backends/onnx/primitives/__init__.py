@@ -1,0 +1,1 @@
+"""Each primitive of the lowerings as ONNX nodes, by family."""

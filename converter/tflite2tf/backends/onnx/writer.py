@@ -1,0 +1,70 @@
+"""Writes the model with its metadata, and says what users need to know of the result."""
+
+import base64
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from onnx import ModelProto, helper
+
+from tflite2tf.backends.interfaces import TensorInfo, model_signatures
+from tflite2tf.backends.onnx import data_path
+from tflite2tf.backends.onnx.files import PRODUCER, save
+from tflite2tf.backends.onnx.program import build_program
+from tflite2tf.backends.onnx.serializing import Serialized
+from tflite2tf.backends.record import Written
+from tflite2tf.errors import quoted
+from tflite2tf.ir import Constant, DType, Model
+from tflite2tf.limits import DATA_BYTES
+from tflite2tf.options import RECORD_NAME, Options
+
+
+def write(model: Model, options: Options, path: Path) -> Written:
+    (signature,) = model.signatures.values()
+    program, proto = build_program(model, options), ModelProto(producer_name=PRODUCER)
+    serialized = Serialized(program, signature, proto.graph)
+    budget = DATA_BYTES.budget(model.file_bytes)
+    for _, constant, _ in serialized.weights:
+        budget.spend(constant.stored_bytes)
+    proto.opset_import.add(domain="", version=serialized.opset)
+    proto.ir_version = helper.find_min_ir_version_for(list(proto.opset_import))
+    signatures = model_signatures(model)
+    ends = signatures[signature.key]
+    for infos, tensors in zip(ends, (program.inputs, program.outputs)):
+        for name, x in tensors.items():
+            infos[name] = infos[name]._replace(tensor=serialized.names[x], dtype=str(x.dtype))
+    metadata = {RECORD_NAME: options.to_json(), **dict(_packed_files(model))}
+    metadata |= {f"quantization/{i.tensor}": _quantization(i) for side in ends for i in side.values() if i.scale}
+    metadata |= {f"initial_state/{ends.inputs[s.name].tensor}": _initial(s.initial) for s in signature.state}
+    helper.set_model_props(proto, metadata)
+    save(proto, serialized.weights, path)
+    return Written(signatures, state=[state.name for state in signature.state], notes=list(_notes(model, path)))
+
+
+def _packed_files(model: Model) -> Iterator[tuple[str, str]]:
+    for name, contents in model.packed_files.items():
+        data = contents.numpy().tobytes()
+        try:
+            yield f"file/{name}", data.decode()
+        except UnicodeDecodeError:
+            yield f"file_base64/{name}", base64.b64encode(data).decode()
+
+
+def _quantization(info: TensorInfo) -> str:
+    return json.dumps({"scale": info.scale, "zero_point": info.zero_point})
+
+
+def _initial(state: Constant) -> str:
+    """One number if it fills the whole."""
+    data = state.numpy()
+    data = data.astype(str) if state.dtype is DType.STRING else data
+    return json.dumps((data.flat[0] if data.size and (data == data.flat[0]).all() else data).tolist())
+
+
+def _notes(model: Model, path: Path) -> Iterator[str]:
+    if data_path(path).exists():
+        yield f"Its weights are beside it, in {quoted(data_path(path).name)}; keep that name."
+    if model.packed_files:
+        yield f"The packed files {', '.join(map(quoted, model.packed_files))} are in its metadata."
+    if any(state.initial.numpy().any() for signature in model.signatures.values() for state in signature.state):
+        yield "Not all of its state starts from zeros: the metadata has the first values, under initial_state/."
