@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2
 from tensorflow.core.framework import op_def_pb2
-from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.framework import kernels
 
@@ -14,7 +14,7 @@ from tflite2tf_schema.tensorflow import MESSAGES_FILE, OPS_FILE
 
 
 def message_descriptors() -> bytes:
-    """SavedModel's file and all that it imports, dependencies first."""
+    """The files of SavedModel and of the checkpoint, and all that they import, dependencies first."""
     ordered: dict[str, Any] = {}
 
     def visit(file: Any) -> None:
@@ -23,6 +23,7 @@ def message_descriptors() -> bytes:
         ordered.setdefault(file.name, file)
 
     visit(saved_model_pb2.DESCRIPTOR)
+    visit(tensor_bundle_pb2.DESCRIPTOR)
     descriptors = descriptor_pb2.FileDescriptorSet()
     for file in ordered.values():
         file.CopyToProto(descriptors.file.add())

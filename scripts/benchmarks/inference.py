@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import tflite2tf
 from benchmarks.tables import Target, print_table
-from tflite2tf.backends.tensorflow.checkpoint import quiet_tensorflow
+from tflite2tf.backends.tensorflow.logs import quiet_tensorflow
 from tflite2tf.ir import Array
 
 _WARM_UP_CALLS = 3

@@ -1,13 +1,12 @@
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import tflite2tf
 from tests.support.models import build, feed, op, random
-from tests.support.runtimes import assert_same_results, calls_of, op_types, run_litert, run_saved_model
-from tflite2tf.backends.tensorflow import checkpoint, graph_def, weights
+from tests.support.runtimes import op_types
+from tflite2tf.backends.tensorflow import graph_def, program
 
 
 def test_a_chain_longer_than_the_recursion_limit():
@@ -30,26 +29,11 @@ def test_more_models_than_files_that_may_be_open(tmp_path):
     assert len(list((tmp_path / "out").iterdir())) == 150
 
 
-@pytest.fixture
-def oversized(monkeypatch):
-    """A model that is past the limits, once those are lowered. Its first weights span several shards."""
-    for module in (weights, graph_def):
-        monkeypatch.setattr(module, "MOST_GRAPH_BYTES", 2**18)
-    monkeypatch.setattr(checkpoint, "_SHARD_BYTES", 2**17)
-    hidden = op("FULLY_CONNECTED", feed(2, 401), random(301, 401), random(301))
-    return build(op("FULLY_CONNECTED", hidden, random(71, 301), None))
-
-
-def test_an_oversized_model_keeps_its_weights_in_a_checkpoint(oversized, tmp_path):
-    tflite2tf.convert(oversized.data, tmp_path / "out")
-    shards = [path.stat().st_size for path in (tmp_path / "out" / "variables").glob("*.data-*")]
-    assert sum(shards) >= np.float32().nbytes * 301 * (401 + 71)
-    assert max(shards) <= 2**17
-    assert (tmp_path / "out" / "saved_model.pb").stat().st_size < 2**14
-    assert_same_results(run_litert(oversized), run_saved_model(oversized.data, calls_of(oversized)))
-
-
-def test_an_oversized_model_is_refused_as_a_graph_def(oversized, tmp_path):
+@pytest.mark.parametrize("weights_dtype", ["float32", "float16"])
+def test_an_oversized_model_is_refused_as_a_graph_def(weights_dtype, tmp_path, monkeypatch):
+    for module in (graph_def, program):
+        monkeypatch.setattr(module, "MOST_GRAPH_BYTES", 2**17)
+    model = build(op("FULLY_CONNECTED", feed(2, 401), random(301, 401), None))
     with pytest.raises(tflite2tf.UnsupportedError, match="write a SavedModel"):
-        tflite2tf.convert(oversized.data, tmp_path / "out.pb")
+        tflite2tf.convert(model.data, tmp_path / "out.pb", weights_dtype=weights_dtype)
     assert not list(tmp_path.iterdir())

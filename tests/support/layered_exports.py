@@ -9,12 +9,12 @@ from tflite2tf.passes.raising import raise_layers
 from tflite2tf.passes.rebatching import rebatch
 
 
-def _with_state_as_plain_ends(model, options):
+def _with_state_as_plain_ends(model, options, **settings):
     signatures = {
         key: replace(s, inputs=s.inputs | s.state_inputs, outputs=s.outputs | s.state_outputs, state=())
         for key, s in model.signatures.items()
     }
-    return program.build_program(replace(model, signatures=signatures), options)
+    return program.build_program(replace(model, signatures=signatures), options, **settings)
 
 
 class _CarryingState(runner.TensorFlowCandidate):

@@ -44,7 +44,12 @@ def _elements(raw: Array, dtype: DType, count: int) -> Array:
         return raw[: count * bits // 8].view(dtype.numpy)
     # Low bits come first. Each value is moved to the top of a byte, so that the shift down extends its sign.
     to_top = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-    return np.asarray((raw[:, None] << to_top).view(dtype.numpy).ravel()[:count] >> (8 - bits))
+    codes = np.empty((len(raw), len(to_top)), np.uint8)
+    for place, shift in enumerate(to_top):
+        np.left_shift(raw, shift, out=codes[:, place])
+    values = codes.view(dtype.numpy).ravel()[:count]
+    values >>= 8 - bits
+    return values
 
 
 def _strings(raw: Array, count: int) -> Array:

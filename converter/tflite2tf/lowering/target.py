@@ -45,6 +45,10 @@ class Target(ABC):
         `convolution` is the operator, unless `contract` is a matrix product.
         """
 
+    def strips(self, units: int, depth: int, multiple: int) -> list[range]:
+        """The runs of units in which a product in blocks is computed. Each starts at a multiple of `multiple`."""
+        return [range(units)]
+
     def prepared_for_loop(self, codes: Tensor, bound: int) -> Tensor:
         """Weights in the type that `sum_products` will want, so that a loop need not convert them on every turn."""
         return codes

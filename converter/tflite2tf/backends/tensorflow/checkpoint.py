@@ -1,25 +1,42 @@
-"""Weights in a checkpoint. Its format is TensorFlow's to write, so this is where a conversion imports it."""
+"""Weights as variables, in a checkpoint."""
 
-import math
-import os
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from tflite2tf.backends.tensorflow.contiguous import contiguous
-from tflite2tf.backends.tensorflow.weights import StoredWeight
-from tflite2tf.ir import Array, Constant, DType
+from tflite2tf.backends.tensorflow.streaming import LazyBytes
+from tflite2tf.backends.tensorflow.variables import Variable, new_variable
+from tflite2tf.backends.tensorflow.weights import constants_of
+from tflite2tf.ir import Constant, DType
 from tflite2tf.lowering.builder import emit
-from tflite2tf.lowering.builder.scope import Tensor, current
-from tflite2tf.options import VERBOSE_VARIABLE
+from tflite2tf.lowering.builder.op_specs import dtype_codes
+from tflite2tf.lowering.builder.scope import Primitive, Scope, Tensor, current
+from tflite2tf_schema.tensor_bundle import BundledTensor, write_bundle
 
-_REDIRECTING = threading.RLock()  # standard error belongs to the whole process
-_SHARD_BYTES = 2**26  # at most this much is copied at a time, however large a tensor is
+_LEAST_VARIABLE_BYTES = 2**16
+
+
+class StoredWeight(NamedTuple):
+    variable: Variable
+    constant: Constant
+    is_trainable: bool
+    read: Primitive  # what has taken the constant's place
+
+
+def move_to_checkpoint(scope: Scope, *, trainable: bool, is_large: bool) -> list[StoredWeight]:
+    """Makes variables of the parameters that are to be trained, and of all but the small constants of a large model."""
+    stored = []
+    for node, constant in constants_of(scope):
+        is_trainable, tensor = trainable and node.is_parameter, node.outputs[0]
+        is_heavy = is_large and tensor.dtype is not DType.STRING and constant.stored_bytes >= _LEAST_VARIABLE_BYTES
+        if is_trainable or is_heavy:
+            scope.label = node.label
+            variable = new_variable(node.label, tensor.dtype, constant.shape)
+            node.op, node.inputs, node.attrs = "ReadVariableOp", [variable.handle], {"dtype": tensor.dtype}
+            node.is_labelled = False
+            stored.append(StoredWeight(variable, constant, is_trainable, node))
+    return stored
 
 
 class Checkpoint:
@@ -44,62 +61,8 @@ class Checkpoint:
         return [weight.variable.handle.node.name.encode() for weight in self.weights]
 
     def write(self, prefix: Path) -> None:
-        shards: list[str] = []
-        with quiet_tensorflow() as tf:
-            for keys, slices, arrays in (zip(*shard) for shard in self._shards()):
-                shards.append(f"{prefix}_{len(shards)}")
-                tf.raw_ops.SaveV2(prefix=shards[-1], tensor_names=keys, shape_and_slices=slices, tensors=arrays)
-            tf.raw_ops.MergeV2Checkpoints(
-                checkpoint_prefixes=shards, destination_prefix=str(prefix), delete_old_dirs=False
-            )
-
-    def _shards(self) -> Iterator[list[tuple[bytes, str, Array]]]:
-        shard: list[tuple[bytes, str, Array]] = []
-        size = 0
-        for key, weight in zip(self._keys(), self.weights):
-            for where, part in _slices(weight.constant.numpy()):
-                if shard and size + part.nbytes > _SHARD_BYTES:
-                    yield shard
-                    shard, size = [], 0
-                shard.append((key, where, contiguous(part)))
-                size += part.nbytes
-        yield shard
-
-
-def _slices(array: Array) -> Iterator[tuple[str, Array]]:
-    """Parts along the longest axis, each with its place in the notation of TensorFlow's savers."""
-    if array.nbytes <= _SHARD_BYTES:
-        yield "", array
-        return
-    axis = int(np.argmax(array.shape))
-    step = max(1, array.shape[axis] // math.ceil(array.nbytes / _SHARD_BYTES))
-    for start in range(0, array.shape[axis], step):
-        part = array[(slice(None),) * axis + (slice(start, start + step),)]
-        extents = (f"{start},{part.shape[axis]}" if index == axis else "-" for index in range(array.ndim))
-        yield f"{' '.join(map(str, array.shape))} {':'.join(extents)}", part
-
-
-@contextmanager
-def quiet_tensorflow() -> Iterator[Any]:
-    """TensorFlow, with what it logs hidden, and its failures to write as OSError."""
-    with _REDIRECTING:
-        yield from _without_logs()
-
-
-def _without_logs() -> Iterator[Any]:
-    sys.stderr.flush()
-    stderr = os.dup(2)
-    try:
-        if not os.environ.get(VERBOSE_VARIABLE):
-            with open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), 2)
-        import tensorflow as tf
-
-        try:
-            yield tf
-        except tf.errors.OpError as error:
-            raise OSError(" ".join(error.message.split())) from error
-    finally:
-        sys.stderr.flush()
-        os.dup2(stderr, 2)
-        os.close(stderr)
+        tensors = (
+            BundledTensor(key, dtype_codes()[variable.snapshot.dtype], constant.shape, LazyBytes(constant))
+            for key, (variable, constant, _, _) in zip(self._keys(), self.weights)
+        )
+        write_bundle(prefix, tensors)

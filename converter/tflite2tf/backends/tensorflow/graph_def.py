@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from tflite2tf.backends.tensorflow.program import Program, build_program
-from tflite2tf.backends.tensorflow.protos import write_graph
+from tflite2tf.backends.tensorflow.program import Program, build_program, too_big
+from tflite2tf.backends.tensorflow.protos import graph_parts, write_graph
+from tflite2tf.backends.tensorflow.streaming import write_parts
 from tflite2tf.backends.tensorflow.weights import MOST_GRAPH_BYTES
-from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 from tflite2tf_schema.tensorflow import message
@@ -15,13 +15,9 @@ from tflite2tf_schema.tensorflow import message
 def frozen_program(model: Model, options: Options) -> Program:
     """A program with all of its weights in the graph."""
     size = sum(constant.stored_bytes for constant in {node.options for node in model.nodes() if node.op == "Const"})
-    too_big = UnsupportedError(f"its weights take {size / 2**30:.1f} GiB, and a GraphDef ends at 2; write a SavedModel")
     if options.weights_dtype == "float32" and size > MOST_GRAPH_BYTES:
-        raise too_big
-    program = build_program(model, options)
-    if program.checkpoint:
-        raise too_big
-    return program
+        raise too_big(size, frozen=True)
+    return build_program(model, options, frozen=True)
 
 
 def graph_def_message(program: Program) -> Any:
@@ -31,13 +27,19 @@ def graph_def_message(program: Program) -> Any:
 
 
 def write_graph_def(program: Program, path: Path) -> None:
-    path.write_bytes(graph_def_message(program).SerializeToString(deterministic=True))
+    write_parts(graph_parts(program.nodes, program.functions), path)
 
 
 def write_graph_def_text(program: Program, path: Path) -> None:
     from google.protobuf import text_format  # only this format pays for loading it
 
-    path.write_bytes(text_format.MessageToString(graph_def_message(program), as_utf8=False).encode())
+    with path.open("wb") as stream:
+        for node in program.nodes:
+            write_graph(single := message("GraphDef")(), [node], [])
+            single.ClearField("versions")
+            stream.write(text_format.MessageToBytes(single, as_utf8=False))
+        write_graph(rest := message("GraphDef")(), [], program.functions)
+        stream.write(text_format.MessageToBytes(rest, as_utf8=False))
 
 
 def read_graph_def(path: Path, graph_def: Any) -> None:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tflite2tf.analyses.assumed_sizes import sizes_to_check
 from tflite2tf.analyses.non_finite import NonFiniteValues
 from tflite2tf.analyses.parameters import parameters
-from tflite2tf.backends.tensorflow.checkpoint import Checkpoint
 from tflite2tf.backends.tensorflow.names import assign_names
 from tflite2tf.backends.tensorflow.optimizer_guards import KEEP_ATTR, guard
 from tflite2tf.backends.tensorflow.size_checks import insert_size_checks
 from tflite2tf.backends.tensorflow.state import Endpoints, State, placeholder
 from tflite2tf.backends.tensorflow.target import TensorFlowTarget
-from tflite2tf.backends.tensorflow.weights import check_expansion, fold_layouts, move_to_checkpoint, narrow_parameters
+from tflite2tf.backends.tensorflow.weights import (
+    MOST_CONSTANT_BYTES,
+    MOST_GRAPH_BYTES,
+    check_expansion,
+    constant_bytes,
+    fold_layouts,
+    narrow_parameters,
+)
 from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.ir import DType, Model, Signature
 from tflite2tf.lowering.builder import emit
@@ -21,6 +27,9 @@ from tflite2tf.lowering.builder.liveness import called_functions, prune
 from tflite2tf.lowering.builder.scope import Function, Primitive, Scope, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.options import RECORD_NAME, Options
+
+if TYPE_CHECKING:
+    from tflite2tf.backends.tensorflow.checkpoint import Checkpoint
 
 OPTIONS_ATTR = "_" + RECORD_NAME
 
@@ -36,8 +45,11 @@ class Program(NamedTuple):
     left_wide: list[str]  # the parameters that `weights_dtype` cannot hold
 
 
-def build_program(model: Model, options: Options) -> Program:
-    """Raises UnsupportedError, with every problem of the model, if any operator cannot be converted."""
+def build_program(model: Model, options: Options, *, frozen: bool = False) -> Program:
+    """Raises UnsupportedError, with every problem of the model, if any operator cannot be converted.
+
+    The weights of a large model become variables, unless the program is to be `frozen`.
+    """
     with Scope(file_bytes=model.file_bytes).entered() as scope:
         non_finite = NonFiniteValues(model, state_is_fed=options.state == "explicit")
         trained = parameters(model) if options.trainable or options.weights_dtype != "float32" else ()
@@ -55,6 +67,13 @@ def build_program(model: Model, options: Options) -> Program:
             roots.append(_group(RECORD_NAME, []))
             roots[-1].attrs[OPTIONS_ATTR] = recorded
         prune(scope, roots)
+        is_large = not frozen and constant_bytes(scope) > MOST_CONSTANT_BYTES
+        if is_large and not options.trainable:
+            from tflite2tf.backends.tensorflow.large_weights import merge_repeated_literals, multiply_in_strips
+
+            merge_repeated_literals(scope)
+            multiply_in_strips(scope)
+            prune(scope, roots)
         fold_layouts(scope)
         prune(scope, roots)
         check_expansion(scope, model)
@@ -62,12 +81,30 @@ def build_program(model: Model, options: Options) -> Program:
         functions = called_functions(scope)
         for each in (scope, *(function.scope for function in functions)):
             guard(each)
-        stored = move_to_checkpoint(scope, options.trainable)
-        checkpoint = Checkpoint(stored) if stored else None
+        checkpoint = _checkpoint(scope, options.trainable, is_large) if options.trainable or is_large else None
     # Those steps add nodes after their readers, and TensorFlow's tools expect the sources first.
     nodes = sorted(scope.nodes, key=lambda node: node.op not in ("Placeholder", "Const", "VarHandleOp"))
     assign_names(nodes)
+    if (size := constant_bytes(scope)) > MOST_GRAPH_BYTES:
+        raise too_big(size, frozen=frozen)
     return Program(nodes, functions, signatures, init_op, state, checkpoint, options.trainable, left_wide)
+
+
+def too_big(size: int, *, frozen: bool) -> UnsupportedError:
+    if frozen:
+        return UnsupportedError(
+            f"its weights take {size / 2**30:.1f} GiB, and a GraphDef ends at 2; write a SavedModel"
+        )
+    return UnsupportedError(f"its strings and small constants take {size / 2**30:.1f} GiB, and a graph ends at 2")
+
+
+def _checkpoint(scope: Scope, trainable: bool, is_large: bool) -> Checkpoint | None:
+    from tflite2tf.backends.tensorflow.checkpoint import Checkpoint, move_to_checkpoint
+    from tflite2tf.backends.tensorflow.large_weights import delay_decoding
+
+    stored = move_to_checkpoint(scope, trainable=trainable, is_large=is_large)
+    delay_decoding(scope, {weight.read for weight in stored if not weight.is_trainable})
+    return Checkpoint(stored) if stored else None
 
 
 def _group(label: str, nodes: list[Primitive]) -> Primitive:

@@ -1,20 +1,24 @@
 """Nodes and functions as protobuf messages."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 from google.protobuf.message import Message
 
-from tflite2tf.backends.tensorflow.contiguous import contiguous
 from tflite2tf.backends.tensorflow.names import assign_names
+from tflite2tf.backends.tensorflow.streaming import LazyBytes, Part, contiguous
 from tflite2tf.ir import Constant, DType, Shape
 from tflite2tf.lowering.builder.op_specs import BYTE_TYPES, dtype_codes, op_spec
 from tflite2tf.lowering.builder.scope import Function, Primitive, Tensor, arg_types
 from tflite2tf_schema.tensorflow import message
+from tflite2tf_schema.wire import field
 
 # The GraphDef version of TensorFlow 2.15. Ops behave by it, and no later version changes one that is emitted.
 PRODUCER = 1645
+_LEAST_STREAMED_BYTES = 2**16
 _UNDERSCORE_ATTR_TYPES = {bool: "bool", int: "int", str: "string"}
 
 
@@ -25,6 +29,38 @@ def write_graph(graph_def: Any, nodes: Sequence[Primitive], functions: Sequence[
         _write_node(graph_def.node.add(), node, _graph_reference)
     for function in functions:
         _write_function(graph_def.library.function.add(), function)
+
+
+def graph_parts(nodes: Sequence[Primitive], functions: Sequence[Function]) -> list[Part]:
+    """The GraphDef's bytes. Serialized messages merge when they are joined, so a large constant is a part by itself."""
+    parts: list[Part] = []
+    for is_streamed, run in groupby(nodes, _is_streamed):
+        graph_def = message("GraphDef")()
+        for node in run:
+            if is_streamed:
+                parts += field(graph_def.NODE_FIELD_NUMBER, _constant_parts(node))
+            else:
+                _write_node(graph_def.node.add(), node, _graph_reference)
+        parts.append(graph_def.SerializeToString(deterministic=True))
+    write_graph(rest := message("GraphDef")(), [], functions)
+    return [*parts, rest.SerializeToString(deterministic=True)]
+
+
+def _is_streamed(node: Primitive) -> bool:
+    constant = node.attrs["value"] if node.op == "Const" else None
+    is_numeric = isinstance(constant, Constant) and constant.dtype is not DType.STRING
+    return is_numeric and node.attrs["value"].stored_bytes >= _LEAST_STREAMED_BYTES
+
+
+def _constant_parts(node: Primitive) -> list[Part]:
+    constant, bare = node.attrs["value"], copy(node)
+    bare.attrs = {name: value for name, value in node.attrs.items() if name != "value"}
+    _write_node(proto := message("NodeDef")(), bare, _graph_reference)
+    tensor = message("TensorProto")(dtype=proto.attr["dtype"].type, tensor_shape=_shape_proto(constant.shape))
+    content = field(tensor.TENSOR_CONTENT_FIELD_NUMBER, [LazyBytes(constant)])
+    value = field(message("AttrValue").TENSOR_FIELD_NUMBER, [tensor.SerializeToString(), *content])
+    entry: list[Part] = [*field(1, [b"value"]), *field(2, value)]  # of a map
+    return [proto.SerializeToString(deterministic=True), *field(proto.ATTR_FIELD_NUMBER, entry)]
 
 
 def write_shape(proto: Any, shape: Shape) -> None:
@@ -84,11 +120,11 @@ def _write_attr(attr: Any, kind: str, value: Any) -> None:
         attr.func.name = value.name
     elif kind.startswith("list("):
         attr.list.SetInParent()
-        field, encode = _FIELDS[kind[5:-1]]
-        getattr(attr.list, field).extend(map(encode, value))
+        name, encode = _FIELDS[kind[5:-1]]
+        getattr(attr.list, name).extend(map(encode, value))
     else:
-        field, encode = _FIELDS[kind]
-        setattr(attr, field, encode(value))
+        name, encode = _FIELDS[kind]
+        setattr(attr, name, encode(value))
 
 
 _FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {

@@ -25,6 +25,7 @@ TENSORFLOW = Worker("tflite2tf.backends.tensorflow.child", "TensorFlow")
 class _Contents(NamedTuple):
     nodes: frozenset[str]
     signatures: Any  # a SavedModel's own SignatureDefs, or None
+    has_checkpoint: bool
 
 
 class TensorFlowRunner(Runner):
@@ -44,7 +45,7 @@ class TensorFlowRunner(Runner):
 
     def candidate(self, export: ExportFile, setting: Setting) -> Candidate:
         try:
-            program = build_program(setting.model, export.options)
+            program = build_program(setting.model, export.options, frozen=not export.contents.has_checkpoint)
         except UnsupportedError:
             if export.contents.signatures is None:  # nothing else could say which nodes are its inputs and outputs
                 raise
@@ -60,7 +61,8 @@ def _open_saved_model(folder: Path) -> ExportFile:
 def _from_graph(path: Path, format: str, graph_def: Any, signatures: Any) -> ExportFile:
     recorded = next((node.attr[OPTIONS_ATTR].s for node in graph_def.node if OPTIONS_ATTR in node.attr), b"")
     nodes = frozenset(node.name for node in graph_def.node)
-    return ExportFile(path.resolve(), format, Options.from_json(recorded), _Contents(nodes, signatures))
+    has_checkpoint = (path / "variables" / "variables.index").exists()
+    return ExportFile(path.resolve(), format, Options.from_json(recorded), _Contents(nodes, signatures, has_checkpoint))
 
 
 class TensorFlowCandidate(Candidate):

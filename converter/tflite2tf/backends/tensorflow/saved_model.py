@@ -6,10 +6,10 @@ from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
-from tflite2tf.backends.tensorflow.checkpoint import quiet_tensorflow
 from tflite2tf.backends.tensorflow.formats import packed_file_entry
 from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR, Program
-from tflite2tf.backends.tensorflow.protos import write_graph, write_shape
+from tflite2tf.backends.tensorflow.protos import graph_parts, write_graph, write_shape
+from tflite2tf.backends.tensorflow.streaming import write_parts
 from tflite2tf.backends.tensorflow.variables import Variable
 from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.files.archives import contained_paths
@@ -17,6 +17,7 @@ from tflite2tf.ir import Constant
 from tflite2tf.lowering.builder.op_specs import dtype_codes
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 from tflite2tf_schema.tensorflow import message
+from tflite2tf_schema.wire import field
 
 
 def write_saved_model(program: Program, packed_files: Mapping[str, Constant], folder: Path) -> None:
@@ -30,18 +31,22 @@ def write_saved_model(program: Program, packed_files: Mapping[str, Constant], fo
     (_write_object_style if program.is_trainable else write_graph_style)(program, folder, listing)
 
 
-def _save(saved_model: Any, folder: Path, packed_files: Sequence[bytes]) -> None:
+def _list_packed_files(meta_graph: Any, packed_files: Sequence[bytes]) -> None:
     if packed_files:
-        saved_model.meta_graphs[0].collection_def["tflite2tf_packed_files"].bytes_list.value.extend(packed_files)
-    (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
+        meta_graph.collection_def["tflite2tf_packed_files"].bytes_list.value.extend(packed_files)
+
+
+def _save(program: Program, rest: Any, path: Path) -> None:
+    """`rest` is a MetaGraphDef of the fields that follow the graph."""
+    saved_model = message("SavedModel")(saved_model_schema_version=1)
+    start = message("MetaGraphDef")(meta_info_def={"tags": ["serve"], "stripped_default_attrs": True})
+    graph = field(start.GRAPH_DEF_FIELD_NUMBER, graph_parts(program.nodes, program.functions))
+    meta_graph = [start.SerializeToString(), *graph, rest.SerializeToString(deterministic=True)]
+    write_parts([saved_model.SerializeToString(), *field(saved_model.META_GRAPHS_FIELD_NUMBER, meta_graph)], path)
 
 
 def write_graph_style(program: Program, folder: Path, packed_files: Sequence[bytes] = ()) -> None:
-    saved_model = message("SavedModel")(saved_model_schema_version=1)
-    meta_graph = saved_model.meta_graphs.add()
-    meta_graph.meta_info_def.tags.append("serve")
-    meta_graph.meta_info_def.stripped_default_attrs = True
-    write_graph(meta_graph.graph_def, program.nodes, program.functions)
+    meta_graph = message("MetaGraphDef")()
     for key, ends in program.signatures.items():
         signature = meta_graph.signature_def[key]
         signature.method_name = "tensorflow/serving/predict"
@@ -65,11 +70,14 @@ def write_graph_style(program: Program, folder: Path, packed_files: Sequence[byt
                     _variable_def(weight.variable, restore, weight.is_trainable)
                 )
         checkpoint.write(folder / "variables" / "variables")
-    _save(saved_model, folder, packed_files)
+    _list_packed_files(meta_graph, packed_files)
+    _save(program, meta_graph, folder / "saved_model.pb")
 
 
 def _write_object_style(program: Program, folder: Path, packed_files: Sequence[bytes]) -> None:
     """A loaded graph-style model has no `trainable_variables`. Only an object graph, which TensorFlow writes, does."""
+    from tflite2tf.backends.tensorflow.logs import quiet_tensorflow
+
     originals = {key: _plain_names(ends.inputs) for key, ends in program.signatures.items()}
     renamed = {
         key: ends._replace(inputs={plain: ends.inputs[name] for plain, name in originals[key].items()})
@@ -85,7 +93,8 @@ def _write_object_style(program: Program, folder: Path, packed_files: Sequence[b
     _restore_names(saved_model.meta_graphs[0], originals)
     write_graph(records := message("GraphDef")(), [node for node in program.nodes if OPTIONS_ATTR in node.attrs], [])
     saved_model.meta_graphs[0].graph_def.node.extend(records.node)
-    _save(saved_model, folder, packed_files)
+    _list_packed_files(saved_model.meta_graphs[0], packed_files)
+    (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # it is of the file before that last edit
 
 

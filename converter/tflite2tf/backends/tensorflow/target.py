@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -20,6 +21,15 @@ if TYPE_CHECKING:
 
 # Up to this size, a float64 depthwise convolution is done before oneDNN's float32 one has started.
 _SMALL_OUTPUT = 20_000  # values in a batch item
+_STRIP_ELEMENTS = 2**21  # as floats they stay in the cache, and the allocator reuses their memory
+_ALIGNED_ROWS = 64  # a Slice that starts at an aligned address copies nothing
+
+
+def strips(units: int, depth: int, multiple: int = 1) -> list[range]:
+    """Runs of a matrix's rows, each few enough to be decoded at once."""
+    least = math.lcm(_ALIGNED_ROWS, multiple)
+    step = max(_STRIP_ELEMENTS // max(depth, 1) // least, 1) * least
+    return [range(start, min(start + step, units)) for start in range(0, units, step)]
 
 
 class TensorFlowTarget(Target):
@@ -56,6 +66,9 @@ class TensorFlowTarget(Target):
         """TensorFlow multiplies quickly only in floats. Those are exact, in any order, while every sum fits."""
         dtype = DType.FLOAT64 if convolution and _is_small_depthwise(convolution) else _exact_float(bound)
         return contract(x.centered(dtype), weights.centered(dtype))
+
+    def strips(self, units: int, depth: int, multiple: int) -> list[range]:
+        return strips(units, depth, multiple)
 
     def prepared_for_loop(self, codes: Tensor, bound: int) -> Tensor:
         return emit.cast(codes, _exact_float(bound))

@@ -2,17 +2,16 @@
 
 from collections import Counter
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from tflite2tf.backends.tensorflow.variables import Variable, new_variable
 from tflite2tf.ir import Array, Constant, DType, Model
 from tflite2tf.limits import DATA_BYTES
 from tflite2tf.lowering.builder.scope import Primitive, Scope
 
 MOST_GRAPH_BYTES = 2**31 - 2**27  # a protobuf message ends at 2 GiB, and the nodes need room too
-_LEAST_VARIABLE_BYTES = 2**16
+# TensorFlow holds some 25 copies of a constant while it loads and optimizes a graph, and one of a variable.
+MOST_CONSTANT_BYTES = 2**24
 _WORST_ROUNDING = 2.0**-8  # bfloat16's; float16 rounds worse than that only below 8e-6
 _DEAD = 2.0**-40  # of a tensor's peak: weight decay leaves the channels that a network does not use far below this
 
@@ -36,18 +35,22 @@ def check_expansion(scope: Scope, model: Model) -> None:
     """One buffer of the file is stored again for each layout or scale that it is used with."""
     budget = DATA_BYTES.budget(model.file_bytes)
     for each in (scope, *(function.scope for function in scope.functions)):
-        for _, constant in _constants(each):
+        for _, constant in constants_of(each):
             budget.spend(constant.stored_bytes)
 
 
-def _constants(scope: Scope) -> list[tuple[Primitive, Constant]]:
+def constants_of(scope: Scope) -> list[tuple[Primitive, Constant]]:
     return [(node, node.attrs["value"]) for node in scope.nodes if node.op == "Const" and node.outputs[0].constant]
+
+
+def constant_bytes(scope: Scope) -> int:
+    return sum(constant.stored_bytes for _, constant in constants_of(scope))
 
 
 def narrow_parameters(scope: Scope, dtype: DType) -> list[str]:
     """Stores each parameter in a 16-bit type, behind a Cast. Returns the names of those that the type cannot hold."""
     left_wide = []
-    for node, constant in _constants(scope):
+    for node, constant in constants_of(scope):
         if node.is_parameter and not _survives(constant.numpy(), dtype):
             left_wide.append(node.label)
         elif node.is_parameter:
@@ -76,25 +79,3 @@ def _survives(weights: Array, dtype: DType) -> bool:
 
 def _converted(constant: Constant, dtype: DType) -> Array:
     return constant.numpy().astype(dtype.numpy)
-
-
-class StoredWeight(NamedTuple):
-    variable: Variable
-    constant: Constant
-    is_trainable: bool
-
-
-def move_to_checkpoint(scope: Scope, trainable: bool) -> list[StoredWeight]:
-    """Makes variables of the parameters that are to be trained, and of all large constants if the graph is too big."""
-    constants = _constants(scope)
-    is_too_big = sum(constant.stored_bytes for _, constant in constants) > MOST_GRAPH_BYTES
-    stored = []
-    for node, constant in constants:
-        is_trainable, tensor = trainable and node.is_parameter, node.outputs[0]
-        if is_trainable or (is_too_big and constant.stored_bytes >= _LEAST_VARIABLE_BYTES):
-            scope.label = node.label
-            variable = new_variable(node.label, tensor.dtype, constant.shape)
-            node.op, node.inputs, node.attrs = "ReadVariableOp", [variable.handle], {"dtype": tensor.dtype}
-            node.is_labelled = False
-            stored.append(StoredWeight(variable, constant, is_trainable))
-    return stored

@@ -1,6 +1,8 @@
 """FULLY_CONNECTED and BATCH_MATMUL with weights that have a `block_shape`, and FULLY_CONNECTED with a `quant_spec`."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from tflite2tf.lowering.plain.activation import fused_activation
 from tflite2tf.lowering.plain.convolution import add_bias
 from tflite2tf.lowering.quantized import block_sums, codes
 from tflite2tf.lowering.quantized.accumulation import Factor
+from tflite2tf.lowering.quantized.block_parameters import require_blocks_fit
 from tflite2tf.lowering.quantized.dynamic_range import divide, quantize_without_vectors, times
 from tflite2tf.lowering.quantized.fixed_point import round_half_away
 from tflite2tf.lowering.quantized.products import centered_factor
@@ -29,11 +32,30 @@ def _weights(node: Node, stored: Tensor, *, transposed: bool) -> block_sums.Bloc
     return block_sums.block_weights(stored, quantization, transposed=transposed)
 
 
-def _output_steps(target: Target, node: Node, rows: Tensor, weights: block_sums.BlockWeights) -> Tensor:
+def _product_in_strips(target: Target, node: Node, stored: Tensor, x: Factor) -> Tensor:
+    """The sums of all blocks of a large matrix at once would take many times the matrix's memory."""
+    quantization, shape = node.input(1).quantization, stored.shape
+    assert quantization is not None
+    height = require_blocks_fit(stored, quantization)[0]
+    strips = target.strips(shape[0], shape[1], height) if dims.is_static(shape) else []
+    if len(strips) < 2:
+        return block_sums.block_product(target, x, _weights(node, stored, transposed=True))
+    parts: list[Tensor] = []
+    for strip in strips:
+        blocks = slice(strip.start // height, -(-strip.stop // height))
+        scale, zero_point = (a[blocks] if len(a) > 1 else a for a in (quantization.scale, quantization.zero_point))
+        codes = emit.slice_(stored, [strip.start, 0], [len(strip), -1])
+        codes.node.control = [part.node for part in parts[-1:]]
+        own = quantization._replace(scale=scale, zero_point=zero_point)
+        parts.append(block_sums.block_product(target, x, block_sums.block_weights(codes, own, transposed=True)))
+    return emit.concat(parts, 1)
+
+
+def _output_steps(node: Node, rows: Tensor, multiply: Callable[[Factor], Tensor]) -> Tensor:
     """The product of int8 rows, in steps of the output's scale."""
     if (node.input(0).dtype, node.output.dtype) != (DType.INT8, DType.INT8):
         raise no_exact_lowering(f"{node.input(0).dtype} input and {node.output.dtype} output with weights in blocks")
-    product = block_sums.block_product(target, centered_factor(rows, node.input(0)), weights)
+    product = multiply(centered_factor(rows, node.input(0)))
     return times(product, float(codes.scale(node.input(0))) / float(codes.scale(node.output)))
 
 
@@ -54,14 +76,14 @@ def _as_codes(node: Node, steps: Tensor) -> Tensor:
 def dense_in_blocks(target: Target, node: Node, rows: Tensor, stored: Tensor, bias: Tensor | None) -> Tensor:
     if (activation := node.options.fused_activation_function) in ("TANH", "SIGN_BIT"):
         raise UnsupportedError(f"fused_activation_function {activation}, which LiteRT rejects with weights in blocks")
-    weights = _weights(node, stored, transposed=True)
+    product = partial(_product_in_strips, target, node, stored)
     if rows.dtype not in _HALF_OR_SINGLE:
-        steps = _output_steps(target, node, rows, weights)
+        steps = _output_steps(node, rows, product)
         return _as_codes(node, steps if bias is None else steps + _bias_steps(node, bias))
     if bias is not None and bias.dtype not in _HALF_OR_SINGLE:
         raise no_exact_lowering(f"{rows.dtype} input with {bias.dtype} bias")
     x = quantize_without_vectors(emit.cast(rows, DType.FLOAT32), asymmetric=node.options.asymmetric_quantize_inputs)
-    total = times(block_sums.block_product(target, x.factor, weights), emit.cast(x.scale, DType.FLOAT64))
+    total = times(product(x.factor), emit.cast(x.scale, DType.FLOAT64))
     if bias is not None:
         total = total + emit.cast(emit.flatten(bias), DType.FLOAT64)
     return emit.cast(fused_activation(node, emit.cast(total, DType.FLOAT32)), rows.dtype)
@@ -69,7 +91,8 @@ def dense_in_blocks(target: Target, node: Node, rows: Tensor, stored: Tensor, bi
 
 def batch_matmul_in_blocks(target: Target, node: Node, x: Tensor, y: Tensor) -> Tensor:
     rows = block_sums.swap_last_axes(x) if node.options.adj_x else x
-    steps = _output_steps(target, node, rows, _weights(node, y, transposed=node.options.adj_y))
+    weights = _weights(node, y, transposed=node.options.adj_y)
+    steps = _output_steps(node, rows, partial(block_sums.block_product, target, weights=weights))
     return _as_codes(node, steps)
 
 
