@@ -143,4 +143,6 @@ class LayerNames:
             while len(scopes) > 1 and any(inner.fullmatch(scopes[-1]) for inner in (_INNER_SCOPES, _INNER_LAYERS)):
                 scopes.pop()
             scopes = [scope.removesuffix("_1") if self._has_suffixes else scope for scope in scopes]
-        return [_cleaned(scope) for scope in scopes if scope and _cleaned(scope) and not _TELLS_NOTHING.fullmatch(scope)]
+        return [
+            _cleaned(scope) for scope in scopes if scope and _cleaned(scope) and not _TELLS_NOTHING.fullmatch(scope)
+        ]

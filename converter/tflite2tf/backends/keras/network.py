@@ -195,8 +195,6 @@ class Network:
 
     def _one(self) -> Code:
         if "one" not in self._shared:
-            if not self._inputs:
-                raise UnsupportedError("a Keras model needs an input, and this one has none")
             ones = ops("ones_like", ops("sum", self._inputs[0]), "float32")
             self._shared["one"] = self.body.assign(ops("reshape", ones, (1,)), "one", keeps_name=True)
             self.body.statements[-1].heading = "Only what is computed from an input belongs to the model."

@@ -1,11 +1,12 @@
 """The passes that take a float model to layers, with a free batch."""
 
 from tflite2tf.backends.keras.network import network_of
-from tflite2tf.errors import UnsupportedError
+from tflite2tf.errors import ShapeError, UnsupportedError, quoted
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.passes.explicit_state import make_state_explicit, require_steady_state
+from tflite2tf.passes.input_shapes import set_input_shapes
 from tflite2tf.passes.pipeline import run_pass, simplify
 from tflite2tf.passes.raising import raise_layers
 from tflite2tf.passes.rebatching import rebatch
@@ -13,10 +14,21 @@ from tflite2tf.passes.untying import untie_parameters
 
 
 def as_layers(model: Model, options: Options, allows_classes: bool) -> Model:
+    _settle_ranks(model)
     make_state_explicit(simplify(model), resets=options.state == "reset")
     simplify(raise_layers(simplify(model)))
     has_given_batch = options.batch or any(shape[:1] != (None,) for _, shape in options.input_shape)
     return model if has_given_batch else _with_free_batch(model, allows_classes)
+
+
+def _settle_ranks(model: Model) -> None:
+    """Keras needs them. An input without a shape is a scalar to LiteRT, until it is resized."""
+    [signature] = model.signatures.values()
+    if names := [name for name, value in signature.inputs.items() if value.shape is None]:
+        set_input_shapes(model, dict.fromkeys(names, ()))
+        model.warn(
+            f"the file gives no shape for {', '.join(map(quoted, names))}; it is a scalar unless --input-shape says otherwise"
+        )
 
 
 def finished(model: Model) -> Model:
@@ -33,6 +45,6 @@ def _with_free_batch(model: Model, allows_classes: bool) -> Model:
         require_steady_state(freed)
         if not allows_classes:
             network_of(finished(copy_model(freed)), allows_classes)
-    except UnsupportedError:
+    except (ShapeError, UnsupportedError):
         return model
     return freed

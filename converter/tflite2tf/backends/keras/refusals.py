@@ -9,6 +9,8 @@ _INSIDE = {*_USABLE, DType.COMPLEX64, DType.VARIANT}  # as a pair of tensors, an
 
 
 def require_keras_types(signature: Signature) -> None:
+    if not signature.inputs and not signature.state:
+        raise UnsupportedError(f"signature {quoted(signature.key)}: a Keras model needs an input, and it has none")
     ends = {**signature.inputs, **signature.outputs}
     problems = [
         f"signature {quoted(signature.key)}: {quoted(name)} is {value.dtype}, which Keras lacks on some back ends"

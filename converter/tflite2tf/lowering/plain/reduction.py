@@ -112,7 +112,7 @@ def _top_k(lowerer: Lowerer, node: Node, x: Tensor, k: Tensor) -> list[Tensor]:
     k = emit.cast(emit.scalar(k), DType.INT32)
     if node.input(0) in lowerer.non_finite:  # LiteRT ranks NaNs below -inf, for which float64 has room
         keys = emit.where(emit.op("Equal", x, x), emit.maximum(emit.cast(x, DType.FLOAT64), -1e300), -math.inf)
-        indices = emit.ops("TopKV2", keys, k, sorted=True)[1]
+        indices = emit.shaped(emit.ops("TopKV2", keys, k, sorted=True)[1], node.outputs[1].shape)
         values = emit.op("GatherV2", x, indices, -1, batch_dims=-1 if x.shape is None else x.rank - 1)
     else:
         values, indices = emit.ops("TopKV2", x, k, sorted=True)

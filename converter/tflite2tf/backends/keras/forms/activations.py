@@ -64,7 +64,9 @@ def _activation(network: Network, node: Node) -> Code | None:
     if name is None:
         return ops("gelu", network.read(node.input(0)), approximate=True) if node.op == "GELU" else None
     layer = (
-        network.layer(node, "layers.Softmax") if name == "softmax" else network.layer(node, "layers.Activation", name, role=name)
+        network.layer(node, "layers.Softmax")
+        if name == "softmax"
+        else network.layer(node, "layers.Activation", name, role=name)
     )
     return network.apply(layer, network.read(node.input(0)))
 

@@ -98,7 +98,8 @@ def _convolution(network: Network, node: Node) -> Code | None:
 @form_of("Conv1DTranspose Conv2DTranspose")
 def _transposed_convolution(network: Network, node: Node) -> Code | None:
     filter, bias = node.input(1), node.optional_input(2)
-    if not _can_own(network, node, filter, bias) or not dims.is_static(filter.shape):
+    channels = (node.input(0).shape or [None])[-1]
+    if not _can_own(network, node, filter, bias) or not isinstance(channels, int) or not dims.is_static(filter.shape):
         return None
     count, *sizes, _ = filter.shape
     axes, kernel = _windows(node, sizes), Weight(filter, lambda array: np.moveaxis(array, 0, -2))

@@ -34,10 +34,14 @@ def _svdf(network: Network, node: Node) -> Sequence[Code] | None:
     latest: Code = network.apply(dense, network.read(x))
     low, high, step = real_range(state)
     latest = let(ops("clip", latest, float(low), float(high))) if step else latest
-    older = indexed(let(ops("reshape", network.read(state), (-1, filters, length)), "memory"), [slice(None)] * 2 + [slice(1, None)])
+    older = indexed(
+        let(ops("reshape", network.read(state), (-1, filters, length)), "memory"), [slice(None)] * 2 + [slice(1, None)]
+    )
     memory = let(ops("concatenate", [let(older), let(ops("expand_dims", latest, 2))], axis=2), "memory")
 
-    weights = {"kernel": Weight(times, lambda array: array.reshape(units, -1))} | ({"bias": Weight(bias)} if bias else {})
+    weights = {"kernel": Weight(times, lambda array: array.reshape(units, -1))} | (
+        {"bias": Weight(bias)} if bias else {}
+    )
     settings = unless_default(bias_axes=(bias and "u", None)) | activation_argument(network, node, may_take_next=False)
     layer = network.layer(node, "layers.EinsumDense", "bum,um->bu", units, weights=weights, role="svdf", **settings)
     by_unit = memory if units == filters else let(ops("reshape", memory, (-1, units, filters * length // units)))

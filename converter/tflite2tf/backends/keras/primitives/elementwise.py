@@ -16,8 +16,8 @@ _RENAMED = {
     "Invert": "bitwise_invert", "IsFinite": "isfinite", "IsNan": "isnan", "IsInf": "isinf", "Neg": "negative",
     "Pow": "power", "Rint": "round",
 }  # fmt: skip
-_ALIKE = """Abs BitwiseOr BitwiseXor Ceil Cos Elu Equal Erf Erfc Exp Expm1 Floor Greater GreaterEqual LeftShift Less
-    LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr Maximum NotEqual Relu Relu6 RightShift Round Rsqrt
+_ALIKE = """Abs BitwiseOr BitwiseXor Ceil Cos Elu Equal Erf Erfc Exp Expm1 Floor Greater GreaterEqual Less
+    LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr Maximum NotEqual Relu Relu6 Round Rsqrt
     Sigmoid Sign Sin Softplus Softsign Sqrt Square StopGradient Tanh ZerosLike"""
 _OPERATORS = {
     "AddV2": ("+", "add"),
@@ -43,6 +43,13 @@ def _function(t: Translator, primitive: Primitive, *inputs: Tensor) -> Code:
     result = ops(name, *_operands(t, *inputs))
     promotes = primitive.op in ("Ceil", "Floor", "Relu", "Relu6", "Round", "Pow") and inputs[0].dtype.is_integer
     return t.cast(result, inputs[0]) if promotes else result
+
+
+@translates("LeftShift RightShift")
+def _shift(t: Translator, primitive: Primitive, x: Tensor, count: Tensor) -> Code:
+    """TensorFlow keeps the count within the type's width."""
+    kept = t.cast(ops("clip", t(count), 0, min(x.dtype.bits, 32) - 1), count)
+    return ops("left_shift" if primitive.op == "LeftShift" else "right_shift", t(x), t.let(kept))
 
 
 @translates("Minimum")
@@ -126,8 +133,8 @@ def _select(t: Translator, primitive: Primitive, condition: Tensor, a: Tensor, b
 @translates("Bucketize")
 def _bucketize(t: Translator, primitive: Primitive, x: Tensor) -> Code:
     boundaries = t.arrays.constant(Constant.of(primitive.attrs["boundaries"], DType.FLOAT32), "boundaries")
-    passed = t.let(ops("greater_equal", ops("expand_dims", t(x), -1), boundaries))
-    return ops("sum", ops("cast", passed, "int32"), axis=-1)
+    is_below = t.let(ops("less", ops("expand_dims", t(x), -1), boundaries))  # a NaN is below none
+    return ops("sum", ops("cast", ops("logical_not", is_below), "int32"), axis=-1)
 
 
 @translates("FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel")

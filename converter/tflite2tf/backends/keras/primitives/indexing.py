@@ -8,6 +8,7 @@ import numpy as np
 from tflite2tf.backends.keras.code import Code, call, indexed, operation, ops
 from tflite2tf.backends.keras.primitives.shapes import sliced
 from tflite2tf.backends.keras.primitives.translator import Translator, translates
+from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
@@ -70,27 +71,38 @@ def _one_hot(t: Translator, primitive: Primitive, indices: Tensor, depth: Tensor
     return ops("where", t.let(ops("equal", t.let(ops("expand_dims", t(indices), axis)), t.let(classes))), t(on), t(off))
 
 
-def _combined(t: Translator, kind: str, rows: Code, numbers: Code, count: Any, dtype: DType) -> Code:
-    """The rows with each number, reduced. Those with a negative one are left out."""
+def _combined(t: Translator, kind: str, rows: Code, numbers: Code, count: Any, dtype: DType, rank: int) -> Code:
+    """The rows with each number, reduced. Those with a negative one are left out. `rank` is that of the rows."""
+    largest = float(np.finfo(np.float32).max)
+    low, high = dtype.limits if dtype.is_integer else (-largest, largest)
+    neutral = {"sum": 0, "prod": 1, "max": low, "min": high}[kind]
+    if dtype.is_integer:  # PyTorch's segments are computed in float32
+        places = ops("reshape", ops("arange", count, dtype="int32"), (-1,) + (1,) * rank)
+        is_member = t.let(ops("equal", t.let(ops("reshape", numbers, (-1,) + (1,) * (rank - 1))), t.let(places)))
+        members = t.let(ops("where", is_member, rows, int(np.clip(neutral, *DType.INT32.limits))))
+        return ops("cast", ops(kind, members, axis=1), keras_type(dtype))
+    result = _segments(t, kind, rows, numbers, count)
+    return ops(f"{kind}imum", result, neutral) if kind in ("max", "min") else result
+
+
+def _segments(t: Translator, kind: str, rows: Code, numbers: Code, count: Any) -> Code:
     t.require_layer("a result whose rows are picked by the data")
     spare = count + 1 if isinstance(count, int) else t.body.assign(operation("{} + 1", count), "size")
     numbers = t.let(ops("where", ops("less", numbers, 0), count, numbers))
-    result = t.let(indexed(t.let(ops(f"segment_{kind}", rows, numbers, num_segments=spare)), [slice(count)]))
-    if kind in ("max", "min"):  # for a number without rows, TensorFlow gives the worst finite value
-        low, high = (
-            dtype.limits if dtype.is_integer else (-float(np.finfo(np.float32).max), float(np.finfo(np.float32).max))
-        )
-        counts = t.let(
-            indexed(t.let(ops("segment_sum", ops("ones_like", rows), numbers, num_segments=spare)), [slice(count)])
-        )
-        return ops("where", ops("equal", counts, 0), low if kind == "max" else high, result)
-    return result
+    return t.let(indexed(t.let(ops(f"segment_{kind}", rows, numbers, num_segments=spare)), [slice(count)]))
+
+
+def _product(sizes: list[Any]) -> Any:
+    if dims.is_static(sizes):
+        return math.prod(sizes)
+    return sizes[0] if len(sizes) == 1 else call("int", call("np.prod", sizes))
 
 
 @translates("UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin")
 def _unsorted_segments(t: Translator, primitive: Primitive, x: Tensor, ids: Tensor, count: Tensor) -> Code:
     kind = primitive.op.removeprefix("UnsortedSegment").lower()
-    return _combined(t, kind, _as_rows(t, x, ids.rank), t.let(ops("ravel", t(ids))), t.integers(count)[0], x.dtype)
+    rows, numbers = _as_rows(t, x, ids.rank), t.let(ops("ravel", t(ids)))
+    return _combined(t, kind, rows, numbers, t.integers(count)[0], x.dtype, x.rank - ids.rank + 1)
 
 
 @translates("SegmentSum")
@@ -102,37 +114,26 @@ def _segment_sum(t: Translator, primitive: Primitive, x: Tensor, ids: Tensor) ->
         if listed is None
         else int(listed.max(initial=-1)) + 1
     )
-    return _combined(t, "sum", t(x), t(ids), count, x.dtype)
+    return _combined(t, "sum", t(x), t(ids), count, x.dtype, x.rank)
 
 
 @translates("ScatterNd")
 def _scatter(t: Translator, primitive: Primitive, indices: Tensor, updates: Tensor, shape: Tensor) -> Code:
     sizes, depth = t.integers(shape), _depth(indices)
-    count = math.prod(sizes[:depth]) if dims.is_static(sizes[:depth]) else call("int", call("np.prod", sizes[:depth]))
     numbers = t.let(ops("ravel", _row_numbers(t, indices, sizes[:depth])))
-    rows = t.let(
-        ops(
-            "reshape",
-            ops("cast", t(updates), "int32") if updates.dtype is DType.BOOL else t(updates),
-            (-1, *sizes[depth:]),
-        )
-    )
-    return t.cast(
-        ops("reshape", t.let(_combined(t, "sum", rows, numbers, count, updates.dtype)), tuple(sizes)), updates
-    )
+    dtype = DType.INT32 if updates.dtype is DType.BOOL else updates.dtype
+    terms = t(updates) if dtype is updates.dtype else ops("cast", t(updates), "int32")
+    rows = t.let(ops("reshape", terms, (-1, *sizes[depth:])))
+    sums = t.let(_combined(t, "sum", rows, numbers, _product(sizes[:depth]), dtype, len(sizes) - depth + 1))
+    result = ops("reshape", sums, tuple(sizes))
+    return result if dtype is updates.dtype else t.cast(result, updates)
 
 
 def _overwritten(t: Translator, base: Code, sizes: list[Any], numbers: Code, rows: Code, depth: int) -> Code:
     """Of several rows with one number the last stays, which no back end's own scatter promises."""
-    count = (
-        math.prod(sizes[:depth])
-        if dims.is_static(sizes[:depth])
-        else sizes[0]
-        if depth == 1
-        else call("int", call("np.prod", sizes[:depth]))
-    )
-    places = t.let(ops("cumsum", ops("ones_like", numbers), axis=0))
-    latest = t.let(_combined(t, "max", places, numbers, count, DType.INT32))
+    places = t.let(ops("cumsum", ops("ones_like", numbers, "float32"), axis=0))
+    found = _segments(t, "max", places, numbers, _product(sizes[:depth]))
+    latest = t.let(ops("cast", ops("maximum", found, 0), "int32"))
     picked = t.let(ops("take", rows, t.let(ops("subtract", ops("maximum", latest, 1), 1)), axis=0))
     is_written = t.let(ops("reshape", ops("greater", latest, 0), (*sizes[:depth], *[1] * (len(sizes) - depth))))
     return ops("where", is_written, t.let(ops("reshape", picked, tuple(sizes))), base)
@@ -148,7 +149,9 @@ def _scatter_into(t: Translator, primitive: Primitive, x: Tensor, indices: Tenso
     rows = t.let(ops("reshape", t(updates), (-1, *sizes[depth:])))
     if kind == "update":
         return _overwritten(t, t(x), sizes, numbers, rows, depth)
-    combined = t.let(_combined(t, "sum" if kind == "add" else kind, rows, numbers, sizes[0], x.dtype))
+    combined = t.let(
+        _combined(t, "sum" if kind == "add" else kind, rows, numbers, sizes[0], x.dtype, x.rank - depth + 1)
+    )
     return ops({"add": "add", "max": "maximum", "min": "minimum"}[kind], t(x), combined)
 
 

@@ -99,7 +99,14 @@ def _get_item(t: Translator, primitive: Primitive, items: Tensor, index: Tensor,
 def _set_item(t: Translator, primitive: Primitive, items: Tensor, index: Tensor, item: Tensor) -> Code:
     [place] = t.integers(index)
     after = t.body.assign(operation("{} + 1", place), "after")
-    return Code("(*{}, {}, *{})", [indexed(t(items), [slice(place)], is_list=True), t(item), indexed(t(items), [slice(after, None)], is_list=True)])
+    return Code(
+        "(*{}, {}, *{})",
+        [
+            indexed(t(items), [slice(place)], is_list=True),
+            t(item),
+            indexed(t(items), [slice(after, None)], is_list=True),
+        ],
+    )
 
 
 @translates("TensorListPushBack")

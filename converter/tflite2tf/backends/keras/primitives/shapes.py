@@ -47,6 +47,8 @@ def _reshape(t: Translator, primitive: Primitive, x: Tensor, target: Tensor) -> 
 @translates("Squeeze")
 def _squeeze(t: Translator, primitive: Primitive, x: Tensor) -> Code | Complex:
     axes = tuple(sorted({axis % x.rank for axis in primitive.attrs["squeeze_dims"]}))
+    if any(x.dims[axis] != 1 for axis in axes):  # `squeeze` takes no size that is unknown
+        return _each_part(t, x, lambda part: indexed(part, [0 if a in axes else slice(None) for a in range(x.rank)]))
     return _each_part(t, x, lambda part: ops("squeeze", part, *filter(None, [axes])))
 
 

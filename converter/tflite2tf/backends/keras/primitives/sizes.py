@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import Any
 
 from tflite2tf.backends.keras.code import Code, call, indexed, operation, ops
-from tflite2tf.backends.keras.primitives.translator import Complex, NeedsClass, Size, Translator, translates
+from tflite2tf.backends.keras.primitives.translator import Complex, NeedsClass, Size, Translator, length_of, translates
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.ir import Dim, DType, Symbol, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
@@ -132,7 +132,9 @@ def ones_of_length(t: Translator, length: Dim, dtype: str) -> Code:
         if isinstance(times := dims.divide(length, symbol), int):
             if (symbol, dtype) not in t.ones:
                 column = indexed(source, [slice(None) if other == axis else 0 for other in range(rank)])
-                t.ones[symbol, dtype] = t.body.assign(ops("ones_like", column, dtype), "ones", "one for each row" * (not axis))
+                t.ones[symbol, dtype] = t.body.assign(
+                    ops("ones_like", column, dtype), "ones", "one for each row" * (not axis)
+                )
             ones = t.ones[symbol, dtype]
             return ones if times == 1 else t.let(ops("repeat", ones, times, axis=0))
     raise NeedsClass("a size that is known only at run time")
@@ -211,6 +213,6 @@ def _broadcast_args(t: Translator, primitive: Primitive, a: Tensor, b: Tensor) -
         pairs = list(zip_longest(left[::-1], right[::-1], fillvalue=Size(1)))[::-1]
         if all(1 in (x.dim, y.dim) or x.dim == y.dim or isinstance(x.dim, int) for x, y in pairs):
             return [y if x.dim == 1 else x for x, y in pairs]
-    length = max(size for size in (a.dims[0], b.dims[0]) if isinstance(size, int))
-    x, y = (t.let(ops("pad", t(v), [(dims.subtract(length, v.dims[0]), 0)], constant_values=1)) for v in (a, b))
+    length = max(length_of(a), length_of(b))
+    x, y = (t.let(ops("pad", t(v), [(length - length_of(v), 0)], constant_values=1)) for v in (a, b))
     return ops("where", ops("equal", x, 1), y, x)

@@ -36,6 +36,7 @@ _Entry = TypeVar("_Entry", bound=Callable[..., Any])
 # Each entry gets the translator, the primitive and its inputs. One for several outputs returns a tuple.
 _TABLE: dict[str, Callable[..., Any]] = {}
 _ON_SIZES: dict[str, Callable[..., list[Size] | None]] = {}  # tried first, where every input is sizes or constant
+_NEED_ELEMENTS = ("Max", "Min", "RFFT", "RFFT2D", "SparseToDense", "TensorScatterUpdate")
 _FAMILIES = ("elementwise", "sizes", "shapes", "slices", "indexing", "reductions", "windows", "resizing", "loops")
 
 
@@ -89,6 +90,8 @@ class Translator:
             return found
         if primitive.op not in _TABLE:
             raise UnsupportedError(f"keras.ops has nothing for TensorFlow's {primitive.op}")
+        if primitive.op in _NEED_ELEMENTS and 0 in (inputs[0].shape or ()):
+            raise UnsupportedError(f"on PyTorch, Keras has no {primitive.op} of an empty tensor")
         return _TABLE[primitive.op](self, primitive, *inputs)
 
     def let(self, code: Code) -> Variable:
@@ -137,7 +140,7 @@ class Translator:
         if sizes is not None:
             return [self.spelled(size) for size in sizes]
         self.require_eager("a size that depends on the data")
-        count = _length(tensor)
+        count = length_of(tensor)
         flat = self.let(ops("ravel", self(tensor)))
         return [self.body.assign(Code("int({})", [indexed(flat, [index])]), "size") for index in range(count)]
 
@@ -176,7 +179,7 @@ def _is_small(tensor: Tensor) -> bool:
     return tensor.constant is not None and tensor.constant.is_small and tensor.dtype.is_integer
 
 
-def _length(tensor: Tensor) -> int:
+def length_of(tensor: Tensor) -> int:
     count = dims.product(tensor.dims)
     if not isinstance(count, int):
         raise UnsupportedError("the length of a shape is not known until the model runs")

@@ -49,6 +49,8 @@ def _windows(primitive: Primitive, sizes: Sequence[Dim]) -> list[Window]:
 @translates("Conv2D Conv3D DepthwiseConv2dNative")
 def _convolve(t: Translator, primitive: Primitive, x: Tensor, kernel: Tensor) -> Code:
     is_depthwise = primitive.op.startswith("Depthwise")
+    if isinstance(x.dims[-1], int) and x.dims[-1] != kernel.dims[-2]:
+        t.require_layer("groups of channels, with a filter that is computed")
 
     def convolve(image: Code, **settings: Any) -> Code:
         return ops("depthwise_conv" if is_depthwise else "conv", image, t(kernel), **settings)
