@@ -41,7 +41,7 @@ def test_the_support_table_is_current(monkeypatch):
     assert page.startswith(generate_operator_table.page())
 
 
-@pytest.mark.parametrize("command", ["convert", "validate", "inspect", "ops"])
+@pytest.mark.parametrize("command", ["convert", "validate", "run", "inspect", "ops"])
 def test_every_flag_is_documented(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

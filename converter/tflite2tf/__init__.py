@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tflite2tf.api.custom_ops import register_custom_op
     from tflite2tf.api.members import members
     from tflite2tf.api.results import ConversionResult
+    from tflite2tf.api.running import run
     from tflite2tf.api.validating import validate
     from tflite2tf.errors import (
         InvalidModelError,
@@ -21,11 +22,13 @@ if TYPE_CHECKING:
         UsageError,
         ValidationError,
     )
+    from tflite2tf.running.results import RunResult
     from tflite2tf.validator.results import ValidationResult
 
 __all__ = [
     "ConversionResult",
     "InvalidModelError",
+    "RunResult",
     "ShapeError",
     "Tflite2tfError",
     "UnsupportedError",
@@ -38,17 +41,20 @@ __all__ = [
     "members",
     "passes",
     "register_custom_op",
+    "run",
     "to_graph_def",
     "validate",
 ]
 
 _HOMES = {
     "ConversionResult": "api.results",
+    "RunResult": "running.results",
     "ValidationResult": "validator.results",
     "convert": "api.converting",
     "load": "api.converting",
     "members": "api.members",
     "register_custom_op": "api.custom_ops",
+    "run": "api.running",
     "to_graph_def": "api.converting",
     "validate": "api.validating",
 }

@@ -48,7 +48,8 @@ def plain_shape(shape: Sequence[object] | None) -> tuple[int | None, ...] | None
 
 def card_to_json(card: Card) -> str:
     def fields(port: Port) -> dict[str, Any]:
-        return _changed(port) | ({"metadata": _changed(port.metadata)} if _changed(port.metadata) else {})
+        metadata = _changed(port.metadata._replace(description=""))
+        return _changed(port._replace(metadata=TensorMetadata())) | ({"metadata": metadata} if metadata else {})
 
     document = {
         key: [{name: fields(port) for name, port in side.items()} for side in ports] for key, ports in card.items()

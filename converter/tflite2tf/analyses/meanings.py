@@ -51,10 +51,11 @@ def metadata_lines(model: Model) -> list[str]:
     """What the model is, and what its inputs and outputs mean. The lines have no control characters."""
     metadata = metadata_of(model)
     if metadata is None:
-        return [f"Its {NAME} is damaged."] if NAME in model.metadata else []
+        return [f"Its {NAME} is damaged."] if NAME in model.metadata and model.metadata[NAME].size else []
     title = " ".join(filter(None, map(_short, (metadata.name, metadata.version))))
     credit = [f"By {_short(metadata.author)}"] * bool(metadata.author) + [_short(metadata.license)]
-    lines = [_sentences([title, _short(metadata.description)]), _sentences(credit)]
+    about = _sentences([title, _short(metadata.description), *credit])
+    lines = [f"Model: {about}"] * bool(about)
     if metadata.tokenizer:
         lines.append(f"Its inputs come from {_short(metadata.tokenizer)}.")
     for signature in model.signatures.values():
@@ -81,7 +82,7 @@ def _facts(entry: TensorMetadata, value: Value, is_input: bool) -> Iterator[str]
     if entry.mean and entry.std:
         moments = f"Mean {format_numbers(entry.mean)}, standard deviation {format_numbers(entry.std)}"
         if is_input and value.dtype is DType.UINT8 and entry.content == "image":
-            yield f"{moments}, which its quantization applies: feed pixels of 0 to 255"
+            yield f"{moments}, which the model applies itself: feed pixels of 0 to 255"
         else:
             yield moments + f": feed (x - mean) / deviation{', quantized' * value.is_quantized}" * is_input
     # Where the file has codes, tools record the range of those or of the real numbers, as they please.

@@ -94,9 +94,8 @@ def _prepared(origin: Model | ModelFile, options: Options, format: Format) -> Mo
 def _write(model: Model, options: Options, format: Format, path: Path) -> ConversionResult:
     with naming_sound_signatures(model):
         signatures, init_op, state, own_notes = backend_of(format).write(model, options, format, path)
-    all_notes = [*own_notes, *notes(model, options, format)]
-    result = ConversionResult(path, format.name, signatures, init_op, list(state), all_notes, model.warnings)
-    return result._replace(about=tuple(metadata_lines(model)))
+    all_notes = [*metadata_lines(model), *own_notes, *notes(model, options, format)]
+    return ConversionResult(path, format.name, signatures, init_op, list(state), all_notes, model.warnings)
 
 
 def _validated(file: ModelFile, export: Path) -> ValidationResult:

@@ -20,7 +20,6 @@ class ConversionResult(NamedTuple):
     notes: list[str]
     warnings: list[str]
     validation: ValidationResult | None = None
-    about: tuple[str, ...] = ()  # what the metadata says of the model, and of its inputs and outputs
 
     def to_dict(self) -> dict[str, Any]:
         """What `convert --json` prints."""
@@ -41,7 +40,6 @@ class ConversionResult(NamedTuple):
             "tensors": by_signature(lambda info: info._asdict()),
             "init_op": self.init_op,
             "state": self.state,
-            "about": list(self.about),
             "notes": self.notes,
             "warnings": self.warnings,
             "validation": self.validation and self.validation.to_dict(),

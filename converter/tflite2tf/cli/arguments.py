@@ -146,13 +146,24 @@ def parser() -> argparse.ArgumentParser:
     validate.add_argument("--report", metavar="FILE.html", help="write a page with the error of every operator")
     _add_conversion_options(validate.add_argument_group("for the temporary export; CONVERTED knows its own"))
 
+    run = command("run", "run a model or an export on your own image, sound or arrays")
+    run.add_argument("model", metavar="MODEL", help="a .tflite, a container, or an export")
+    add_data_options(run, "inputs")
+    run.add_argument("-o", "--output", metavar="OUT.npz", help="save the outputs")
+    run.add_argument("--outputs", action="append", metavar="NAME", help="give this inner tensor instead; repeatable")
+    run.add_argument("--signature", action="append", metavar="KEY", help="by default, each that the data feeds")
+    run.add_argument("--labels", metavar="FILE", help="one a line, in place of the model's own")
+    run.add_argument("--top", type=int, default=5, metavar="N", help="labels to show (default 5)")
+    run.add_argument("--threshold", type=float, metavar="SCORE", help="of a detection (default the metadata's, or 0.5)")
+    run.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
+
     inspect = command("inspect", "show what is in a model, and whether it will convert")
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--graph", action="store_true", help="print the op graph as text")
 
-    for each in (convert, validate, inspect):
+    for each in (convert, validate, run, inspect):
         each.add_argument("--member", metavar="NAME", help="one model of a container that holds several")
-    for each in (convert, validate, inspect, command("ops", "list the operators that are supported")):
+    for each in (convert, validate, run, inspect, command("ops", "list the operators that are supported")):
         each.add_argument("--json", action="store_true", help="print the result as JSON")
         each.add_argument(
             "--plugin",

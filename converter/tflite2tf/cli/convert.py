@@ -8,7 +8,7 @@ from tflite2tf.api.results import ConversionResult
 from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.backends.record import Written
 from tflite2tf.cli.arguments import conversion_options
-from tflite2tf.cli.printing import print_about, print_json, print_signatures, warn
+from tflite2tf.cli.printing import print_json, print_signatures, warn
 from tflite2tf.errors import UsageError, listed, printable
 from tflite2tf.sources import open_contents
 
@@ -43,7 +43,6 @@ def _print_result(result: ConversionResult) -> None:
     format = FORMATS[result.format]
     print(f"Wrote the {format.title} {printable(str(result.destination))}")
     print_signatures(result.to_dict()["tensors"])
-    print_about(result.about)
     for note in result.notes:
         print(note)
     if result.validation:

@@ -61,11 +61,9 @@ def print_signatures(signatures: Mapping[str, Mapping[str, Mapping[str, Mapping[
 
 def print_about(lines: Sequence[str]) -> None:
     """What the model's metadata says."""
-    if lines:
-        print("Its metadata says")
     for line in lines:
         width = min(max(shutil.get_terminal_size().columns, 40), 120) if sys.stdout.isatty() else sys.maxsize
-        print(textwrap.fill(line, width, initial_indent="  ", subsequent_indent="    "))
+        print(textwrap.fill(line, width, subsequent_indent="    "))
 
 
 def _tensor_rows(side: str, tensors: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, ...]]:

@@ -39,11 +39,21 @@ class Fitting(NamedTuple):
         return Fitting(means, stds, resize or RESIZINGS[0], sample_rate or 0)
 
 
+class Frame(NamedTuple):
+    """What an input covers of a photo, in the pixels of the upright photo."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+    fed_size: tuple[int, int]  # the input's own width and height
+
+
 class Fitted(NamedTuple):
     """One file, as one input takes it."""
 
     calls: Sequence[Array]
     steps: Sequence[str] = ()  # what was done to it
-    # For an image, the left, top, width and height of what the input covers, in the pixels of the upright photo.
-    frame: tuple[float, float, float, float] | None = None
+    frame: Frame | None = None
     is_repeated: bool = False  # to fill a fixed batch
+    is_windowed: bool = False  # the calls are stretches of one recording

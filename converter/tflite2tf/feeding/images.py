@@ -11,7 +11,7 @@ from tflite2tf.analyses.meanings import format_numbers
 from tflite2tf.cards import Port
 from tflite2tf.errors import UsageError, printable, quoted
 from tflite2tf.feeding.arrays import as_type
-from tflite2tf.feeding.fitting import Fitted, Fitting
+from tflite2tf.feeding.fitting import Fitted, Fitting, Frame
 from tflite2tf.ir import Array, DType
 from tflite2tf.ir.dims import format_shape
 
@@ -88,15 +88,13 @@ def _size(photo: Image.Image, layout: _Layout, port: Port) -> tuple[int, int]:
     return width or max(round(photo.width * scale), 1), height or max(round(photo.height * scale), 1)
 
 
-def _resized(
-    photo: Image.Image, size: tuple[int, int], how: str
-) -> tuple[Image.Image, tuple[float, float, float, float]]:
+def _resized(photo: Image.Image, size: tuple[int, int], how: str) -> tuple[Image.Image, Frame]:
     if how == "stretch":
-        return photo.resize(size, Image.Resampling.BILINEAR), (0, 0, *photo.size)
+        return photo.resize(size, Image.Resampling.BILINEAR), Frame(0, 0, *photo.size, size)
     scale = (min if how == "crop" else max)(photo.width / size[0], photo.height / size[1])
     width, height = size[0] * scale, size[1] * scale
     image = (ImageOps.fit if how == "crop" else ImageOps.pad)(photo, size, Image.Resampling.BILINEAR)
-    return image, ((photo.width - width) / 2, (photo.height - height) / 2, width, height)
+    return image, Frame((photo.width - width) / 2, (photo.height - height) / 2, width, height, size)
 
 
 def _numbers(pixels: Array, name: str, port: Port, fitting: Fitting) -> tuple[Array, str]:
@@ -134,10 +132,17 @@ def _needs_normalizing(port: Port) -> bool:
     return bool(np.abs(ends - [0, 255]).max() > 1.5 and ends.min() > -64 and ends.max() < 255 + 64)
 
 
+def _formula(mean: tuple[float, ...], std: tuple[float, ...]) -> str:
+    shifted = f"pixel - {format_numbers(mean)}" if any(mean) else "pixel"
+    if set(std) == {1}:
+        return shifted
+    return f"({shifted}) / {format_numbers(std)}" if any(mean) else f"pixel / {format_numbers(std)}"
+
+
 def _normalized(
     pixels: Array, mean: tuple[float, ...], std: tuple[float, ...], name: str, port: Port, cause: str
 ) -> tuple[Array, str]:
-    formula, channels = f"(pixel - {format_numbers(mean)}) / {format_numbers(std)}", pixels.shape[-1]
+    formula, channels = _formula(mean, std), pixels.shape[-1]
     if {len(mean), len(std)} - {1, channels}:
         raise UsageError(f"{formula} does not fit {quoted(name)}; give --mean and --std one number, or {channels}")
     reals, dtype = (pixels - np.array(mean, float)) / np.array(std, float), DType(port.dtype)

@@ -136,9 +136,9 @@ def _assigned(
 def _mismatch(offered: Mapping[str | None, object], inputs: _Inputs) -> UsageError:
     parts = [listed(name for name in offered if name is not _UNNAMED), "a file without a name" * (_UNNAMED in offered)]
     needed = "; ".join(dict.fromkeys(listed(ports) or "none" for ports in inputs.values()))
+    has = f"the data has {' and '.join(filter(None, parts))}" if offered else "there is no data"
     return UsageError(
-        f"the data has {' and '.join(filter(None, parts)) or 'no arrays'}, but the inputs are {needed};"
-        " give each as --data NAME=FILE, or as NAME=0 to fill it with a number"
+        f"{has}, but the inputs are {needed}; give each as --data NAME=FILE, or as NAME=0 to fill it with a number"
     )
 
 

@@ -35,7 +35,8 @@ def fit_sound(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
     if channel_axis is not None and channel_axis < time_axis:
         windows = windows.transpose(0, 2, 1)
     shape[time_axis] = length
-    return Fitted([np.ascontiguousarray(window).reshape(shape) for window in windows], steps)
+    calls = [np.ascontiguousarray(window).reshape(shape) for window in windows]
+    return Fitted(calls, steps, is_windowed=len(calls) > 1)
 
 
 def _axes(name: str, port: Port) -> tuple[int, int | None]:

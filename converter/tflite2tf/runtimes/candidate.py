@@ -3,11 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from tflite2tf.errors import UsageError
 from tflite2tf.ir import Array, Model, Value
 from tflite2tf.options import Options
 from tflite2tf.runtimes.worker import Worker
+
+if TYPE_CHECKING:
+    from tflite2tf.runtimes.session import Session
 
 Named: TypeAlias = dict[str, Array]
 # The importer, for a back end whose exports are TFLite models themselves.
@@ -71,7 +75,7 @@ class Candidate(ABC):
 
 
 class Runner(ABC):
-    """A back end's part in a validation."""
+    """A back end's part in a validation, and in `run`."""
 
     worker: Worker
     can_round_trip = False
@@ -85,3 +89,7 @@ class Runner(ABC):
 
     @abstractmethod
     def candidate(self, export: ExportFile, setting: Setting) -> Candidate: ...
+
+    def session(self, export: ExportFile, scratch: Path) -> "Session":
+        """Loads the export by itself. `scratch` is a folder that lasts as long as the session."""
+        raise UsageError(f"{export.format} files cannot be run")

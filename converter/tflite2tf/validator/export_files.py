@@ -15,13 +15,17 @@ def read_tflite(source: Path | bytes) -> Model:
     return import_model(open_source(source))
 
 
-def open_export(path: Path) -> ExportFile:
+def find_export(path: Path) -> ExportFile | None:
     """The suffix says which back end is asked first, but the contents decide."""
     runners = filter(None, (backend.runner() for backend in dict.fromkeys([backend_of(format_of(path)), *BACKENDS])))
     try:
-        export = next(filter(None, (runner.open(path, read_tflite) for runner in runners)), None)
+        return next(filter(None, (runner.open(path, read_tflite) for runner in runners)), None)
     except OSError as error:
         raise UsageError(f"cannot read {printable(str(error.filename))}: {error.strerror}") from error
+
+
+def open_export(path: Path) -> ExportFile:
+    export = find_export(path)
     if export is None:
         titles = [format.title for backend in BACKENDS if backend.runner() for format in backend.formats]
         raise UsageError(f"{printable(str(path))} is not a {', '.join(titles[:-1])} or {titles[-1]}")

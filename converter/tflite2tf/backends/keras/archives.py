@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tflite2tf.cards import CARD_NAME, Card, card_to_json
 from tflite2tf.files.archives import write_archive
 from tflite2tf.ir import Array
 from tflite2tf.options import RECORD_NAME, Options
@@ -30,8 +31,14 @@ def _array_files(loaders: Mapping[str, Callable[[], Array]]) -> Iterator[tuple[s
         yield f"{key}.npy", stream.getvalue()
 
 
-def write_weights(path: Path, loaders: Mapping[str, Callable[[], Array]], options: Options, source: Path) -> None:
-    write_archive(path, chain(_array_files(loaders), [(RECORD_NAME, options.to_json().encode())]), _seal(source))
+def _records(options: Options, card: Card) -> list[tuple[str, bytes]]:
+    return [(RECORD_NAME, options.to_json().encode()), (CARD_NAME, card_to_json(card).encode())]
+
+
+def write_weights(
+    path: Path, loaders: Mapping[str, Callable[[], Array]], options: Options, card: Card, source: Path
+) -> None:
+    write_archive(path, chain(_array_files(loaders), _records(options, card)), _seal(source))
 
 
 def is_unedited_source(source: Path, weights: Path) -> bool:
@@ -41,7 +48,7 @@ def is_unedited_source(source: Path, weights: Path) -> bool:
         return archive.comment == _seal(source)
 
 
-def write_keras_file(path: Path, saved: Path, options: Options) -> None:
+def write_keras_file(path: Path, saved: Path, options: Options, card: Card) -> None:
     """What Keras has `saved`, without the date and the addresses that would differ from run to run."""
     with zipfile.ZipFile(saved) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
@@ -53,7 +60,7 @@ def write_keras_file(path: Path, saved: Path, options: Options) -> None:
         lambda address: b"%d" % numbers.setdefault(address[0], len(numbers) + 1),
         members["config.json"],
     )
-    write_archive(path, [*members.items(), (RECORD_NAME, options.to_json().encode())])
+    write_archive(path, [*members.items(), *_records(options, card)])
 
 
 def member_names(path: Path) -> list[str]:

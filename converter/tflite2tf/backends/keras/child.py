@@ -99,5 +99,24 @@ def call_with_taps(
     return found, _arrays([tensors[id(symbol)] for symbol in model.outputs])
 
 
+def load_whole(path: str, is_source: bool) -> tuple[Any, Any, list[str]]:
+    """The name, type and shape of each input and of each output; and the layers that `fetch` takes too."""
+    model = _build(path) if is_source else keras.saving.load_model(path, compile=False)
+    outputs = {f"{x._keras_history.operation.name}:{position}": x for position, x in enumerate(model.outputs)}
+    layers = {layer.name: layer.output for layer in model.layers if len(layer._inbound_nodes) == 1}
+    layers = {name: keras.tree.flatten(output)[0] for name, output in layers.items()}
+    _loaded.update(model=model, tensors=layers | outputs, parts={tuple(outputs): model})
+    inputs = [(x.name, x.dtype, tuple(x.shape)) for x in model.inputs]
+    return inputs, [(name, x.dtype, tuple(x.shape)) for name, x in outputs.items()], list(layers)
+
+
+def fetch(feeds: list[Array], names: tuple[str, ...]) -> list[Array]:
+    parts = _loaded["parts"]
+    if names not in parts:  # with the outputs too, since Keras refuses an input that leads nowhere
+        wanted, model = [_loaded["tensors"][name] for name in names], _loaded["model"]
+        parts[names] = keras.Model(model.input, [*wanted, *model.outputs])
+    return _arrays(parts[names](feeds if len(feeds) > 1 else feeds[0]))[: len(names)]
+
+
 def unload() -> None:
     _loaded.clear()

@@ -5,6 +5,7 @@ from functools import partial
 from string import ascii_lowercase
 from typing import Any
 
+from tflite2tf.analyses.model_card import card_of
 from tflite2tf.analyses.non_finite import NonFiniteValues
 from tflite2tf.backends.keras.body import Body
 from tflite2tf.backends.keras.code import Code, Variable, call, indexed, ops, unless_default
@@ -30,6 +31,7 @@ def network_of(model: Model, allows_classes: bool, taps: Sequence[Value] = ()) -
 class Network:
     def __init__(self, model: Model, allows_classes: bool, taps: Sequence[Value], reserved: Reserved) -> None:
         (self.signature,) = model.signatures.values()
+        self.card = card_of(model)
         self.allows_classes, self._graph = allows_classes, self.signature.graph
         require_keras_types(self.signature)
         self.body, self.arrays, self.names = Body(), StoredArrays(), LayerNames(model, reserved)

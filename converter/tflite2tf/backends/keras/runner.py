@@ -6,10 +6,12 @@ from pathlib import Path
 
 from tflite2tf.backends.keras import KERAS, PYTHON, weights_path
 from tflite2tf.backends.keras.archives import member_names, recorded_options
+from tflite2tf.backends.keras.session import KerasSession
 from tflite2tf.ir import Array, Value
 from tflite2tf.options import KERAS_BACKENDS, Options
 from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
 from tflite2tf.runtimes.carried_state import initial_state
+from tflite2tf.runtimes.session import Session
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 
 WORKERS = {
@@ -32,6 +34,9 @@ class KerasRunner(Runner):
         else:
             return None
         return ExportFile(path.resolve(), format.name, recorded_options(archive) or _DEFAULTS, None, KERAS_BACKENDS[0])
+
+    def session(self, export: ExportFile, scratch: Path) -> Session:
+        return KerasSession(export, self.worker_for(export), scratch)
 
     def candidate(self, export: ExportFile, setting: Setting) -> Candidate:
         return KerasCandidate(export, setting, self.worker_for(export))

@@ -33,7 +33,7 @@ def write(model: Model, options: Options, path: Path, as_source: bool) -> Writte
 
 def write_source(network: Network, options: Options, path: Path) -> None:
     path.write_bytes(source_text(network).encode())
-    write_weights(weights_path(path), network.arrays.loaders, options, path)
+    write_weights(weights_path(path), network.arrays.loaders, options, network.card, path)
 
 
 def _save_with_keras(network: Network, options: Options, path: Path) -> None:
@@ -49,7 +49,7 @@ def _save_with_keras(network: Network, options: Options, path: Path) -> None:
             raise UnsupportedError(
                 f"Keras could not save it: {error}; writing a .py file does not need Keras"
             ) from error
-        write_keras_file(path, saved, options)
+        write_keras_file(path, saved, options, network.card)
 
 
 def _notes(network: Network, as_source: bool) -> list[str]:

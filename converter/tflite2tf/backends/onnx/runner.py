@@ -10,6 +10,7 @@ from tflite2tf.ir import Array, Value
 from tflite2tf.options import RECORD_NAME, Options
 from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
 from tflite2tf.runtimes.carried_state import initial_state
+from tflite2tf.runtimes.session import Session
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 
 ONNX_RUNTIME = Worker("tflite2tf.backends.onnx.child", "ONNX Runtime")
@@ -34,6 +35,11 @@ class OnnxRunner(Runner):
             )
         results = frozenset(name for node in model.graph.node for name in node.output)
         return ExportFile(path.resolve(), ONNX.name, Options.from_json(record), results)
+
+    def session(self, export: ExportFile, scratch: Path) -> Session:
+        from tflite2tf.backends.onnx.session import OnnxSession
+
+        return OnnxSession(export, self.worker)
 
     def candidate(self, export: ExportFile, setting: Setting) -> Candidate:
         return OnnxCandidate(export, setting)

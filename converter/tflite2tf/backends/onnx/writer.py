@@ -7,12 +7,15 @@ from pathlib import Path
 
 from onnx import ModelProto, helper
 
+from tflite2tf.analyses.meanings import metadata_lines
+from tflite2tf.analyses.model_card import card_of
 from tflite2tf.backends.interfaces import TensorInfo, model_signatures
 from tflite2tf.backends.onnx import data_path
 from tflite2tf.backends.onnx.files import PRODUCER, save
 from tflite2tf.backends.onnx.program import build_program
 from tflite2tf.backends.onnx.serializing import Serialized
 from tflite2tf.backends.record import Written
+from tflite2tf.cards import CARD_NAME, card_to_json
 from tflite2tf.errors import quoted
 from tflite2tf.ir import Constant, DType, Model
 from tflite2tf.limits import DATA_BYTES
@@ -33,10 +36,11 @@ def write(model: Model, options: Options, path: Path) -> Written:
     for infos, tensors in zip(ends, (program.inputs, program.outputs)):
         for name, x in tensors.items():
             infos[name] = infos[name]._replace(tensor=serialized.names[x], dtype=str(x.dtype))
-    metadata = {RECORD_NAME: options.to_json(), **dict(_packed_files(model))}
+    metadata = {RECORD_NAME: options.to_json(), CARD_NAME: card_to_json(card_of(model)), **dict(_packed_files(model))}
     metadata |= {f"quantization/{i.tensor}": _quantization(i) for side in ends for i in side.values() if i.scale}
     metadata |= {f"initial_state/{ends.inputs[s.name].tensor}": _initial(s.initial) for s in signature.state}
     helper.set_model_props(proto, metadata)
+    proto.doc_string = "\n".join(metadata_lines(model))
     save(proto, serialized.weights, path)
     return Written(signatures, state=[state.name for state in signature.state], notes=list(_notes(model, path)))
 

@@ -12,10 +12,12 @@ from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL
 from tflite2tf.backends.tensorflow.graph_def import read_graph_def
 from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR, Program, build_program
 from tflite2tf.backends.tensorflow.saved_model import write_graph_style
+from tflite2tf.backends.tensorflow.session import TensorFlowSession
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.ir import Array, Value
 from tflite2tf.options import Options
 from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
+from tflite2tf.runtimes.session import Session
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 from tflite2tf_schema.tensorflow import message
 
@@ -42,6 +44,9 @@ class TensorFlowRunner(Runner):
         except (DecodeError, text_format.ParseError, UnicodeDecodeError, IndexError):
             return None
         return _from_graph(path, GRAPH_DEF.name, graph_def, None) if graph_def.node else None
+
+    def session(self, export: ExportFile, scratch: Path) -> Session:
+        return TensorFlowSession(export, self.worker)
 
     def candidate(self, export: ExportFile, setting: Setting) -> Candidate:
         try:

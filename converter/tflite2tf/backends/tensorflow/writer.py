@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tflite2tf.backends.interfaces import SignatureInfo, TensorInfo, quantization_of
 from tflite2tf.backends.record import Format, Written
+from tflite2tf.backends.tensorflow.card import with_card
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL
 from tflite2tf.backends.tensorflow.graph_def import frozen_program, write_graph_def, write_graph_def_text
 from tflite2tf.backends.tensorflow.program import Program, build_program
@@ -17,10 +18,10 @@ from tflite2tf.options import Options
 
 def write(model: Model, options: Options, format: Format, path: Path) -> Written:
     if format is SAVED_MODEL:
-        program = build_program(model, options)
+        program = with_card(build_program(model, options), model)
         write_saved_model(program, model.packed_files, path)
     else:
-        program = frozen_program(model, options)
+        program = with_card(frozen_program(model, options), model)
         (write_graph_def if format is GRAPH_DEF else write_graph_def_text)(program, path)
     notes = _state_notes(model, program) if program.state.names else []
     if options.trainable:

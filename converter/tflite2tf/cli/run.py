@@ -1,0 +1,106 @@
+"""`tflite2tf run`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from tflite2tf.api.running import run as run_model
+from tflite2tf.cli.arguments import FITTING_FLAGS
+from tflite2tf.cli.folding import folded
+from tflite2tf.cli.printing import print_columns, print_json
+from tflite2tf.errors import printable, quoted
+from tflite2tf.ir.dims import format_shape
+from tflite2tf.running.results import MOST_SHOWN, Detection, Label, Output, SampleResult
+
+_REQUEST = ("member", "signature", "outputs", "output", "labels", "top", "threshold", "backend", *FITTING_FLAGS)
+_MOST_ROWS = 8  # of labels, for one output
+_LONGEST_TEXT = 40
+
+
+def run(arguments: Namespace) -> int:
+    result = run_model(arguments.model, arguments.data, **{name: getattr(arguments, name) for name in _REQUEST})
+    if arguments.json:
+        print_json(result.to_dict())
+        return 0
+    print(f"Ran {result.model} in {result.runtime}")
+    for note in result.notes:
+        print(note)
+    has_several = len({sample.signature for sample in result.samples}) > 1
+    for sample in result.samples:
+        parts = (
+            sample.title,
+            f"signature {sample.signature}" * has_several,
+            f"{sample.calls} calls" * (sample.calls > 1),
+        )
+        print("\n" + printable(", ".join(filter(None, parts))) if any(parts) else "")
+        _print_sample(sample)
+    if arguments.output:
+        print(f"\nWrote {printable(arguments.output)}")
+    return 0
+
+
+def _print_sample(sample: SampleResult) -> None:
+    names, outputs = list(sample.outputs), list(sample.outputs.values())
+    facts = [output.to_dict() for output in outputs]
+    types = [each["dtype"] + format_shape(each["shape"]) for each in facts]
+    runs = folded((name, (kind, bool(o.labels) and name)) for name, kind, o in zip(names, types, outputs))
+    width = min(max((len(printable(run.name)) for run in runs), default=0), 48)
+    for run in runs:
+        first = run.positions[0]
+        summary = _summary([facts[position] for position in run.positions], outputs[first])
+        print(f"  {printable(run.name):{width}}  {types[first]}  {summary}".rstrip())
+        _print_labels(outputs[first])
+    if sample.detections is not None:
+        print(f"  {len(sample.detections) or 'No'} detection{'s' * (len(sample.detections) != 1)}")
+        has_rows = any(detection.row for detection in sample.detections)
+        print_columns((_detection_row(detection, has_rows) for detection in sample.detections), "    ")
+
+
+def _number(number: object) -> str:
+    if isinstance(number, str):
+        return quoted(number[:_LONGEST_TEXT] + "..." * (len(number) > _LONGEST_TEXT))
+    return f"{number:.4g}" if isinstance(number, float) else str(number)
+
+
+def _summary(facts: list[dict[str, Any]], output: Output) -> str:
+    """Of one output, or of a run of like ones."""
+    real = "dequantized: " * (output.real is not output.data)
+    if len(facts) == 1 and (output.data.size <= MOST_SHOWN or output.real.dtype.kind not in "biuf"):
+        shown = facts[0]["first"]
+        texts = map(_number, shown) if output.data.dtype == object else (_number(x).strip('"') for x in shown)
+        return real + " ".join(texts) + " ..." * (output.data.size > MOST_SHOWN)
+    spreads, odd = [each for each in facts if "min" in each], sum(each["not_finite"] for each in facts)
+    parts = [f"{odd} NaN or infinite"] * bool(odd)
+    if spreads:
+        low, high = min(each["min"] for each in spreads), max(each["max"] for each in spreads)
+        mean = sum(float(each["mean"]) for each in spreads) / len(spreads)
+        parts.insert(0, f"from {_number(low)} to {_number(high)}, mean {mean:.4g}")
+    return real + ", ".join(parts)
+
+
+def _print_labels(output: Output) -> None:
+    if not any(label.label for row in output.labels for label in row):
+        if len(output.labels) == 1 and output.data.size > MOST_SHOWN:
+            print("    highest: " + ", ".join(f"[{each.number}] {_number(each.score)}" for each in output.labels[0]))
+        return
+    rows = (
+        (f"row {number}" * (not place),) * (len(output.labels) > 1) + cells
+        for number, labels in enumerate(output.labels[:_MOST_ROWS])
+        for place, cells in enumerate(_label_cells(labels, output.labels_are))
+    )
+    print_columns(rows, "    ")
+    if len(output.labels) > _MOST_ROWS:
+        print(f"    and {len(output.labels) - _MOST_ROWS} more rows, which --json lists")
+
+
+def _label_cells(labels: list[Label], kind: str) -> Iterator[tuple[str, ...]]:
+    for each in labels:
+        score = "" if each.score is None else _number(each.score) if kind == "scores" else f"{each.score:.1%} of pixels"
+        yield f"{each.label} [{each.number}]".strip(), score
+
+
+def _detection_row(detection: Detection, has_rows: bool) -> tuple[str, ...]:
+    is_in_pixels = max(map(abs, detection.box)) > 4
+    box = ", ".join(f"{x:.0f}" if is_in_pixels else f"{x:.3f}" for x in detection.box)
+    label = f"{detection.label} [{detection.number}]".strip()
+    return (f"row {detection.row}",) * has_rows + (label, _number(detection.score), box)

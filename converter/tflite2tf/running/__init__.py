@@ -1,0 +1,1 @@
+"""Runs a model or an export on the user's data, and reads the answer."""

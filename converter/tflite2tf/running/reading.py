@@ -1,0 +1,120 @@
+"""From outputs to labels and detections."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tflite2tf.cards import Port
+from tflite2tf.feeding import Sample
+from tflite2tf.ir import Array
+from tflite2tf.running.results import Detection, Label, Output
+
+DEFAULT_THRESHOLD = 0.5
+_LEAST_CLASSES = 2
+
+
+class Reading(NamedTuple):
+    top: int  # labels of a row
+    threshold: float | None  # of a detection's score
+
+
+def real_values(data: Array, port: Port) -> Array:
+    if port.codes is None or data.dtype.kind not in "iu":
+        return data
+    return np.asarray((data.astype(float) - port.codes[2]) * port.codes[1], np.float32)
+
+
+def read_output(calls: list[Array], port: Port, sample: Sample, reading: Reading) -> Output:
+    data = calls[0] if len(calls) == 1 else _stacked(calls)
+    real = real_values(data, port)
+    if port.role or not real.size or real.dtype.kind not in "iuf" or len({call.shape for call in calls}) > 1:
+        return Output(data, real, [])
+    series = real.reshape(len(calls), *calls[0].shape)
+    if port.channels_first and series.ndim == 5:
+        series = np.moveaxis(series, 2, -1)
+    is_repeated = any(fitted.is_repeated for fitted in sample.fitted.values())
+    is_recording = any(fitted.is_windowed for fitted in sample.fitted.values())
+    series = series[:, :1] if is_repeated and series.ndim > 2 else series
+    if port.labels and series.shape[-1] != len(port.labels):
+        holds_classes = real.dtype.kind in "iu" or port.metadata.file("value labels")
+        return (
+            Output(data, real, *_classes(series, port.labels, reading.top)) if holds_classes else Output(data, real, [])
+        )
+    if port.labels and series.ndim == 5 and series.shape[2] * series.shape[3] > 1 and len(port.labels) > 1:
+        return Output(data, real, *_classes(series.argmax(-1), port.labels, reading.top))
+    is_one_row = calls[0].ndim in (1, 2, 4) and series[0].size == series.shape[-1] >= _LEAST_CLASSES
+    if not port.labels and not is_one_row:
+        return Output(data, real, [])
+    rows = series.reshape(-1, series.shape[-1])
+    rows = rows.mean(0, keepdims=True) if is_recording else rows
+    return Output(data, real, [_highest(row, port.labels, reading.top) for row in rows], "scores")
+
+
+def _stacked(calls: list[Array]) -> Array:
+    """Results whose sizes differ from call to call are laid end to end."""
+    is_even = len({call.shape for call in calls}) == 1
+    return np.stack(calls) if is_even else np.concatenate([call.ravel() for call in calls])
+
+
+def _name(labels: tuple[str, ...], number: int) -> str:
+    return labels[number] if 0 <= number < len(labels) else ""
+
+
+def _highest(scores: Array, labels: tuple[str, ...], top: int) -> list[Label]:
+    order = np.argsort(-scores.astype(float), kind="stable")[:top].tolist()
+    return [Label(_name(labels, number), number, float(scores[number])) for number in order]
+
+
+def _classes(series: Array, labels: tuple[str, ...], top: int) -> tuple[list[list[Label]], str]:
+    """Of a tensor whose elements are the numbers of classes: an image of them, or a few."""
+    numbers = np.nan_to_num(series).clip(-1, 2**31).astype(int) if series.dtype.kind == "f" else series.astype(int)
+    if sum(size > 1 for size in series.shape[2:]) < 2:
+        rows = numbers.reshape(len(numbers), -1)[:, :top].tolist()
+        return [[Label(_name(labels, number), number, None) for number in row] for row in rows], "classes"
+    shares = []
+    for image in numbers.reshape(-1, *numbers.shape[2:]):
+        found = sorted(zip(*np.unique(image, return_counts=True)), key=lambda pair: -pair[1])[:top]
+        shares.append([Label(_name(labels, int(n)), int(n), float(count / image.size)) for n, count in found])
+    return shares, "shares of pixels"
+
+
+def read_detections(
+    outputs: Mapping[str, Output], ports: Mapping[str, Port], sample: Sample, reading: Reading
+) -> list[Detection] | None:
+    roles = {ports[name].role: (output.real, ports[name]) for name, output in outputs.items()}
+    if not roles.keys() >= {"boxes", "classes", "scores"} or not roles["boxes"][1].metadata.box:
+        return None
+    (boxes, box_port), (classes, class_port), (scores, score_port) = (roles[r] for r in ("boxes", "classes", "scores"))
+    if not scores.ndim or not scores.size or (boxes.size, classes.size) != (4 * scores.size, scores.size):
+        return None
+    scores = scores.reshape(-1, scores.shape[-1])
+    boxes, classes = boxes.reshape(*scores.shape, 4), np.nan_to_num(classes.reshape(scores.shape))
+    counts = roles["count"][0].ravel() if "count" in roles else ()
+    is_kept = scores >= threshold_of(score_port, reading)
+    if len(counts) == len(scores):  # what lies past the count is left over in memory
+        is_kept &= np.arange(scores.shape[1]) < np.reshape(counts, (-1, 1))
+    is_kept[1:] &= not any(fitted.is_repeated for fitted in sample.fitted.values())
+    found = []
+    for row, place in np.argwhere(is_kept).tolist():
+        number, box = int(classes[row, place]), _box(boxes[row, place], box_port, sample)
+        found.append(Detection(_name(class_port.labels, number), number, float(scores[row, place]), box, row))
+    return sorted(found, key=lambda each: (each.row, -each.score))
+
+
+def threshold_of(scores: Port, reading: Reading) -> float:
+    return next(x for x in (reading.threshold, scores.metadata.threshold, DEFAULT_THRESHOLD) if x is not None)
+
+
+def _box(numbers: Array, port: Port, sample: Sample) -> tuple[float, ...]:
+    said: dict[str, float] = dict(zip(port.metadata.box, numbers.tolist()))
+    left = said["left"] if "left" in said else said["center x"] - said["width"] / 2
+    top = said["top"] if "top" in said else said["center y"] - said["height"] / 2
+    right, bottom = (said["right"], said["bottom"]) if "right" in said else (left + said["width"], top + said["height"])
+    frame = next((fitted.frame for fitted in sample.fitted.values() if fitted.frame), None)
+    if frame is None:
+        return left, top, right, bottom
+    across, down = frame.fed_size if port.metadata.box_in_pixels else (1, 1)
+    xs = [frame.left + x * frame.width / across for x in (left, right)]
+    ys = [frame.top + y * frame.height / down for y in (top, bottom)]
+    return xs[0], ys[0], xs[1], ys[1]

@@ -1,0 +1,98 @@
+"""What a run reports."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tflite2tf.ir import Array
+
+MOST_SHOWN = 8  # elements of an output, in the summary
+
+
+class Label(NamedTuple):
+    label: str
+    number: int
+    score: float | None  # for an image of classes, the share of its pixels; None if the model gives only the class
+
+
+class Detection(NamedTuple):
+    label: str
+    number: int
+    score: float
+    box: tuple[float, ...]  # left, top, right and bottom: in the photo's pixels, or else as the model gives them
+    row: int = 0  # of the batch
+
+
+class Output(NamedTuple):
+    data: Array  # as the model gives it; for a series of calls, with one more axis in front
+    real: Array  # the same, with a quantized output's codes as the numbers that they stand for
+    labels: list[list[Label]]  # the highest, for each row
+    labels_are: str = ""  # "scores", "shares of pixels" or "classes"
+
+    def to_dict(self) -> dict[str, Any]:
+        finite = self.real[np.isfinite(self.real)] if self.real.dtype.kind in "biuf" else None
+        spread = {}
+        if finite is not None and finite.size:
+            spread = {"min": finite.min().item(), "max": finite.max().item(), "mean": finite.mean(dtype=float).item()}
+        return {
+            "dtype": "string" if self.data.dtype == object else str(self.data.dtype),
+            "shape": list(self.data.shape),
+            "first": [_plain(element) for element in self.real.flat[:MOST_SHOWN].tolist()],
+            **{name: _plain(number) for name, number in spread.items()},
+            "not_finite": 0 if finite is None else self.real.size - finite.size,
+            "labels": [[each._asdict() | {"score": _plain(each.score)} for each in row] for row in self.labels],
+            "labels_are": self.labels_are or None,
+        }
+
+
+def _plain(element: object) -> object:
+    """JSON has no bytes, complex numbers or NaN."""
+    if isinstance(element, bytes):
+        return element.decode(errors="replace")
+    is_odd = isinstance(element, complex) or (isinstance(element, float) and not math.isfinite(element))
+    return str(element) if is_odd else element
+
+
+class SampleResult(NamedTuple):
+    """For one file, or one for each input."""
+
+    title: str
+    signature: str
+    calls: int
+    outputs: dict[str, Output]
+    detections: list[Detection] | None  # None unless the model is a detector
+
+    def to_dict(self) -> dict[str, Any]:
+        found = [each._asdict() | {"box": list(map(_plain, each.box))} for each in self.detections or ()]
+        outputs = {name: output.to_dict() for name, output in self.outputs.items()}
+        return self._asdict() | {"outputs": outputs, "detections": None if self.detections is None else found}
+
+
+class RunResult(NamedTuple):
+    model: str
+    runtime: str
+    samples: list[SampleResult]
+    notes: list[str]
+
+    @property
+    def outputs(self) -> dict[str, Array]:
+        """What `-o` saves. Several files are stacked along a new first axis, or numbered if their shapes differ."""
+        has_several = len({sample.signature for sample in self.samples}) > 1
+        series: dict[str, list[Array]] = {}
+        for sample in self.samples:
+            for name, output in sample.outputs.items():
+                series.setdefault(f"{sample.signature}/{name}" if has_several else name, []).append(output.data)
+        return {key: array for name, arrays in series.items() for key, array in _joined(name, arrays).items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `run --json` prints."""
+        return self._asdict() | {"samples": [sample.to_dict() for sample in self.samples]}
+
+
+def _joined(name: str, arrays: list[Array]) -> dict[str, Array]:
+    if len({array.shape for array in arrays}) > 1:
+        return {f"{name}/{number}": array for number, array in enumerate(arrays)}
+    return {name: np.stack(arrays) if len(arrays) > 1 else arrays[0]}

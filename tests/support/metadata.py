@@ -1,0 +1,67 @@
+"""TFLITE_METADATA as Google's tools write it. A table is a dict by the field's position in the schema."""
+
+import flatbuffers
+import numpy as np
+
+from tests.support.files import edited, with_packed_files
+from tflite2tf_schema.tflite import bindings as fb
+
+AXIS_LABELS, VALUE_LABELS = 2, 3
+
+
+def _written(builder, value):
+    if isinstance(value, str):
+        return builder.CreateString(value)
+    if isinstance(value, np.ndarray):
+        return builder.CreateNumpyVector(value)
+    if isinstance(value, list):
+        items = [_written(builder, item) for item in value]
+        builder.StartVector(4, len(items), 4)
+        for item in reversed(items):
+            builder.PrependUOffsetTRelative(item)
+        return builder.EndVector()
+    offsets = {field: _written(builder, item) for field, item in value.items() if not isinstance(item, np.number)}
+    builder.StartObject(10)
+    for field, item in value.items():
+        if field in offsets:
+            builder.PrependUOffsetTRelativeSlot(field, offsets[field], 0)
+        else:
+            getattr(builder, f"Prepend{item.dtype.name.capitalize()}Slot")(field, item.item(), 0)
+    return builder.EndObject()
+
+
+def tensor(name="", description="", *, mean=None, std=None, audio=None, box=None, labels=None, threshold=None):
+    """`audio` is a rate and channels; `box` the index, the type and whether in pixels; `labels` a file and its kind."""
+    table = {0: name, 1: description, 4: []}
+    if mean is not None:
+        table[3] = {0: np.uint8(2), 1: {0: np.uint8(1)}}
+        table[4].append({0: np.uint8(1), 1: {0: np.float32(mean).ravel(), 1: np.float32(std).ravel()}})
+    if audio:
+        table[3] = {0: np.uint8(4), 1: {0: np.uint32(audio[0]), 1: np.uint32(audio[1])}}
+    if box:
+        table[3] = {0: np.uint8(3), 1: {0: np.uint32(box[0]), 1: np.uint8(box[1]), 2: np.uint8(box[2])}}
+    if threshold:
+        table[4].append({0: np.uint8(3), 1: {0: np.float32(threshold)}})
+    if labels:
+        table[6] = [{0: labels[0], 2: np.uint8(labels[1])}]
+    return table
+
+
+def metadata_blob(inputs=(), outputs=(), name="Sorter", description="Sorts things."):
+    builder = flatbuffers.Builder(0)
+    root = {0: name, 1: description, 2: "v2", 3: [{2: list(inputs), 3: list(outputs)}], 4: "Acme", 5: "MIT"}
+    builder.Finish(_written(builder, root), file_identifier=b"M001")
+    return bytes(builder.Output())
+
+
+def with_blob(case, blob):
+    def attach(record, graph):
+        record.buffers.append(fb.BufferT(np.frombuffer(blob, np.uint8)))
+        record.metadata = [fb.MetadataT("TFLITE_METADATA", len(record.buffers) - 1)]
+
+    return edited(case, attach)
+
+
+def described(case, inputs=(), outputs=(), files=None, **about):
+    data = with_blob(case, metadata_blob(inputs, outputs, **about))
+    return with_packed_files(data, files) if files else data
