@@ -45,8 +45,14 @@ def tied(kind):
 
     def logits(tokens):
         ids = feed(tokens, dtype="int32", low=0, high=UNITS - 1)
-        rows = op("TANH", op("EMBEDDING_LOOKUP", ids, weights, out=result(shape=(tokens, DEPTH))), out=result(shape=(tokens, DEPTH)))
-        return op("FULLY_CONNECTED", rows, weights, bias, out=result(shape=(tokens, UNITS)), fused_activation_function="RELU")
+        rows = op(
+            "TANH",
+            op("EMBEDDING_LOOKUP", ids, weights, out=result(shape=(tokens, DEPTH))),
+            out=result(shape=(tokens, DEPTH)),
+        )
+        return op(
+            "FULLY_CONNECTED", rows, weights, bias, out=result(shape=(tokens, UNITS)), fused_activation_function="RELU"
+        )
 
     return build({"prefill": logits(5), "decode": logits(1)})
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,16 +13,27 @@ from tflite2tf.ir.dtypes import Array, DType
 SMALL = 64  # elements: enough for any shape, axis list or padding table
 
 
+class Derivation(NamedTuple):
+    """How a constant is made of others. `update` follows it from a tuned weight back to the file."""
+
+    function: Callable[..., Array]
+    sources: tuple[Constant, ...]
+
+    def __call__(self) -> Array:
+        return self.function(*(source.numpy() for source in self.sources))
+
+
 class Constant:
     """An immutable tensor. Weights are loaded anew on each request, so that nothing pins them in memory."""
 
-    __slots__ = ("_array", "_load", "dtype", "record", "shape", "steps")
+    __slots__ = ("_array", "_load", "derivation", "dtype", "record", "shape", "steps")
 
     def __init__(self, dtype: DType, shape: tuple[int, ...], load: Callable[[], Array], steps: int = 0) -> None:
         self.dtype = dtype
         self.shape = shape
         self.record: Any = None  # the tensor of the file that stores exactly this
         self.steps = steps  # how many other constants are loaded, one from the next, to make it
+        self.derivation: Derivation | None = None
         self._load = load
         self._array: Array | None = None
 
@@ -30,6 +41,14 @@ class Constant:
     def of(data: Any, dtype: DType | None = None) -> Constant:
         array = np.asarray(data, dtype.numpy if dtype else None)
         return Constant(dtype or DType.of(array), array.shape, lambda: array)
+
+    @staticmethod
+    def derived(dtype: DType, shape: tuple[int, ...], function: Callable[..., Array], *sources: Constant) -> Constant:
+        """`function` gets the data of the sources, each time that this one's is asked for."""
+        derivation = Derivation(function, sources)
+        made = Constant(dtype, shape, derivation, 1 + max(source.steps for source in sources))
+        made.derivation = derivation
+        return made
 
     @property
     def size(self) -> int:

@@ -122,5 +122,4 @@ def _folded(
 def _deferred(node: Node, definition: OpDef, operands: list[Constant], shape: tuple[int, ...]) -> Constant:
     fold, dtype = definition.fold, node.output.dtype
     assert fold is not None and dtype is not None
-    steps = 1 + max(operand.steps for operand in operands)
-    return Constant(dtype, shape, lambda: np.asarray(fold(node, *(operand.numpy() for operand in operands))), steps)
+    return Constant.derived(dtype, shape, lambda *arrays: np.asarray(fold(node, *arrays)), *operands)

@@ -50,7 +50,9 @@ def _rewrite(node: Node, nodes: NodeList, filters: dict[Value, Value]) -> bool:
     units, width = codes.shape
     if weights not in filters:
         shape = (units, 1, 1, width)
-        nodes.append(Node.const(Constant(codes.dtype, shape, lambda: codes.numpy().reshape(shape)), replace(weights)))
+        nodes.append(
+            Node.const(Constant.derived(codes.dtype, shape, lambda data: data.reshape(shape), codes), replace(weights))
+        )
         filters[weights] = nodes[-1].output
     pixels = nodes.op("RESHAPE", x, nodes.constant([-1, 1, 1, width], DType.INT32, f"{result.name}/pixels"))
     options = Conv2DOptions("VALID", 1, 1, node.options.fused_activation_function, 1, 1)

@@ -137,7 +137,7 @@ class _Rewriter:
         ]
         key = (codes, *entries, quantization.axis, quantization.block_shape)
         return self._constants.setdefault(
-            key, Constant(DType.FLOAT32, codes.shape, lambda: quantization.dequantize(codes.numpy()))
+            key, Constant.derived(DType.FLOAT32, codes.shape, quantization.dequantize, codes)
         )
 
     def _round(self, source: Value, into: Value, narrow_range: bool = False) -> None:

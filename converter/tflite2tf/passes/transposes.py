@@ -111,5 +111,4 @@ def _transposed(constant: Constant, order: list[int]) -> Constant:
     """Of an operand that is broadcast, and so may lack leading axes."""
     padded = (1,) * (len(order) - len(constant.shape)) + constant.shape
     shape = tuple(padded[axis] for axis in order)
-    steps = constant.steps + 1
-    return Constant(constant.dtype, shape, lambda: constant.numpy().reshape(padded).transpose(order), steps)
+    return Constant.derived(constant.dtype, shape, lambda data: data.reshape(padded).transpose(order), constant)

@@ -18,6 +18,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
+import numpy as np
+
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.ir import Constant, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
@@ -25,7 +27,7 @@ from tflite2tf.ops import traits_of
 
 class _Weights(dict[Hashable, Constant]):
     def of(self, data: Constant, identity: Hashable) -> Constant:
-        return self.setdefault((data, identity), Constant(data.dtype, data.shape, data.numpy))
+        return self.setdefault((data, identity), Constant.derived(data.dtype, data.shape, np.asarray, data))
 
 
 def untie_parameters(model: Model) -> Model:

@@ -1,7 +1,7 @@
 """The passes that take a float model to layers, with a free batch."""
 
 from tflite2tf.backends.keras.network import network_of
-from tflite2tf.errors import ShapeError, UnsupportedError, quoted
+from tflite2tf.errors import ShapeError, UnsupportedError, listed
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
@@ -26,9 +26,7 @@ def _settle_ranks(model: Model) -> None:
     [signature] = model.signatures.values()
     if names := [name for name, value in signature.inputs.items() if value.shape is None]:
         set_input_shapes(model, dict.fromkeys(names, ()))
-        model.warn(
-            f"the file gives no shape for {', '.join(map(quoted, names))}; it is a scalar unless --input-shape says otherwise"
-        )
+        model.warn(f"the file gives no shape for {listed(names)}; it is a scalar unless --input-shape says otherwise")
 
 
 def finished(model: Model) -> Model:

@@ -163,7 +163,7 @@ def _rearranged(name: str, x: Tensor, operand: Sequence[int], shape: Shape, view
         return op(name, x, vector(operand), out_shape=shape)
     with x.node.scope.entered():
         result = _once((name, x, *operand), lambda: op(name, x, vector(operand), out_shape=shape))
-    result.constant = Constant(source.dtype, shape, lambda: view(source.numpy()), source.steps + 1)
+    result.constant = Constant.derived(source.dtype, shape, view, source)
     result.node.weight = x.node.weight
     return result
 

@@ -128,12 +128,12 @@ class Rearrangement(NamedTuple):
         stored, (_, sizes, picks, order, shape, factor) = self.source.constant, self
         assert stored is not None
 
-        def load() -> Array:
-            picked = stored.numpy().reshape(sizes)[tuple(slice(None) if pick is None else pick for pick in picks)]
+        def rearrange(array: Array) -> Array:
+            picked = array.reshape(sizes)[tuple(slice(None) if pick is None else pick for pick in picks)]
             data = np.transpose(picked, order).reshape(shape)
             return data if factor == 1 else data * np.float32(factor)
 
-        return Constant(stored.dtype, shape, load, stored.steps + 1)
+        return Constant.derived(stored.dtype, shape, rearrange, stored)
 
 
 class Rearranged(dict[Hashable, Value]):

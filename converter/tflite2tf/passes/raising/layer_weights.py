@@ -37,11 +37,10 @@ class Weights:
         if constant.shape == shape and not swaps_last_axes:
             return weights
 
-        def load() -> Array:
-            data = constant.numpy()
+        def rearrange(data: Array) -> Array:
             return (data.swapaxes(-1, -2) if swaps_last_axes else data).reshape(shape)
 
-        lazy = Constant(constant.dtype, shape, load, constant.steps + 1)
+        lazy = Constant.derived(constant.dtype, shape, rearrange, constant)
         value = nodes.constant(self._made.setdefault((constant, shape, swaps_last_axes), lazy), lazy.dtype, source.name)
         value.origin = source.origin
         value.quantization = _moved(source.quantization, constant.shape, shape, swaps_last_axes)

@@ -39,7 +39,10 @@ class Block(NamedTuple):
         return self._replace(rows=self.rows[rows], columns=self.columns[columns])
 
     def load(self) -> Array:
-        matrix = np.atleast_2d(self.constant.numpy())
+        return self.taken_from(self.constant.numpy())
+
+    def taken_from(self, data: Array) -> Array:
+        matrix = np.atleast_2d(data)
         matrix = matrix.T if self.is_transposed else matrix
         return matrix[self.rows.start : self.rows.stop, self.columns.start : self.columns.stop]
 
@@ -63,12 +66,14 @@ def append_weights(nodes: NodeList, table: Sequence[Sequence[Block]], name: str,
     height, width = sum(row[0].shape[0] for row in rows), sum(block.shape[1] for block in rows[0])
     shape = (width,) if is_vector else (height, width)
 
-    def load() -> Array:
-        matrix = np.block([[block.load() for block in row] for row in rows])
+    sources = list(dict.fromkeys(block.constant for block in blocks))
+
+    def join(*arrays: Array) -> Array:
+        data = dict(zip(sources, arrays))
+        matrix = np.block([[block.taken_from(data[block.constant]) for block in row] for row in rows])
         return matrix.astype(np.float32, copy=False).reshape(shape)
 
-    steps = 1 + max(block.constant.steps for block in blocks)
-    value = nodes.constant(Constant(DType.FLOAT32, shape, load, steps), DType.FLOAT32, name)
+    value = nodes.constant(Constant.derived(DType.FLOAT32, shape, join, *sources), DType.FLOAT32, name)
     first = blocks[0]
     if all(block.source is first.source for block in blocks) and first.constant.size == height * width:
         value.name, value.origin = first.source.name, first.source.origin
