@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from tflite2tf import ir, passes
     from tflite2tf.api.converting import convert, load, to_graph_def
     from tflite2tf.api.custom_ops import register_custom_op
+    from tflite2tf.api.editing import find_tensor, get_weight, insert_operator, replace_weight
+    from tflite2tf.api.layers import layers
     from tflite2tf.api.members import members
     from tflite2tf.api.results import ConversionResult
     from tflite2tf.api.running import run
@@ -36,11 +38,16 @@ __all__ = [
     "ValidationError",
     "ValidationResult",
     "convert",
+    "find_tensor",
+    "get_weight",
+    "insert_operator",
     "ir",
+    "layers",
     "load",
     "members",
     "passes",
     "register_custom_op",
+    "replace_weight",
     "run",
     "to_graph_def",
     "validate",
@@ -51,9 +58,14 @@ _HOMES = {
     "RunResult": "running.results",
     "ValidationResult": "validator.results",
     "convert": "api.converting",
+    "find_tensor": "api.editing",
+    "get_weight": "api.editing",
+    "insert_operator": "api.editing",
+    "layers": "api.layers",
     "load": "api.converting",
     "members": "api.members",
     "register_custom_op": "api.custom_ops",
+    "replace_weight": "api.editing",
     "run": "api.running",
     "to_graph_def": "api.converting",
     "validate": "api.validating",

@@ -14,6 +14,7 @@ from tflite2tf.options import Options
 from tflite2tf.passes.cutting import cut, select_signatures
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types, inline, run_pass
+from tflite2tf.passes.references import with_plain_names
 from tflite2tf.passes.shape_inference import stale_records
 from tflite2tf.sources import ModelFile
 
@@ -30,6 +31,7 @@ def typed_model(file: ModelFile) -> Model:
 
 def cut_down(model: Model, options: Options) -> Model:
     """The part of a typed model that the options select."""
+    options = with_plain_names(model, options)
     if options.signature:
         run_pass(model, partial(select_signatures, keys=options.signature))
     if options.inputs or options.outputs:
@@ -62,6 +64,7 @@ def naming_sound_signatures(model: Model) -> Iterator[None]:
 
 def prepare(model: Model, options: Options, format: Format) -> Model:
     """Rewrites a typed model in place."""
+    options = with_plain_names(model, options)
     cut_down(model, options)
     if format.has_one_signature and len(model.signatures) > 1:
         keys = ", ".join(map(quoted, model.signatures))

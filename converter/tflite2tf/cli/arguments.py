@@ -160,6 +160,9 @@ def parser() -> argparse.ArgumentParser:
     inspect = command("inspect", "show what is in a model, and whether it will convert")
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--graph", action="store_true", help="print the op graph as text")
+    inspect.add_argument(
+        "--layers", action="store_true", help="give each operator's shapes, parameters, multiply-adds and live memory"
+    )
 
     for each in (convert, validate, run, inspect):
         each.add_argument("--member", metavar="NAME", help="one model of a container that holds several")

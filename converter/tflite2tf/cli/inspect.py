@@ -7,12 +7,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from tflite2tf.api.inspecting import describe_model
+from tflite2tf.api.layers import layers
 from tflite2tf.api.members import describe_member
 from tflite2tf.cli.folding import folded
-from tflite2tf.cli.printing import complain, print_about, print_columns, print_json, print_signatures, warn
+from tflite2tf.cli.layers import print_layers
+from tflite2tf.cli.printing import complain, format_size, print_about, print_columns, print_json, print_signatures, warn
 from tflite2tf.errors import printable
 from tflite2tf.ir import format_model
 from tflite2tf.planning import typed_model
+from tflite2tf.short_names import short_names
 from tflite2tf.sources import Contents, open_contents
 
 _MOST_LISTED = 8
@@ -21,15 +24,20 @@ _MOST_LISTED = 8
 def run(arguments: Namespace) -> int:
     contents = open_contents(arguments.model)
     names = contents.named(arguments.member)
-    if len(names) > 1 and not arguments.graph:
+    if len(names) > 1 and not arguments.graph and not arguments.layers:
         return _list_members(arguments, contents, names)
     file = contents.open(arguments.member)
     model = typed_model(file)
     warn(model.warnings)
     if arguments.json:
-        print_json(describe_model(file, model) | ({"graph": format_model(model)} if arguments.graph else {}))
-    elif arguments.graph:
-        print(format_model(model))
+        graph = {"graph": format_model(model)} if arguments.graph else {}
+        print_json(describe_model(file, model) | graph | ({"layers": layers(model)} if arguments.layers else {}))
+    elif arguments.graph or arguments.layers:
+        short = short_names(value.name for graph in model.graphs for value in graph.values())
+        if arguments.graph:
+            print(format_model(model, short))
+        if arguments.layers:
+            print_layers(layers(model), short)
     else:
         _print_summary(describe_model(file, model))
     return 0
@@ -43,7 +51,7 @@ def _list_members(arguments: Namespace, contents: Contents, names: list[str]) ->
         print(f"{contents.label} holds {len(members)} models")
         print_columns(map(_member_row, members))
         files = {name: size for member in members for name, size in member.get("packed_files", {}).items()}
-        _print_list("Packed files", (f"{name} ({_size(size)})" for name, size in files.items()))
+        _print_list("Packed files", (f"{name} ({format_size(size)})" for name, size in files.items()))
         print("--member NAME picks one, and `convert --format` converts them all.")
     failed = [member for member in members if member["error"]]
     if failed:
@@ -55,12 +63,7 @@ def _member_row(member: dict[str, Any]) -> tuple[str, ...]:
     if member["error"]:
         return member["name"], "cannot be read", "", ""
     keys = [run.name for run in folded((key, None) for key in member["signatures"])]
-    return member["name"], _size(member["bytes"]), f"{member['operators']} operators", ", ".join(_some(keys))
-
-
-def _size(count: float) -> str:
-    unit = next((power for power in (3, 2, 1) if count >= 1024**power), 0)
-    return f"{count / 1024**unit:.{bool(unit):d}f} {('bytes', 'KiB', 'MiB', 'GiB')[unit]}"
+    return member["name"], format_size(member["bytes"]), f"{member['operators']} operators", ", ".join(_some(keys))
 
 
 def _print_list(heading: str, entries: Iterable[str]) -> None:
@@ -82,7 +85,7 @@ def _some(entries: list[str]) -> list[str]:
 
 def _print_summary(facts: dict[str, Any]) -> None:
     subgraphs = f"{facts['subgraphs']} subgraph{'s' * (facts['subgraphs'] != 1)}"
-    heading = (facts["model"], facts["member"], _size(facts["bytes"]), subgraphs, facts["description"][:60])
+    heading = (facts["model"], facts["member"], format_size(facts["bytes"]), subgraphs, facts["description"][:60])
     print(printable("  ".join(filter(None, heading))))
     print_signatures(facts["signatures"])
     print_about(facts["about"])
@@ -93,8 +96,8 @@ def _print_summary(facts: dict[str, Any]) -> None:
     _print_list("Parameters", (f"{count:,} {dtype}" for dtype, count in facts["parameters_by_type"].items()))
     state = folded((slot["name"], slot["type"]) for slot in facts["state"])
     _print_list("State", _some([f"{run.name} {facts['state'][run.positions[0]]['type']}" for run in state]))
-    _print_list("Metadata", _some([f"{name} ({_size(size)})" for name, size in facts["metadata"].items()]))
-    _print_list("Packed files", (f"{name} ({_size(size)})" for name, size in facts["packed_files"].items()))
+    _print_list("Metadata", _some([f"{name} ({format_size(size)})" for name, size in facts["metadata"].items()]))
+    _print_list("Packed files", (f"{name} ({format_size(size)})" for name, size in facts["packed_files"].items()))
     verdict = (
         "no" if facts["problems"] else "yes" if facts["checked"] == "fully" else "yes, going by its operators and types"
     )

@@ -41,6 +41,11 @@ def explain(error: Exception) -> tuple[int, str]:
     return 3, f"this is a fault in tflite2tf ({error!r}); please report it, with the output of --verbose"
 
 
+def format_size(count: float) -> str:
+    unit = next((power for power in (3, 2, 1) if count >= 1024**power), 0)
+    return f"{count / 1024**unit:.{bool(unit):d}f} {('bytes', 'KiB', 'MiB', 'GiB')[unit]}"
+
+
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2))
 

@@ -4,6 +4,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from tflite2tf.api.running import run as run_model
 from tflite2tf.cli.arguments import FITTING_FLAGS
 from tflite2tf.cli.folding import folded
@@ -11,6 +13,7 @@ from tflite2tf.cli.printing import print_columns, print_json
 from tflite2tf.errors import printable, quoted
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.running.results import MOST_SHOWN, Detection, Label, Output, SampleResult
+from tflite2tf.short_names import short_names
 
 _REQUEST = ("member", "signature", "outputs", "output", "labels", "top", "threshold", "backend", *FITTING_FLAGS)
 _MOST_ROWS = 8  # of labels, for one output
@@ -44,11 +47,12 @@ def _print_sample(sample: SampleResult) -> None:
     facts = [output.to_dict() for output in outputs]
     types = [each["dtype"] + format_shape(each["shape"]) for each in facts]
     runs = folded((name, (kind, bool(o.labels) and name)) for name, kind, o in zip(names, types, outputs))
-    width = min(max((len(printable(run.name)) for run in runs), default=0), 48)
+    short = short_names(run.name for run in runs)
+    width = min(max(map(len, short.values()), default=0), 48)
     for run in runs:
         first = run.positions[0]
         summary = _summary([facts[position] for position in run.positions], outputs[first])
-        print(f"  {printable(run.name):{width}}  {types[first]}  {summary}".rstrip())
+        print(f"  {printable(short[run.name]):{width}}  {types[first]}  {summary}".rstrip())
         _print_labels(outputs[first])
     if sample.detections is not None:
         print(f"  {len(sample.detections) or 'No'} detection{'s' * (len(sample.detections) != 1)}")
@@ -80,7 +84,7 @@ def _summary(facts: list[dict[str, Any]], output: Output) -> str:
 
 def _print_labels(output: Output) -> None:
     if not any(label.label for row in output.labels for label in row):
-        if len(output.labels) == 1 and output.data.size > MOST_SHOWN:
+        if len(output.labels) == 1 and output.data.size > MOST_SHOWN and np.ptp(output.real) > 0:
             print("    highest: " + ", ".join(f"[{each.number}] {_number(each.score)}" for each in output.labels[0]))
         return
     rows = (

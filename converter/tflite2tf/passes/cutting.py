@@ -41,7 +41,9 @@ def cut(model: Model, inputs: Collection[str] = (), outputs: Collection[str] = (
         if not matches:
             raise unknown_name("tensor", name, (known for table in tables.values() for known in table))
         if any(len(values) > 1 for values in matches):
-            raise UsageError(f"several tensors are named {quoted(name)}; `inspect --graph` shows their neighbours")
+            raise UsageError(
+                f"several tensors are named {quoted(name)}; pass the number that `inspect --graph` shows, as in %10"
+            )
         if any(values[0].dtype and values[0].dtype.is_handle for values in matches):
             raise UsageError(f"{quoted(name)} is a handle, and holds no data to cut at")
     for key, table in tables.items():

@@ -1,12 +1,13 @@
-"""A validation as one self-contained page. It has no script, and all text from the model is escaped."""
+"""A validation as one self-contained page. All text from the model is escaped, and it has no script: styles sort it."""
 
 import html
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from tflite2tf.errors import printable
 from tflite2tf.files.contents import starts_with
 from tflite2tf.files.destination import Kind
+from tflite2tf.short_names import short_names
 from tflite2tf.validator.results import STEPS, Difference, OperatorCheck, OutputCheck, ValidationResult
 
 _OPENING = '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="tflite2tf">'
@@ -14,14 +15,20 @@ REPORT = Kind("report", lambda path: starts_with(path, _OPENING.replace("\n", "\
 
 _STYLE = """
 :root { color-scheme: light dark; --line: #8884; --good: #1a7f4b; --bad: #d1342f; --warn: #a66a00; --own: #2f6fd1; }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem; }
 h1 { font-size: 1.4rem; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margin-top: 2rem; }
 .verdict { border-left: .35rem solid var(--warn); padding: .5rem 1rem; background: #8881; overflow-wrap: anywhere; }
 .verdict.unchanged.match { border-color: var(--good); } .verdict.differs { border-color: var(--bad); }
 table { border-collapse: collapse; width: 100%; font-size: .88rem; }
 th, td { text-align: left; padding: .25rem .6rem; border-bottom: 1px solid var(--line); white-space: nowrap; }
-td.name { width: 100%; max-width: 0; overflow: hidden; text-overflow: ellipsis; font-family: ui-monospace, monospace; }
-td.name:hover { white-space: normal; overflow-wrap: anywhere; }
+td.name { width: 100%; white-space: normal; overflow-wrap: anywhere; font-family: ui-monospace, monospace; }
+.wide { overflow-x: auto; }
+#operators { display: grid; grid-template-columns: auto minmax(14rem, 1fr) repeat(4, auto); }
+#operators tbody { display: contents; } #operators td.name { width: auto; }
+#operators tr { display: grid; grid-template-columns: subgrid; grid-column: 1 / -1; }
+#operators:has(#by-built:checked) tr { order: var(--by-built); }
+#operators:has(#by-own:checked) tr { order: var(--by-own); }
+th label { cursor: pointer; } th input { margin: 0 .3rem 0 0; vertical-align: -.1rem; }
 tr.differs { color: var(--bad); font-weight: 600; } tr.not { color: var(--warn); }
 svg { width: 100%; font-size: 12px; } svg text { fill: currentColor; } svg line { stroke: var(--line); }
 svg line.limit { stroke: var(--bad); stroke-dasharray: 5 4; }
@@ -66,22 +73,24 @@ def html_report(result: ValidationResult) -> str:
             "<h2>Error along the graph</h2>",
             _plot(result.operators),
             "<h2>Operators</h2>",
+            "<p>Choose a heading to sort by it. Errors are ranked as shares of their tolerances, the worst first.</p>",
             _operator_table(result.operators),
         ]
     return "\n".join([*parts, "</body></html>\n"])
 
 
-def _table(headings: Sequence[str], rows: Iterable[tuple[str, Sequence[object]]]) -> str:
-    """Each row is a status and its cells, of which the second is a name from the model."""
-    body = (
-        f'<tr class="{status}">'
-        + "".join(f"<td{' class=name' * (i == 1)}>{_text(cell)}</td>" for i, cell in enumerate(cells))
-        + "</tr>"
-        for status, cells in rows
+def _table(attributes: str, headings: Sequence[str], rows: Sequence[tuple[str, Sequence[object]]]) -> str:
+    """Each row is its attributes and its cells, of which the second is a name from the model."""
+    short = short_names(str(cells[1]) for _, cells in rows)
+
+    def row(own: str, first: object, tensor: object, *rest: object) -> str:
+        named = f'<td class="name" title="{_text(tensor)}">{_text(short[str(tensor)])}</td>'
+        return f"<tr {own}><td>{_text(first)}</td>{named}{''.join(f'<td>{_text(c)}</td>' for c in rest)}</tr>"
+
+    head = (
+        f'<div class="wide"><table {attributes}><tr>' + "".join(f"<th>{heading}</th>" for heading in headings) + "</tr>"
     )
-    return "\n".join(
-        ["<table><tr>" + "".join(f"<th>{heading}</th>" for heading in headings) + "</tr>", *body, "</table>"]
-    )
+    return "\n".join([head, *(row(own, *cells) for own, cells in rows), "</table></div>"])
 
 
 def _tolerance(difference: Difference | None) -> str:
@@ -89,9 +98,9 @@ def _tolerance(difference: Difference | None) -> str:
 
 
 def _output_table(outputs: list[OutputCheck]) -> str:
-    rows = (
+    rows = [
         (
-            "not" if o.difference is None else "",
+            'class="not"' if o.difference is None else "",
             (
                 o.signature,
                 o.name,
@@ -101,14 +110,15 @@ def _output_table(outputs: list[OutputCheck]) -> str:
             ),
         )
         for o in outputs
-    )
-    return _table(("Signature", "Output", "Error", "Tolerance", "LiteRT's own moves by"), rows)
+    ]
+    return _table("", ("Signature", "Output", "Error", "Tolerance", "LiteRT's own moves by"), rows)
 
 
 def _operator_table(operators: list[OperatorCheck]) -> str:
-    rows = (
+    by_built, by_own = _ranks([o.end_to_end for o in operators]), _ranks([o.isolated for o in operators])
+    rows = [
         (
-            o.status,
+            f'class="{o.status}" style="--by-built:{by_built[index]};--by-own:{by_own[index]}"',
             (
                 o.place,
                 o.tensor,
@@ -118,15 +128,30 @@ def _operator_table(operators: list[OperatorCheck]) -> str:
                 o.status,
             ),
         )
-        for o in operators
+        for index, o in enumerate(operators)
+    ]
+    place, built, own = (
+        f'<label><input type="radio" name="order" id="by-{key}"{" checked" * (key == "place")}>{title}</label>'
+        for key, title in (("place", "Operator"), ("built", "Built-up error"), ("own", "Own error"))
     )
-    return _table(("Operator", "Tensor", "Built-up error", "Own error", "Tolerance", "Status"), rows)
+    return _table('id="operators"', (place, "Tensor", built, own, "Tolerance", "Status"), rows)
+
+
+def _ranks(differences: list[Difference | None]) -> dict[int, int]:
+    """From 1 for the worst, since the headings are at 0."""
+    shares = [-1 if difference is None else _share(difference) for difference in differences]
+    return {index: rank for rank, index in enumerate(sorted(range(len(shares)), key=lambda i: -shares[i]), 1)}
+
+
+def _share(difference: Difference) -> float:
+    """Of the tolerance. An exact integer has none, so its limit is put at half a step."""
+    share = difference.error / (difference.tolerance or (0.5 if difference.unit == STEPS else 1e-9))
+    return math.inf if math.isnan(share) else share
 
 
 def _height(difference: Difference) -> float:
-    """An exact integer has no tolerance, so its scale puts the limit at half a step."""
-    tolerance = difference.tolerance or (0.5 if difference.unit == STEPS else 1e-9)
-    return _level(math.log10(difference.error / tolerance) if difference.error else -math.inf)
+    share = _share(difference)
+    return _level(math.log10(share) if share else -math.inf)
 
 
 def _level(decade: float) -> float:

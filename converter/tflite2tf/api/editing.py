@@ -1,0 +1,176 @@
+"""Edits to a loaded op graph. Each is checked, and one that fails leaves the model as it was."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tflite2tf.errors import UsageError, listed, quoted
+from tflite2tf.ir import Array, Constant, DType, Graph, Model, Node, Value, verify
+from tflite2tf.ir.dims import format_shape
+from tflite2tf.names import unused_name
+from tflite2tf.ops import DEFINITIONS
+from tflite2tf.passes.naming import unknown_name
+from tflite2tf.passes.pipeline import infer_types
+from tflite2tf.passes.references import full_name, numbered_value
+from tflite2tf.passes.rewiring import replace_uses
+from tflite2tf_schema.tflite import OPTION_ENUMS, TENSOR_TYPE_OPTIONS
+
+
+def find_tensor(model: Model, name: str) -> Value:
+    """By its name in a signature or in the file, or as `inspect` prints it."""
+    if (value := numbered_value(list(model.signatures.values()), name)) is not None:
+        return value
+    ends = [end for each in model.signatures.values() for end in (*each.inputs.items(), *each.outputs.items())]
+    inner, name = [(value.name, value) for graph in model.graphs for value in graph.values()], full_name(model, name)
+    for named in (ends, inner):
+        matches = list(dict.fromkeys(value for known, value in named if known == name))
+        is_one_weight = len({value.constant or value for value in matches}) == 1  # that subgraphs share
+        if is_one_weight:
+            return matches[0]
+        if matches:
+            raise UsageError(f"several tensors are named {quoted(name)}; pass the Value itself")
+    raise unknown_name("tensor", name, (known for known, _ in (*ends, *inner)))
+
+
+def get_weight(model: Model, weight: str | Value) -> Array:
+    """A copy of its real numbers, in the file's layout."""
+    value = _stored(model, weight)
+    assert value.constant is not None
+    data = value.constant.numpy()
+    if value.is_quantized and value.quantization:
+        return value.quantization.dequantize(data)
+    return data.astype(np.float32 if value.constant.dtype.is_float and value.constant.dtype.bits < 32 else data.dtype)
+
+
+def replace_weight(model: Model, weight: str | Value, data: Any) -> Model:
+    """Stores real numbers of the weight's shape in its own type, with its own scales."""
+    value = _stored(model, weight)
+    old, array = value.constant, np.asarray(data)
+    assert old is not None
+    if array.shape != old.shape:
+        raise UsageError(f"{quoted(value.name)} is {format_shape(old.shape)}, not {format_shape(array.shape)}")
+    new = Constant.of(_stored_form(array, value), old.dtype)
+    for node in model.nodes():
+        if node.op == "Const" and node.options is old and node.output.name == value.name:
+            node.options, node.output.contents = new, None
+            if node.output.origin:
+                node.output.origin = node.output.origin._replace(is_sparse=False)
+    return model
+
+
+def _stored(model: Model, weight: str | Value) -> Value:
+    """Through the operators that unpack a float16, quantized or sparse weight."""
+    value = given = _value(model, weight)
+    while value.producer is not None and value.producer.op in ("DEQUANTIZE", "DENSIFY"):
+        value = value.producer.input(0)
+    if value.constant is None:
+        node = given.producer
+        weights = listed(operand.name for operand in (node.operands if node else ()) if operand.constant)
+        raise UsageError(f"{quoted(given.name)} is no weight" + f"; its operator reads {weights}" * bool(weights))
+    return value
+
+
+def _stored_form(array: Array, value: Value) -> Array:
+    """Raises UsageError where the type cannot hold a number, short of rounding it."""
+    assert value.dtype is not None
+    dtype, scheme = value.dtype, value.quantization
+    if value.is_quantized and scheme is not None:
+        zero = scheme.dequantize(np.zeros(array.shape, np.int32)).astype(float)
+        step = scheme._replace(zero_point=np.zeros_like(scheme.zero_point)).dequantize(np.ones(array.shape, np.int32))
+        array = np.rint(np.divide(array - zero, step, out=np.where(array == 0, 0.0, np.inf), where=step != 0))
+    with np.errstate(all="ignore"):
+        stored = array.astype(dtype.numpy)
+    if dtype.is_integer:
+        fits = (array >= dtype.limits[0]) & (array <= dtype.limits[1]) & (stored == array)
+    else:
+        fits = np.isfinite(stored) == np.isfinite(array) if dtype.is_float else np.ones(array.shape, bool)
+    if not fits.all():
+        way = " at its scales; `tflite2tf update` can widen those" if value.is_quantized else ""
+        raise UsageError(f"{quoted(value.name)} is {dtype}, which cannot hold {(~fits).sum()} of the numbers{way}")
+    return stored
+
+
+def insert_operator(
+    model: Model, after: str | Value, op: str, *operands: Any, name: str | None = None, **options: Any
+) -> Value:
+    """Computes `op(after, *operands)`, which all that read `after` read from now on. Returns that result.
+
+    An operand is a tensor or its name, None for an absent one, or numbers for a constant.
+    """
+    source = _value(model, after)
+    graph = _graph_of(model, source)
+    if op not in DEFINITIONS or not op.isupper() or ":" in op:
+        raise unknown_name("operator", op, (known for known in DEFINITIONS if known.isupper()))
+    taken = {value.name for value in graph.values()}
+    result = Value(unused_name(name or f"{source.name}/{op.lower()}", taken), source.dtype)
+    constants: list[Node] = []
+
+    def operand(given: Any) -> Value | None:
+        if given is None or isinstance(given, str | Value):
+            return None if given is None else _value(model, given)
+        constants.append(Node.const(_constant(given), Value(f"{result.name}/{len(constants)}")))
+        return constants[-1].output
+
+    node = Node(op, [source, *map(operand, operands)], [result], _options(op, options))
+    if any(value.is_quantized for value in node.operands):
+        raise UsageError("an operator on quantized tensors needs scales of its own; load a --quantization float export")
+    producers = {value.producer for value in node.operands}
+    place = max((index + 1 for index, other in enumerate(graph.nodes) if other in producers), default=0)
+    with _undone_on_failure(model, graph):
+        replace_uses(model, graph, {source: result})
+        graph.nodes[place:place] = [*constants, node]
+        verify(model)
+        infer_types(model)
+    for signature in model.signatures.values():  # a file without signatures would name the output after its tensor
+        signature.is_implicit &= result not in signature.outputs.values()
+    return result
+
+
+def _value(model: Model, tensor: str | Value) -> Value:
+    return find_tensor(model, tensor) if isinstance(tensor, str) else tensor
+
+
+def _graph_of(model: Model, value: Value) -> Graph:
+    for graph in model.graphs:
+        if value in graph.values():
+            return graph
+    raise UsageError(f"{quoted(value.name)} is not a tensor of this model")
+
+
+def _constant(data: Any) -> Constant:
+    """Floats are float32, and Python's integers int32, as TFLite has them."""
+    array = np.array(data)
+    if array.dtype.kind == "i" and not isinstance(data, np.ndarray | np.generic):
+        return Constant.of(array, DType.INT32)
+    return Constant.of(array, DType.FLOAT32 if array.dtype == np.float64 else None)
+
+
+def _options(op: str, options: dict[str, Any]) -> Any:
+    table = DEFINITIONS[op].options
+    fields = table._fields if table else ()
+    if unknown := options.keys() - set(fields):
+        raise UsageError(f"{op} has no option {min(unknown)!r}; it has {', '.join(fields) or 'none'}")
+    for key, value in options.items():
+        names = OPTION_ENUMS[key].values() if key in OPTION_ENUMS else DType if key in TENSOR_TYPE_OPTIONS else None
+        if names is not None and value not in list(names):
+            raise UsageError(f"{key} must be one of {', '.join(names)}, not {value!r}")
+    return table and table(**{key: DType(x) if key in TENSOR_TYPE_OPTIONS else x for key, x in options.items()})
+
+
+@contextmanager
+def _undone_on_failure(model: Model, graph: Graph) -> Iterator[None]:
+    nodes, outputs = list(graph.nodes), graph.outputs
+    inputs = [node.inputs for node in nodes]
+    ends = {signature: signature.outputs for signature in model.signatures.values()}
+    try:
+        yield
+    except Exception:
+        graph.nodes, graph.outputs = nodes, outputs
+        for node, before in zip(nodes, inputs):
+            node.inputs = before
+        for signature, named in ends.items():
+            signature.outputs = named
+        infer_types(model)
+        raise
