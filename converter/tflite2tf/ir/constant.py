@@ -19,7 +19,7 @@ class Derivation(NamedTuple):
     function: Callable[..., Array]
     sources: tuple[Constant, ...]
 
-    def __call__(self) -> Array:
+    def load(self) -> Array:
         return self.function(*(source.numpy() for source in self.sources))
 
 
@@ -46,7 +46,7 @@ class Constant:
     def derived(dtype: DType, shape: tuple[int, ...], function: Callable[..., Array], *sources: Constant) -> Constant:
         """`function` gets the data of the sources, each time that this one's is asked for."""
         derivation = Derivation(function, sources)
-        made = Constant(dtype, shape, derivation, 1 + max(source.steps for source in sources))
+        made = Constant(dtype, shape, derivation.load, 1 + max(source.steps for source in sources))
         made.derivation = derivation
         return made
 
