@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tflite2tf.api.members import members
     from tflite2tf.api.results import ConversionResult
     from tflite2tf.api.running import run
+    from tflite2tf.api.updating import update
     from tflite2tf.api.validating import validate
     from tflite2tf.errors import (
         InvalidModelError,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
         ValidationError,
     )
     from tflite2tf.running.results import RunResult
+    from tflite2tf.updating.results import UpdateResult
     from tflite2tf.validator.results import ValidationResult
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "ShapeError",
     "Tflite2tfError",
     "UnsupportedError",
+    "UpdateResult",
     "UsageError",
     "ValidationError",
     "ValidationResult",
@@ -50,12 +53,14 @@ __all__ = [
     "replace_weight",
     "run",
     "to_graph_def",
+    "update",
     "validate",
 ]
 
 _HOMES = {
     "ConversionResult": "api.results",
     "RunResult": "running.results",
+    "UpdateResult": "updating.results",
     "ValidationResult": "validator.results",
     "convert": "api.converting",
     "find_tensor": "api.editing",
@@ -68,6 +73,7 @@ _HOMES = {
     "replace_weight": "api.editing",
     "run": "api.running",
     "to_graph_def": "api.converting",
+    "update": "api.updating",
     "validate": "api.validating",
 }
 

@@ -13,6 +13,7 @@ from tflite2tf.options import Options
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.candidate import Runner
+    from tflite2tf.runtimes.tuning import TunedReader
 
 
 class Format(NamedTuple):
@@ -68,4 +69,8 @@ class Backend(ABC):
 
     def runner(self) -> Runner | None:
         """For the validator, if the export can be run."""
+        return None
+
+    def tuned_reader(self) -> TunedReader | None:
+        """For `update`, if users can change the export's weights."""
         return None

@@ -157,6 +157,16 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--threshold", type=float, metavar="SCORE", help="of a detection (default the metadata's, or 0.5)")
     run.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
 
+    update = command("update", "write a copy of the original with the weights that you have tuned")
+    update.add_argument("model", metavar="ORIGINAL")
+    update.add_argument("tuned", metavar="TUNED", help="a Keras export, a trainable SavedModel, or an .npz of weights")
+    update.add_argument("-o", "--output", required=True, metavar="OUT.tflite")
+    update.add_argument("--force", action="store_true", help="replace an earlier result")
+    update.add_argument("--seed", type=int, default=0, help="of the random inputs (default 0)")
+    update.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
+    add_data_options(update, "to compare on, and to see how much each activation clips")
+    _add_conversion_options(update.add_argument_group("that TUNED was converted with; an export knows its own"))
+
     inspect = command("inspect", "show what is in a model, and whether it will convert")
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--graph", action="store_true", help="print the op graph as text")
@@ -164,9 +174,9 @@ def parser() -> argparse.ArgumentParser:
         "--layers", action="store_true", help="give each operator's shapes, parameters, multiply-adds and live memory"
     )
 
-    for each in (convert, validate, run, inspect):
+    for each in (convert, validate, run, update, inspect):
         each.add_argument("--member", metavar="NAME", help="one model of a container that holds several")
-    for each in (convert, validate, run, inspect, command("ops", "list the operators that are supported")):
+    for each in (convert, validate, run, update, inspect, command("ops", "list the operators that are supported")):
         each.add_argument("--json", action="store_true", help="print the result as JSON")
         each.add_argument(
             "--plugin",

@@ -41,3 +41,14 @@ def _part(part: str) -> str:
     name = _UNSAFE.sub("_", part).encode()[-_LONGEST_PART:].decode(errors="ignore")
     name += "_" * name.endswith((".", " "))  # which Windows would drop
     return "_" + name if _WINDOWS_DEVICE.match(name) else name
+
+
+def member_names(path: Path) -> list[str]:
+    """Empty if it is no zip file."""
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.namelist()
+    except (zipfile.BadZipFile, FileNotFoundError, IsADirectoryError):
+        return []

@@ -11,6 +11,7 @@ from tflite2tf.options import Options
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.candidate import Runner
+    from tflite2tf.runtimes.tuning import TunedReader
 
 
 def weights_path(source: Path) -> Path:
@@ -70,3 +71,8 @@ class KerasBackend(Backend):
         from tflite2tf.backends.keras.runner import KerasRunner
 
         return KerasRunner()
+
+    def tuned_reader(self) -> TunedReader:
+        from tflite2tf.backends.keras.tuned import KerasReader
+
+        return KerasReader()

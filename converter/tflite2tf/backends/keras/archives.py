@@ -8,15 +8,18 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from tflite2tf.backends.keras.model_name import suffix_for
 from tflite2tf.cards import CARD_NAME, Card, card_to_json
-from tflite2tf.files.archives import write_archive
+from tflite2tf.errors import UsageError, printable
+from tflite2tf.files.archives import member_names, write_archive
 from tflite2tf.ir import Array
+from tflite2tf.ir.constant import Derivation
 from tflite2tf.options import RECORD_NAME, Options
 
 
@@ -24,21 +27,21 @@ def _seal(source: Path) -> bytes:
     return b"For the source whose SHA-256 is " + hashlib.sha256(source.read_bytes()).hexdigest().encode()
 
 
-def _array_files(loaders: Mapping[str, Callable[[], Array]]) -> Iterator[tuple[str, bytes]]:
-    for key, load in loaders.items():
-        stream = io.BytesIO()
-        np.save(stream, np.asarray(load(), order="C"))
-        yield f"{key}.npy", stream.getvalue()
+def _npy(array: Array) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, np.asarray(array, order="C"))
+    return stream.getvalue()
 
 
-def _records(options: Options, card: Card) -> list[tuple[str, bytes]]:
-    return [(RECORD_NAME, options.to_json().encode()), (CARD_NAME, card_to_json(card).encode())]
+def _records(options: Options, card: Card) -> dict[str, str]:
+    return {RECORD_NAME: options.to_json(), CARD_NAME: card_to_json(card)}
 
 
-def write_weights(
-    path: Path, loaders: Mapping[str, Callable[[], Array]], options: Options, card: Card, source: Path
-) -> None:
-    write_archive(path, chain(_array_files(loaders), _records(options, card)), _seal(source))
+def write_weights(path: Path, arrays: Mapping[str, Derivation], options: Options, card: Card, source: Path) -> None:
+    """Users edit it in loops, so every member is an array of numbers. The records follow the last one's data."""
+    members = ((f"{key}.npy", _npy(array.load())) for key, array in arrays.items())
+    last = _npy(np.zeros(1, np.float32)) + b"\n" + json.dumps(_records(options, card)).encode()
+    write_archive(path, chain(members, [(f"{RECORD_NAME}{suffix_for(options)}.npy", last)]), _seal(source))
 
 
 def is_unedited_source(source: Path, weights: Path) -> bool:
@@ -60,20 +63,31 @@ def write_keras_file(path: Path, saved: Path, options: Options, card: Card) -> N
         lambda address: b"%d" % numbers.setdefault(address[0], len(numbers) + 1),
         members["config.json"],
     )
-    write_archive(path, [*members.items(), *_records(options, card)])
+    write_archive(path, [*members.items(), *((name, text.encode()) for name, text in _records(options, card).items())])
 
 
-def member_names(path: Path) -> list[str]:
-    """Empty if it is no zip file."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.namelist()
-    except (zipfile.BadZipFile, FileNotFoundError, IsADirectoryError):
-        return []
+def record_in(path: Path, name: str) -> bytes | None:
+    """None if either file has been saved again, or is not ours."""
+    members = member_names(path)
+    holder = next((each for each in members if each == name or (each.startswith(RECORD_NAME) and ".npy" in each)), None)
+    if holder is None:
+        return None
+    with zipfile.ZipFile(path) as archive:
+        data = archive.read(holder)
+    if holder == name:
+        return data
+    records = data.partition(b"\n{")[2]
+    return str(json.loads(b"{" + records)[name]).encode() if records else None
 
 
 def recorded_options(path: Path) -> Options | None:
-    if RECORD_NAME not in member_names(path):
-        return None
-    with zipfile.ZipFile(path) as archive:
-        return Options.from_json(archive.read(RECORD_NAME))
+    record = record_in(path, RECORD_NAME)
+    return None if record is None else Options.from_json(record)
+
+
+def has_own_classes(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return b'"registered_name": "Custom>' in archive.read("config.json")
+    except zipfile.BadZipFile as error:
+        raise UsageError(f"{printable(str(path))} is damaged: {error}") from error

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from tflite2tf.backends.keras.architecture import first_difference
 from tflite2tf.ir import Array
 
 _loaded: dict[str, Any] = {}
@@ -19,12 +20,27 @@ def _build(source: str, **arguments: Any) -> Any:
 def save(source: str, destination: str) -> None:
     keras.backend.clear_session(free_memory=False)  # operations are numbered from the start again
     _build(source).save(destination)
+    keras.saving.load_model(destination)  # not all that Keras saves comes back
 
 
-def load(path: str, is_source: bool, tapped_source: str, before_activation: set[int]) -> list[int]:
+def _open(path: str) -> Any:
+    return keras.saving.load_model(path, compile=False) if path.endswith(".keras") else _build(path)
+
+
+def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, dict[str, Array]]:
+    """How its architecture differs from a fresh conversion's; or else its weights, by their paths in that one."""
+    fresh = _build(fresh_source, weights=None)  # first, as it registers the classes that a saved model may need
+    tuned = _open(path)
+    if difference := first_difference(fresh, tuned):
+        return difference, {}
+    pairs = (zip(layer.weights, tuned.get_layer(layer.name).weights) for layer in fresh.layers if layer.weights)
+    return None, {ours.path: _arrays(theirs)[0] for layer in pairs for ours, theirs in layer}
+
+
+def load(path: str, tapped_source: str, before_activation: set[int]) -> list[int]:
     """Returns the taps that the model has. `tapped_source` builds a fresh conversion, which lists its tensors."""
-    model = _build(path) if is_source else keras.saving.load_model(path, compile=False)
     fresh = _build(tapped_source, weights=None)
+    model = _open(path)
     partners = dict(_corresponding(fresh, model)) if hasattr(model, "_nodes_by_depth") else {}
     taps: dict[tuple[int, bool], list[int]] = {}
     for tap, tensor in enumerate(getattr(fresh, "taps", ())):
@@ -99,9 +115,9 @@ def call_with_taps(
     return found, _arrays([tensors[id(symbol)] for symbol in model.outputs])
 
 
-def load_whole(path: str, is_source: bool) -> tuple[Any, Any, list[str]]:
+def load_whole(path: str) -> tuple[Any, Any, list[str]]:
     """The name, type and shape of each input and of each output; and the layers that `fetch` takes too."""
-    model = _build(path) if is_source else keras.saving.load_model(path, compile=False)
+    model = _open(path)
     outputs = {f"{x._keras_history.operation.name}:{position}": x for position, x in enumerate(model.outputs)}
     layers = {layer.name: layer.output for layer in model.layers if len(layer._inbound_nodes) == 1}
     layers = {name: keras.tree.flatten(output)[0] for name, output in layers.items()}

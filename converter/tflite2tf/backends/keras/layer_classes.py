@@ -47,7 +47,7 @@ class LayerClasses:
         parameters = [Variable(short_name(value.name)) for value in task.inputs] or [Variable("unused")]
         body = Body(parameters)
         weights: dict[Constant, str] = {}
-        translator = Translator(body, self._arrays, partial(self._own, weights, layer_name), is_in_layer=True)
+        translator = Translator(body, self._arrays, partial(self._own, weights, layer_name), names=None)
         function = self._new_function(translator)
         for value, parameter in zip(task.inputs, parameters):
             function.bind(value, parameter)

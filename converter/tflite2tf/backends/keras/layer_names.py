@@ -83,6 +83,7 @@ class LayerNames:
         self._root = self._path(f"{common[0]}/") if common else []
         self.model = _cleaned(common[0].rpartition(".")[2]) if self._root and "." in common[0] else ""
         self.model = self.model or next(iter(self._root), "model")
+        self.model = self.model.replace("--", "_")  # which the options follow
 
     def conflicts(self, operations: set[str]) -> Reserved:
         stems = {_stem_and_number(name)[0] for name in self._taken}

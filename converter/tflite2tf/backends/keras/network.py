@@ -13,23 +13,27 @@ from tflite2tf.backends.keras.forms import native_form
 from tflite2tf.backends.keras.layer_classes import LayerClasses, Task, title
 from tflite2tf.backends.keras.layer_names import LayerNames, Reserved, short_name
 from tflite2tf.backends.keras.lowered import Lowered
+from tflite2tf.backends.keras.model_name import suffix_for
 from tflite2tf.backends.keras.parameters import Parameters, Weight, unrounded
 from tflite2tf.backends.keras.primitives.translator import NeedsClass, Translator
 from tflite2tf.backends.keras.refusals import needs_class, require_keras_types
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_shape, keras_type
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Model, Node, Value, dims
+from tflite2tf.options import Options
 
 
-def network_of(model: Model, allows_classes: bool, taps: Sequence[Value] = ()) -> "Network":
+def network_of(model: Model, options: Options, allows_classes: bool, taps: Sequence[Value] = ()) -> "Network":
     """Raises UnsupportedError with every problem. The model gets an attribute that lists the `taps`."""
-    network = Network(model, allows_classes, taps, Reserved())
+    network = Network(model, options, allows_classes, taps, Reserved())
     conflicts = network.names.conflicts(network.body.operation_names())
-    return Network(model, allows_classes, taps, conflicts) if any(conflicts) else network
+    return Network(model, options, allows_classes, taps, conflicts) if any(conflicts) else network
 
 
 class Network:
-    def __init__(self, model: Model, allows_classes: bool, taps: Sequence[Value], reserved: Reserved) -> None:
+    def __init__(
+        self, model: Model, options: Options, allows_classes: bool, taps: Sequence[Value], reserved: Reserved
+    ) -> None:
         (self.signature,) = model.signatures.values()
         self.card = card_of(model)
         self.allows_classes, self._graph = allows_classes, self.signature.graph
@@ -39,7 +43,7 @@ class Network:
         self.fused_activations: set[Node] = set()  # those that became an argument of the layer before them
         new_function = partial(Lowered, model, NonFiniteValues(model, state_is_fed=True), self.parameters.values)
         self.classes = LayerClasses(self.arrays, new_function)
-        self._translator = Translator(self.body, self.arrays, self._lone_weight, is_in_layer=False)
+        self._translator = Translator(self.body, self.arrays, self._lone_weight, self.names)
         self._values = new_function(self._translator)
         self._shared: dict[Hashable, Code] = {}
         self._problems: dict[str, None] = {}
@@ -52,7 +56,7 @@ class Network:
         outputs = [self._output(*end) for end in (self.signature.outputs | self.signature.state_outputs).items()]
         if self._problems:
             raise UnsupportedError(list(self._problems))
-        self._finish(outputs, taps)
+        self._finish(outputs, taps, self.names.model + suffix_for(options))
 
     def read(self, value: Value) -> Code:
         """As a tensor of the functional model, which is all that a layer can be called on."""
@@ -245,9 +249,9 @@ class Network:
         self.output_names.append(self.body.layer_name_of(code) or name)
         return code
 
-    def _finish(self, outputs: list[Code], taps: Sequence[Value]) -> None:
+    def _finish(self, outputs: list[Code], taps: Sequence[Value], name: str) -> None:
         ends = (items[0] if len(items) == 1 else items for items in (self._inputs, outputs))
-        model = self.body.assign(call("keras.Model", *ends, name=self.names.model), "model", keeps_name=True)
+        model = self.body.assign(call("keras.Model", *ends, name=name), "model", keeps_name=True)
         self.body.statements[-1].heading = ""
         if taps:
             found = [self._values.result(value) if self.is_computed(value) else None for value in taps]

@@ -18,7 +18,7 @@ def as_layers(model: Model, options: Options, allows_classes: bool) -> Model:
     make_state_explicit(simplify(model), resets=options.state == "reset")
     simplify(raise_layers(simplify(model)))
     has_given_batch = options.batch or any(shape[:1] != (None,) for _, shape in options.input_shape)
-    return model if has_given_batch else _with_free_batch(model, allows_classes)
+    return model if has_given_batch else _with_free_batch(model, options, allows_classes)
 
 
 def _settle_ranks(model: Model) -> None:
@@ -33,7 +33,7 @@ def finished(model: Model) -> Model:
     return run_pass(simplify(model), untie_parameters)
 
 
-def _with_free_batch(model: Model, allows_classes: bool) -> Model:
+def _with_free_batch(model: Model, options: Options, allows_classes: bool) -> Model:
     """Or as it is, if rows cannot be followed, or if stock layers then no longer do."""
     inputs = [value for signature in model.signatures.values() for value in signature.inputs.values()]
     if all(value.shape and not isinstance(value.shape[0], int) for value in inputs):
@@ -42,7 +42,7 @@ def _with_free_batch(model: Model, allows_classes: bool) -> Model:
         freed = simplify(rebatch(copy_model(model), None))
         require_steady_state(freed)
         if not allows_classes:
-            network_of(finished(copy_model(freed)), allows_classes)
+            network_of(finished(copy_model(freed)), options, allows_classes)
     except (ShapeError, UnsupportedError):
         return model
     return freed

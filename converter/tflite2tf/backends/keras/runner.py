@@ -1,14 +1,13 @@
 """Runs a Keras export for the validator. A `.py` export is a program, and this runs it."""
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from tflite2tf.backends.keras import KERAS, PYTHON, weights_path
-from tflite2tf.backends.keras.archives import member_names, recorded_options
+from tflite2tf.backends.keras import PYTHON
+from tflite2tf.backends.keras.opening import loadable_path, open_keras
 from tflite2tf.backends.keras.session import KerasSession
 from tflite2tf.ir import Array, Value
-from tflite2tf.options import KERAS_BACKENDS, Options
+from tflite2tf.options import KERAS_BACKENDS
 from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
 from tflite2tf.runtimes.carried_state import initial_state
 from tflite2tf.runtimes.session import Session
@@ -17,7 +16,6 @@ from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 WORKERS = {
     name: Worker("tflite2tf.backends.keras.child", f"Keras on {name}", KERAS_BACKEND=name) for name in KERAS_BACKENDS
 }
-_DEFAULTS = Options(quantization="float", state="explicit")  # for a file that has been saved again, without its record
 
 
 class KerasRunner(Runner):
@@ -27,24 +25,13 @@ class KerasRunner(Runner):
         return WORKERS[export.keras_backend or KERAS_BACKENDS[0]]
 
     def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
-        if {"config.json", "metadata.json"} <= set(member_names(path)):
-            format, archive = KERAS, path
-        elif _is_source(path):
-            format, archive = PYTHON, weights_path(path.resolve())
-        else:
-            return None
-        return ExportFile(path.resolve(), format.name, recorded_options(archive) or _DEFAULTS, None, KERAS_BACKENDS[0])
+        return open_keras(path)
 
     def session(self, export: ExportFile, scratch: Path) -> Session:
         return KerasSession(export, self.worker_for(export), scratch)
 
     def candidate(self, export: ExportFile, setting: Setting) -> Candidate:
         return KerasCandidate(export, setting, self.worker_for(export))
-
-
-def _is_source(path: Path) -> bool:
-    """Only a file that is named as a program is run as one."""
-    return path.suffix.lower() == PYTHON.suffix and path.is_file() and b"def build_model(" in path.read_bytes()
 
 
 class KerasCandidate(Candidate):
@@ -57,14 +44,11 @@ class KerasCandidate(Candidate):
         (self._signature,) = setting.model.signatures.values()
         self._worker, self._states = worker, dict[str, list[Array]]()
         self._values = [value for node in self._signature.graph.nodes if node.op != "Const" for value in node.outputs]
-        is_source, path = export.format == PYTHON.name, export.path
-        fresh, tapped_source = network_of(setting.model, is_source, self._values), setting.scratch / "tapped.py"
-        write_source(fresh, export.options, tapped_source)
-        if not is_source and path.suffix != KERAS.suffix:  # which Keras insists on
-            path = Path(shutil.copy(path, setting.scratch / "export.keras"))
+        fresh = network_of(setting.model, export.options, export.format == PYTHON.name, self._values)
+        write_source(fresh, export.options, tapped_source := setting.scratch / "tapped.py")
         sums = {node.input(0) for node in fresh.fused_activations}
         before_activation = {tap for tap, value in enumerate(self._values) if value in sums}
-        self._loading = (str(path), is_source, str(tapped_source), before_activation)
+        self._loading = (str(loadable_path(export.path, setting.scratch)), str(tapped_source), before_activation)
         self._taps: dict[Value, int] | None = None
 
     def _loaded_taps(self) -> dict[Value, int]:

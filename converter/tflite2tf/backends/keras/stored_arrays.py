@@ -7,6 +7,7 @@ import numpy as np
 from tflite2tf.backends.keras.code import Code, call, literal
 from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.ir import Array, Constant, DType, Value
+from tflite2tf.ir.constant import Derivation
 from tflite2tf.names import legal_name, unused_name
 
 _MOST_INLINE = 16  # elements
@@ -50,11 +51,13 @@ def narrowed(array: Array) -> Array:
 
 class StoredArrays:
     def __init__(self) -> None:
-        self.loaders: dict[str, Callable[[], Array]] = {}  # a weight's key is its path in Keras
+        self.weights: dict[str, Derivation] = {}  # by their paths in Keras
+        self.tables: dict[str, Derivation] = {}
+        self.idle: set[str] = set()  # weights that a layer insists on, and that change no result
         self._constants: dict[Constant, str] = {}
 
     def weight(self, path: str, constant: Constant, arrange: Callable[[Array], Array] = np.asarray) -> None:
-        self.loaders[path] = lambda: arrange(constant.numpy())
+        self.weights[path] = Derivation(arrange, (constant,))
 
     def constant(self, constant: Constant, hint: str) -> Code:
         """An array that is not trained."""
@@ -69,7 +72,7 @@ class StoredArrays:
         else:
             if constant not in self._constants:
                 name = legal_name(hint.partition(";")[0] or "table").replace("/", "_")[-28:].strip("_")
-                self._constants[constant] = key = unused_name(name or "table", self.loaders)
-                self.loaders[key] = lambda: narrowed(constant.numpy())
+                self._constants[constant] = key = unused_name(name or "table", self.tables)
+                self.tables[key] = Derivation(narrowed, (constant,))
             array = Code("constant({})", [literal(self._constants[constant])])
         return call("ops.cast", array, dtype) if dtype == "bfloat16" else array

@@ -16,7 +16,7 @@ from tflite2tf.options import KERAS_BACKENDS, Options
 
 
 def write(model: Model, options: Options, path: Path, as_source: bool) -> Written:
-    network = network_of(model, allows_classes=as_source)
+    network = network_of(model, options, allows_classes=as_source)
     if as_source:
         write_source(network, options, path)
     else:
@@ -33,7 +33,7 @@ def write(model: Model, options: Options, path: Path, as_source: bool) -> Writte
 
 def write_source(network: Network, options: Options, path: Path) -> None:
     path.write_bytes(source_text(network).encode())
-    write_weights(weights_path(path), network.arrays.loaders, options, network.card, path)
+    write_weights(weights_path(path), network.arrays.weights | network.arrays.tables, options, network.card, path)
 
 
 def _save_with_keras(network: Network, options: Options, path: Path) -> None:

@@ -1,17 +1,24 @@
 """The weights alone, for NumPy."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tflite2tf.backends.record import Backend, Format, Written
 from tflite2tf.files.contents import ends_with
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 
+if TYPE_CHECKING:
+    from tflite2tf.runtimes.tuning import TunedReader
+
+NPZ = Format("npz", ".npz", "weights", {"quantization": ("exact", "float")})
 _ARCHIVE_COMMENT = b"tflite2tf"
 
 
 class NpzBackend(Backend):
-    formats = (Format("npz", ".npz", "weights", {"quantization": ("exact", "float")}),)
+    formats = (NPZ,)
     keeps_operators = True
 
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
@@ -29,3 +36,8 @@ class NpzBackend(Backend):
             f"weights = np.load({str(path)!r})",
             "print({name: array.shape for name, array in weights.items()})",
         ]
+
+    def tuned_reader(self) -> TunedReader:
+        from tflite2tf.backends.npz.tuned import NpzReader
+
+        return NpzReader()

@@ -23,19 +23,24 @@ def write_npz(model: Model, path: Path, widen: bool, comment: bytes) -> None:
     write_archive(path, ((name + ".npy", _npy(array)) for name, array in _arrays(model, widen)), comment)
 
 
-def _arrays(model: Model, widen: bool) -> Iterator[tuple[str, Array]]:
-    weights, taken = weights_of(model), set[str]()
-    names, repeats, budget = [], Counter[str](), DATA_BYTES.budget(model.file_bytes)
-    for value in weights:
-        budget.spend(_member_bytes(value))
+def named_weights(model: Model) -> dict[str, Value]:
+    named, repeats = dict[str, Value](), Counter[str]()
+    for value in weights_of(model):
         # Unpacking the archive must not lead out of its folder.
         parts = printable(value.name).replace("\\", "_").split("/")
         name = "/".join("_" if part in ("", "..") else part for part in parts) if value.name else "weights"
         name = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
-        names.append(unused_name(f"{name}_{repeats[name]}" if repeats[name] else name, taken))
+        named[unused_name(f"{name}_{repeats[name]}" if repeats[name] else name, named)] = value
         repeats[name] += 1
-        taken.add(names[-1])
-    for name, value in zip(names, weights):
+    return named
+
+
+def _arrays(model: Model, widen: bool) -> Iterator[tuple[str, Array]]:
+    weights, budget = named_weights(model), DATA_BYTES.budget(model.file_bytes)
+    for value in weights.values():
+        budget.spend(_member_bytes(value))
+    taken = set(weights)
+    for name, value in weights.items():
         assert value.constant is not None
         array, dtype = value.constant.numpy(), value.constant.dtype
         if dtype in _NOT_IN_NUMPY or (widen and dtype is DType.FLOAT16):

@@ -14,6 +14,7 @@ from tflite2tf.passes.pipeline import run_pass, simplify
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.candidate import Runner
+    from tflite2tf.runtimes.tuning import TunedReader
 
 
 class TensorFlowBackend(Backend):
@@ -45,3 +46,8 @@ class TensorFlowBackend(Backend):
         from tflite2tf.backends.tensorflow.runner import TensorFlowRunner
 
         return TensorFlowRunner()
+
+    def tuned_reader(self) -> TunedReader:
+        from tflite2tf.backends.tensorflow.tuned import TrainedReader
+
+        return TrainedReader()

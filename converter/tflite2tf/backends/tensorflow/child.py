@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tflite2tf.ir import Array
+from tflite2tf.options import RECORD_NAME
 
 _v1 = tf.compat.v1
 _loaded: dict[str, Any] = {}
@@ -62,6 +63,14 @@ def run_session(slot: str, feeds: dict[str, Array], pins: dict[str, Array], fetc
     session, stand_ins, fetched = _loaded[slot]
     fed = feeds | {stand_ins[name]: data for name, data in pins.items()}
     return _arrays(session.run({name: fetched(name) for name in fetches}, fed))
+
+
+def trained_variables(folder: str) -> tuple[str, dict[str, Array]]:
+    """The options that it was converted with, if it still has them, and its variables by name."""
+    loaded = tf.saved_model.load(folder)
+    owners = (loaded, *loaded.signatures.values())
+    variables = {v.name.removesuffix(":0"): v for owner in owners for v in getattr(owner, "trainable_variables", ())}
+    return next(iter(getattr(loaded, RECORD_NAME, ())), ""), {name: v.numpy() for name, v in variables.items()}
 
 
 def unload() -> None:

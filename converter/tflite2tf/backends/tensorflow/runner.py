@@ -38,7 +38,7 @@ class TensorFlowRunner(Runner):
         path = path.parent if path.name == "saved_model.pb" else path
         try:
             if path.is_dir():
-                return _open_saved_model(path)
+                return open_saved_model(path)
             graph_def = message("GraphDef")()
             read_graph_def(path, graph_def)
         except (DecodeError, text_format.ParseError, UnicodeDecodeError, IndexError):
@@ -58,7 +58,7 @@ class TensorFlowRunner(Runner):
         return TensorFlowCandidate(export, program, setting)
 
 
-def _open_saved_model(folder: Path) -> ExportFile:
+def open_saved_model(folder: Path) -> ExportFile:
     meta_graph = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0]
     return _from_graph(folder, SAVED_MODEL.name, meta_graph.graph_def, meta_graph.signature_def)
 
@@ -136,7 +136,7 @@ class TensorFlowCandidate(Candidate):
     def _write_graph_style(self) -> ExportFile:
         assert self._program is not None
         write_graph_style(self._program, self._setting.scratch / "graph_style")
-        return _open_saved_model(self._setting.scratch / "graph_style")
+        return open_saved_model(self._setting.scratch / "graph_style")
 
     def _run(
         self, slot: str, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array] | None

@@ -44,7 +44,7 @@ class Tables:
         if constant not in self._new_buffers:
             self._budget.spend(constant.stored_bytes)
             self._new_buffers[constant] = len(self._buffers)
-            self._buffers.append(bindings.BufferT(_encode(constant.numpy(), constant.dtype)))
+            self._buffers.append(bindings.BufferT(encode(constant.numpy(), constant.dtype)))
         return self._new_buffers[constant]
 
     def metadata(self, blobs: dict[str, Constant]) -> list[Any]:
@@ -85,7 +85,7 @@ class Tables:
             operator.opcodeIndex = new_index[operator.opcodeIndex]
 
 
-def _encode(array: Array, dtype: DType) -> Array:
+def encode(array: Array, dtype: DType) -> Array:
     if dtype is DType.STRING:
         ends = np.cumsum([4 * (array.size + 2), *map(len, array.flat)])
         return np.frombuffer(np.array([array.size, *ends], np.int32).tobytes() + b"".join(array.flat), np.uint8)

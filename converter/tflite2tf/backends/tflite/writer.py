@@ -1,5 +1,6 @@
 """The op graph as a .tflite file. What a pass has not changed is written as the original had it, in the same place."""
 
+from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from tflite2tf.options import RECORD_NAME, Options
 from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings, items
 
 # A plan of memory for each tensor, and an order among operators. Both are optional, and harmful when stale.
-_INDEXING_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
+INDEXING_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
 
 
 def _layout(record: Any) -> list[Any]:
@@ -45,7 +46,7 @@ class TfliteWriter:
         )
         metadata = {name: blob for name, blob in model.metadata.items() if name != RECORD_NAME or not options.changed()}
         is_reindexed = model.record is not None and _layout(record) != _layout(model.record)
-        self.dropped = [name for name in _INDEXING_METADATA if name in metadata and is_reindexed]
+        self.dropped = [name for name in INDEXING_METADATA if name in metadata and is_reindexed]
         metadata = {name: blob for name, blob in metadata.items() if name not in self.dropped}
         if options.changed():
             metadata[RECORD_NAME] = Constant.of(list(options.to_json().encode()), DType.UINT8)
@@ -66,8 +67,11 @@ class TfliteWriter:
         return bindings.SignatureDefT(inputs, outputs, signature.key, self._model.graphs.index(signature.graph))
 
     def write(self, path: Path) -> None:
-        with path.open("wb") as stream:
-            flatbuffer.write(self.record, stream)
-        if self._model.packed_files:
-            members = ((name, blob.numpy().tobytes()) for name, blob in self._model.packed_files.items())
-            write_archive(path, members)
+        write_file(path, self.record, self._model.packed_files)
+
+
+def write_file(path: Path, record: Any, packed_files: Mapping[str, Constant]) -> None:
+    with path.open("wb") as stream:
+        flatbuffer.write(record, stream)
+    if packed_files:
+        write_archive(path, ((name, blob.numpy().tobytes()) for name, blob in packed_files.items()))

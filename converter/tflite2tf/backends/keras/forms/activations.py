@@ -21,6 +21,7 @@ _NAMES = {
     "LOG_SOFTMAX": "log_softmax", "Mish": "mish", "RELU": "relu", "RELU6": "relu6", "SOFTMAX": "softmax",
     "Selu": "selu", "Silu": "silu", "Softplus": "softplus", "TANH": "tanh",
 }  # fmt: skip
+_MOST_SOFTMAX_AXES = 5  # on TensorFlow
 _CLAMPS: dict[tuple[float, float], str] = {(0, math.inf): "relu", (0, 6): "relu6", (-1, 1): "hard_tanh"}
 
 
@@ -61,6 +62,8 @@ def _clamp(network: Network, node: Node) -> Code:
 @form_of(" ".join(name for name in _NAMES if not name.startswith("RELU")))
 def _activation(network: Network, node: Node) -> Code | None:
     name = _name(node)
+    if "SOFTMAX" in node.op and (node.output.rank or 0) > _MOST_SOFTMAX_AXES:
+        return None
     if name is None:
         return ops("gelu", network.read(node.input(0)), approximate=True) if node.op == "GELU" else None
     layer = (

@@ -169,6 +169,8 @@ def _attention(network: Network, node: Node) -> Code | None:
     layer = network.layer(
         node, "layers.MultiHeadAttention", options.num_heads, options.key_dim, weights=weights, **settings
     )
+    if any(biases) and not biases[1]:  # it would raise all scores of a query alike
+        network.arrays.idle.add(f"{layer.layer_name}/key/bias")
     masks = {"attention_mask": network.read(mask)} if mask else {}
     sources = [network.read(source) for source in (query, value, *[key] * (key is not value))]
     return network.apply(layer, *sources, **masks, **unless_default(use_causal_mask=(options.is_causal, False)))

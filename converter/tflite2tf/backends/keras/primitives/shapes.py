@@ -80,7 +80,7 @@ def _pack(t: Translator, primitive: Primitive, *parts: Tensor) -> Code:
     axis = primitive.attrs.get("axis", 0)
     if len(parts) == 1:
         return ops("expand_dims", t(parts[0]), axis)
-    return ops("stack", [t(part) for part in parts], **unless_default(axis=(axis, 0)))
+    return ops("stack", [t.as_tensor(part) for part in parts], **unless_default(axis=(axis, 0)))
 
 
 @translates("Unpack")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tflite2tf.backends.keras.body import Body
 from tflite2tf.backends.keras.code import Code, Variable, indexed, literal, ops
+from tflite2tf.backends.keras.layer_names import LayerNames
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_type, narrowed
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, Dim, Symbol, dims
@@ -50,12 +51,13 @@ def translates(names: str, *, sizes: bool = False) -> Callable[[_Entry], _Entry]
 
 class Translator:
     def __init__(
-        self, body: Body, arrays: StoredArrays, weight: Callable[[Constant, str], Code], is_in_layer: bool
+        self, body: Body, arrays: StoredArrays, weight: Callable[[Constant, str], Code], names: LayerNames | None
     ) -> None:
-        """`weight` makes a trainable tensor of a parameter, given its name."""
+        """`weight` makes a trainable tensor of a parameter, given its name. Inside a layer there are no `names`."""
         for family in _FAMILIES:
             import_module(f"{__package__}.{family}")
-        self.body, self.arrays, self.weight, self.is_in_layer = body, arrays, weight, is_in_layer
+        self.body, self.arrays, self.weight, self.names = body, arrays, weight, names
+        self.is_in_layer = names is None
         self.symbolic: set[Tensor] = set()  # computed from the inputs; the rest is evaluated as the model is built
         self.results: dict[Tensor, Result] = {}
         self.axes: dict[Symbol, tuple[Code, int, int]] = {}  # a tensor that has each size, with the axis and its rank
@@ -101,6 +103,8 @@ class Translator:
     def result(self, tensor: Tensor) -> Code | list[Size] | Complex:
         if tensor not in self.results:
             assert tensor.constant is not None
+            if tensor.constant.size == 0 and tensor.rank > 1:
+                self.require_layer("an empty table, whose shape a .keras file would lose")
             make = self.weight if tensor.node.is_parameter else self.arrays.constant
             self.results[tensor] = self.let(make(tensor.constant, tensor.node.label))
         result = self.results[tensor]

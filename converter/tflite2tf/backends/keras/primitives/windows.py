@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tflite2tf.backends.keras.code import Code, indexed, operation, ops, unless_default
+from tflite2tf.backends.keras.code import Code, call, indexed, operation, ops, unless_default
 from tflite2tf.backends.keras.primitives.translator import Translator, translates
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Dim, Shape, dims
@@ -84,4 +84,7 @@ def _convolve_transposed(t: Translator, primitive: Primitive, target: Tensor, ke
 def _pool(t: Translator, primitive: Primitive, x: Tensor) -> Code:
     sizes, strides = (per_axis(primitive.attrs[name][1:-1]) for name in ("ksize", "strides"))
     padding = unless_default(padding=(primitive.attrs["padding"].lower(), "valid"))
+    if t.names and x in t.symbolic:  # an operation's sizes would come back from a .keras file as lists, and fail
+        kind = "MaxPooling2D" if primitive.op == "MaxPool" else "AveragePooling2D"
+        return call(call(f"layers.{kind}", sizes, strides, **padding, name=t.names.of(None, kind)), t(x))
     return ops("max_pool" if primitive.op == "MaxPool" else "average_pool", t(x), sizes, strides, **padding)

@@ -1,0 +1,67 @@
+"""Putting tuned weights back into the original file."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tflite2tf.backends import backend_of
+from tflite2tf.backends.tflite import TFLITE
+from tflite2tf.errors import UsageError, printable
+from tflite2tf.feeding import Data, Fitting
+from tflite2tf.files.contents import mapped
+from tflite2tf.files.destination import Destination, Kind
+from tflite2tf.options import Options
+from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
+from tflite2tf.sources import Source, open_source
+from tflite2tf.updating.results import UpdateResult
+from tflite2tf.updating.update import update_file
+from tflite2tf.validator.validation import Request
+
+
+def update(
+    source: Source,
+    tuned: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    *,
+    member: str | None = None,
+    force: bool = False,
+    data: Data | None = None,
+    seed: int = 0,
+    backend: str | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    resize: str | None = None,
+    sample_rate: int | None = None,
+    **options: Any,
+) -> UpdateResult:
+    """Writes a copy of `source` with the weights of `tuned`: a Keras export, a trainable SavedModel or an .npz.
+
+    `options` are those that `tuned` was converted with, which it knows itself unless it is a bare archive of arrays.
+    """
+    file, tuned_path, label = open_source(source, member), Path(tuned), printable(str(tuned))
+    checked = Options.checked(options)
+    given = {name: getattr(checked, name) for name, value in options.items() if value not in (None, False)}
+    if seed < 0:
+        raise UsageError(f"the seed may not be negative, but is {seed}")
+    if not tuned_path.exists():
+        raise UsageError(f"{label} does not exist")
+    request = Request(data, seed, fitting=Fitting.checked(mean, std, resize, sample_rate))
+
+    def is_earlier(path: Path) -> bool:
+        return backend_of(TFLITE).wrote(path, TFLITE) or memoryview(mapped(path)) == memoryview(file.data)
+
+    sources = [path for path in (file.source_path, tuned_path) if path]
+    target = Destination(Path(destination), Kind(".tflite file of ours", is_earlier), force, sources)
+    with exclusive_use(), tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch, target.staged() as staging:
+        try:
+            result = update_file(file, tuned_path, staging, given, backend, request, Path(scratch))
+        except (RuntimeFailure, RuntimeUnavailable) as error:
+            raise UsageError(f"{label} cannot be loaded: {error}") from error
+    result.destination = target.path
+    if file.member and file.source_path:
+        result.notes.append(f"It is the model alone; put it in the place of {file.label}.")
+    return result

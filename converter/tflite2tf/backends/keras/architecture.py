@@ -1,0 +1,93 @@
+"""Compares two Keras models, all but their weights and what only matters in training. This runs in the worker."""
+
+import re
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from tflite2tf.errors import quoted
+
+_IDLE_SETTING = re.compile(
+    r".*_(initializer|regularizer|constraint)|.*dropout|seed|trainable|training|dtype|name|build_config|shared_object_id"
+)
+_NOISE = (keras.layers.Dropout, keras.layers.GaussianDropout, keras.layers.GaussianNoise, keras.layers.AlphaDropout)
+
+
+def first_difference(fresh: Any, tuned: Any) -> str | None:
+    if not getattr(tuned, "_nodes_by_depth", None):
+        return "it is not a functional model"
+    numbers: dict[Hashable, int] = {}
+    (ours, our_outputs), (theirs, their_outputs) = (_numbered(model, numbers) for model in (fresh, tuned))
+    for number, operation in theirs.items():
+        if number not in ours:
+            return _describe(operation, {layer.name: layer for layer in fresh.layers}.get(operation.name))
+    if missing := [operation for number, operation in ours.items() if number not in theirs]:
+        return f"it lacks {_label(missing[0])}"
+    return None if our_outputs == their_outputs else "it has other outputs"
+
+
+def _numbered(model: Any, numbers: dict[Hashable, int]) -> tuple[dict[int, Any], list[Hashable]]:
+    """Two calls get one number if they do the same to tensors that were computed alike."""
+    tensors: dict[int, Hashable] = {}
+    operations = {}
+    for node in _calls(model):
+        operation = node.operation
+        if isinstance(operation, _NOISE):
+            tensors[id(node.outputs[0])] = tensors[id(node.input_tensors[0])]
+            continue
+        place = [id(x) for x in model.inputs].index(id(node.outputs[0])) if node.is_input else None
+        name = operation.name if getattr(operation, "weights", None) else ""  # Keras numbers the others anew
+        arguments = _plain([node.arguments.args, node.arguments.kwargs], tensors)
+        number = numbers.setdefault(
+            (type(operation).__name__, name, place, _settings(operation), arguments), len(numbers)
+        )
+        tensors.update((id(tensor), (number, index)) for index, tensor in enumerate(node.outputs))
+        operations[number] = operation
+    return operations, [tensors[id(tensor)] for tensor in model.outputs]
+
+
+def _calls(model: Any) -> Iterator[Any]:
+    for depth in sorted(model._nodes_by_depth, reverse=True):
+        yield from model._nodes_by_depth[depth]
+
+
+def _settings(operation: Any) -> Any:
+    config = operation.get_config()
+    if isinstance(operation, keras.layers.InputLayer):
+        config = {"shape": config["batch_shape"][1:], "type": config["dtype"]}
+    elif not isinstance(operation, keras.Layer):
+        config["type"] = config.get("dtype")  # such as that of a cast
+    return _plain(config, {})
+
+
+def _plain(value: Any, tensors: dict[int, Hashable]) -> Hashable:
+    """The same for a value, and for what it is after saving and loading."""
+    if isinstance(value, keras.KerasTensor):
+        return tensors[id(value)]
+    if isinstance(value, dict):
+        kept = (key for key in sorted(value) if value[key] is not None and not _IDLE_SETTING.fullmatch(key))
+        return tuple((key, _plain(value[key], tensors)) for key in kept)
+    if isinstance(value, list | tuple):
+        return tuple(_plain(item, tensors) for item in value)
+    if isinstance(value, np.ndarray) or keras.ops.is_tensor(value):
+        array = np.asarray(keras.ops.convert_to_numpy(value))
+        return array.shape, array.astype(float).tobytes()
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def _label(operation: Any) -> str:
+    kind = "layer" if isinstance(operation, keras.Layer) else "operation"
+    return f"the {kind} {quoted(operation.name)} ({type(operation).__name__})"
+
+
+def _describe(operation: Any, namesake: Any) -> str:
+    if namesake is None or type(namesake).__name__ != type(operation).__name__:
+        return f"the original does not have {_label(operation)} at that place"
+    ours, theirs = dict(_settings(namesake)), dict(_settings(operation))
+    for key in (key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)):
+        now, before = (layer.get_config().get(key) for layer in (operation, namesake))
+        is_short = max(len(repr(now)), len(repr(before))) < 40 and now != before
+        return f"{_label(operation)} has " + (f"{key}={now!r}, not {before!r}" if is_short else f"another {key}")
+    return f"{_label(operation)} has other inputs"

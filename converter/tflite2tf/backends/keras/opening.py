@@ -1,0 +1,31 @@
+"""Knowing a Keras export by its contents."""
+
+import shutil
+from pathlib import Path
+
+from tflite2tf.backends.keras import KERAS, PYTHON, weights_path
+from tflite2tf.backends.keras.archives import has_own_classes, recorded_options
+from tflite2tf.backends.keras.model_name import DEFAULTS
+from tflite2tf.files.archives import member_names
+from tflite2tf.options import KERAS_BACKENDS
+from tflite2tf.runtimes.candidate import ExportFile
+
+
+def open_keras(path: Path) -> ExportFile | None:
+    if {"config.json", "metadata.json"} <= set(member_names(path)):
+        format, archive = PYTHON if has_own_classes(path) else KERAS, path  # as a source's model has, once it is saved
+    elif is_source(path):
+        format, archive = PYTHON, weights_path(path.resolve())
+    else:
+        return None
+    return ExportFile(path.resolve(), format.name, recorded_options(archive) or DEFAULTS, None, KERAS_BACKENDS[0])
+
+
+def loadable_path(path: Path, scratch: Path) -> Path:
+    """Keras insists on the suffix."""
+    return path if is_source(path) or path.suffix == KERAS.suffix else Path(shutil.copy(path, scratch / "export.keras"))
+
+
+def is_source(path: Path) -> bool:
+    """Only a file that is named as a program is run as one."""
+    return path.suffix.lower() == PYTHON.suffix and path.is_file() and b"def build_model(" in path.read_bytes()

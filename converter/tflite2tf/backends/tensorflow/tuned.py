@@ -1,0 +1,41 @@
+"""A trainable SavedModel that the user has trained and saved again."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tflite2tf.backends.tensorflow.formats import SAVED_MODEL
+from tflite2tf.backends.tensorflow.program import build_program
+from tflite2tf.backends.tensorflow.runner import TENSORFLOW, open_saved_model
+from tflite2tf.errors import UsageError, printable
+from tflite2tf.ir import Model
+from tflite2tf.ir.constant import Derivation
+from tflite2tf.options import Options
+from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.tuning import Tuned, TunedReader, paired
+
+
+class TrainedReader(TunedReader):
+    def open(self, path: Path, original: Model) -> ExportFile | None:
+        folder = path.parent if path.name == "saved_model.pb" else path
+        if not (folder / "saved_model.pb").is_file():
+            return None
+        recorded, self._variables = TENSORFLOW.call("trained_variables", str(folder.resolve()))
+        if not self._variables:
+            raise UsageError(f"{printable(str(folder))} has no trainable variables; convert with --trainable")
+        export = open_saved_model(folder)
+        options = Options.from_json(recorded) if recorded else export.options
+        is_quantized = any(value.is_quantized for graph in original.graphs for value in graph.values())
+        quantization = "float" if is_quantized and options.quantization == "exact" else options.quantization
+        return export._replace(
+            format=SAVED_MODEL.name, options=options._replace(trainable=True, quantization=quantization)
+        )
+
+    def read(self, export: ExportFile, model: Model, scratch: Path) -> Tuned:
+        checkpoint = build_program(model, export.options).checkpoint
+        exported = {
+            weight.variable.handle.node.name: Derivation(np.asarray, (weight.constant,))
+            for weight in (checkpoint.weights if checkpoint else ())
+            if weight.is_trainable
+        }
+        return Tuned(paired(export, exported, self._variables))

@@ -1,0 +1,70 @@
+"""`tflite2tf update`."""
+
+from argparse import Namespace
+from collections import Counter
+
+from tflite2tf.api.updating import update
+from tflite2tf.cli.arguments import FITTING_FLAGS, conversion_options
+from tflite2tf.cli.folding import folded
+from tflite2tf.cli.printing import print_columns, print_json, warn
+from tflite2tf.errors import printable
+from tflite2tf.updating.results import UpdateResult
+
+_REQUEST = ("member", "force", "data", "seed", "backend", *FITTING_FLAGS)
+_MOST_ACTIVATIONS = 8
+
+
+def run(arguments: Namespace) -> int:
+    request = {name: getattr(arguments, name) for name in _REQUEST}
+    result = update(arguments.model, arguments.tuned, arguments.output, **request, **conversion_options(arguments))
+    if arguments.json:
+        print_json(result.to_dict())
+        return 0
+    _print_weights(result)
+    _print_outputs(result)
+    _print_clipping(result)
+    for note in result.notes:
+        print(f"Note: {printable(note)}")
+    warn(result.warnings)
+    return 0
+
+
+def _print_weights(result: UpdateResult) -> None:
+    label = printable(str(result.destination))
+    if not result.changed:
+        cause = "The weights have moved by less than the file can store" if result.outputs else "No weight has changed"
+        print(f"Wrote {label}. {cause}, so it equals the original.")
+        return
+    print(f"Wrote {label}, with {len(result.changed)} new tensors")
+    rows = []
+    for storage, count in Counter(tensor.storage for tensor in result.changed).items():
+        tensors = [tensor for tensor in result.changed if tensor.storage == storage]
+        error, widened = max(tensor.error for tensor in tensors), sum(tensor.widened_scales for tensor in tensors)
+        rounding = f"rounded by at most {error:.2g} of a tensor's largest weight" if error else "exactly"
+        rows.append((f"{count} {storage}", rounding, f"{widened} scales widened" * bool(widened)))
+    print_columns(rows)
+
+
+def _print_outputs(result: UpdateResult) -> None:
+    if result.outputs:
+        print("In LiteRT, against the tuned model")
+    rows = []
+    for run in folded((output.name, output.signature) for output in result.outputs):
+        worst = max(
+            (result.outputs[position] for position in run.positions), key=lambda output: output.difference.error
+        )
+        before = f"before tuning: {worst.before}" if worst.before else ""
+        rows.append((worst.signature, run.name, f"off by {worst.difference}", before))
+    print_columns(rows)
+
+
+def _print_clipping(result: UpdateResult) -> None:
+    clipping = [activation for activation in result.clipping if activation.after]
+    if result.clipping:
+        print(f"On your data, {len(clipping)} of {len(result.clipping)} activations reach the end of their ranges")
+    print_columns(
+        (each.tensor[-48:], f"{each.after:.2%} of its values", f"before tuning: {each.before:.2%}")
+        for each in clipping[:_MOST_ACTIVATIONS]
+    )
+    if len(clipping) > _MOST_ACTIVATIONS:
+        print(f"  and {len(clipping) - _MOST_ACTIVATIONS} more, which --json lists")

@@ -1,0 +1,4 @@
+"""Tuned weights back into the original file.
+
+slots -> tracing -> rounding -> editing -> checking
+"""

@@ -1,0 +1,64 @@
+"""How much of each quantized activation lies at the end of its range, on the user's data."""
+
+from collections import Counter
+
+import numpy as np
+
+from tflite2tf.analyses.ranges import natural_range, real_range
+from tflite2tf.feeding import Data, Fitting, read_calls
+from tflite2tf.ir import Model, Node, Value
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Codes
+from tflite2tf.options import Options
+from tflite2tf.planning import cut_down, typed_model
+from tflite2tf.runtimes.worker import LITERT, exclusive_use
+from tflite2tf.sources import ModelFile
+from tflite2tf.validator.reference import Reference
+
+_RELU6 = (0, 6)  # old converters wrote this activation as a range, and nowhere else
+
+
+def clipped_shares(
+    file: ModelFile, options: Options, data: Data, fitting: Fitting | None
+) -> dict[tuple[str, int, str], float]:
+    """By signature, tensor index and name. Where the data enters at a cut, only the part after it is run."""
+    original = typed_model(file)
+    part = cut_down(typed_model(file), options._replace(outputs=options.outputs if options.inputs else ()))
+    limits = {key: _limits(part, key) for key in part.signatures}
+    clipped, counts = Counter[tuple[str, int, str]](), Counter[tuple[str, int, str]]()
+    wanted = {key: [value.tensor_index for value in found] for key, found in limits.items()}
+    reference = Reference(file, original, cut_down(typed_model(file), options) if options.inputs else None, wanted)
+    calls = [
+        (key, {value: call[name] for name, value in reference.signatures[key].inputs.items()})
+        for key, named in read_calls(data, reference.model, fitting).calls.items()
+        for call in (named if key in wanted else ())
+    ]
+    with exclusive_use():
+        try:
+            if not calls or not any(reference.accepts(*calls[0]) for _ in reference.back_ends()):
+                return {}
+            reference.reset()
+            for key, feeds in calls:
+                tensors = reference.call(key, feeds)
+                for value, codes in limits[key].items():
+                    if (found := tensors.get(value.tensor_index)) is not None:
+                        clipped[key, value.tensor_index, value.name] += int(np.isin(found, codes).sum())
+                        counts[key, value.tensor_index, value.name] += found.size
+        finally:
+            LITERT.release()
+    return {tensor: clipped[tensor] / count for tensor, count in counts.items() if count}
+
+
+def _limits(model: Model, key: str) -> dict[Value, list[int]]:
+    nodes = (node for node in model.signatures[key].graph.nodes if node.op != "Const")
+    computing = (node for node in nodes if traits_of(node).codes is Codes.AS_REALS)
+    return {value: codes for node in computing for value in node.outputs if (codes := _clipping_codes(node, value))}
+
+
+def _clipping_codes(node: Node, value: Value) -> list[int]:
+    """The ends of the range, but not those that are the operator's own, as zero is a ReLU's."""
+    low, high, step = real_range(value)
+    if not step or value.dtype is None or not value.is_quantized:
+        return []
+    ends = zip(value.dtype.limits, (low, high), natural_range(node), _RELU6)
+    return [code for code, end, *own in ends if all(abs(end - bound) > 1.5 * step for bound in own)]

@@ -1,0 +1,131 @@
+"""The places where a file stores its weights. Each slot gets a `Constant` of its own, by which it is found again.
+
+A converter stores equal tensors in one buffer, and gives all layers without a bias one tensor of zeros. Exports have
+those as separate weights (see `passes.untying`), so they are separate slots.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Axes
+from tflite2tf.runtimes.tuning import TunedReader
+
+_UNPACKING = ("DEQUANTIZE", "DENSIFY")
+
+
+class Read(NamedTuple):
+    node: Node
+    position: int
+
+
+class Place(NamedTuple):
+    """A tensor of the file. It is another slot's too if it has a `keeper`, and then only the `reads` are this one's."""
+
+    graph: Graph
+    value: Value
+    reads: list[Read]  # past the operators that unpack it
+    keeper: "Slot | None" = None
+
+
+@dataclass(eq=False)
+class Slot:
+    name: str
+    stored: Constant
+    quantization: Quantization | None
+    places: list[Place] = field(default_factory=list)
+
+
+def find_slots(model: Model, reader: TunedReader) -> dict[Constant, Slot]:
+    """Changes the model, so that each of its stored numbers comes from a slot's constant."""
+    slots: dict[Hashable, Slot] = {}
+    for graph in model.graphs:
+        _GraphSlots(graph, reader, slots).run()
+    return {slot.stored: slot for slot in slots.values()}
+
+
+def unpacking(value: Value) -> list[Node]:
+    """The operators from a stored constant to this value, the constant first. Empty if it is computed otherwise."""
+    nodes: list[Node] = []
+    while value.producer and value.producer.op in _UNPACKING:
+        nodes.insert(0, value.producer)
+        value = value.producer.input(0)
+    return [value.producer, *nodes] if value.producer and value.constant else []
+
+
+class _GraphSlots:
+    def __init__(self, graph: Graph, reader: TunedReader, slots: dict[Hashable, Slot]) -> None:
+        self._graph, self._reader, self._slots = graph, reader, slots
+        self._reads: dict[Value, list[Read]] = defaultdict(list)
+        for node in (node for node in graph.nodes if node.op not in _UNPACKING):
+            for position, value in enumerate(node.inputs):
+                if value is not None and (source := unpacking(value)):
+                    self._reads[source[0].output].append(Read(node, position))
+        # The n-th tensor of a buffer is the same weight in every subgraph.
+        seen, self._identities = Counter[Constant](), dict[Value, Hashable]()
+        for node in graph.nodes:
+            if node.op == "Const" and node.output.origin and node.options.dtype is not DType.STRING:
+                self._identities[node.output] = node.options, seen[node.options]
+                seen[node.options] += 1
+
+    def run(self) -> None:
+        copies: dict[Node, list[Node]] = defaultdict(list)
+        for value in self._identities:
+            assert value.producer is not None
+            constant, keeper = value.producer.options, None
+            for owner, reads in self._owners(value, constant).items():
+                slot = self._slot(value, constant, self._identities[value] if owner is None else (constant, owner))
+                slot.places.append(Place(self._graph, value, reads, keeper))
+                if keeper is None:
+                    keeper, value.producer.options = slot, slot.stored
+                else:
+                    for read in reads:
+                        copies[read.node] += _copy_for(read, slot)
+        self._graph.nodes = [each for node in self._graph.nodes for each in (*copies[node], node)]
+
+    def _slot(self, value: Value, constant: Constant, identity: Hashable) -> Slot:
+        quantization = value.quantization if value.is_quantized else None
+        key = identity, quantization and (quantization.scale.tobytes(), quantization.zero_point.tobytes())
+        if key not in self._slots:
+            own = Constant(constant.dtype, constant.shape, constant.numpy)
+            own.record = constant.record
+            self._slots[key] = Slot(value.name, own, quantization)
+        return self._slots[key]
+
+    def _owners(self, value: Value, constant: Constant) -> dict[Hashable, list[Read]]:
+        """The reads of a tensor, by the weight that each stands for. None is the tensor as such, and comes first."""
+        owned = [(self._owner(read), read) for read in self._reads[value]]
+        if all(owner is None for owner, _ in owned) or constant.numpy().any():
+            return {None: self._reads[value]}
+        found: dict[Hashable, list[Read]] = defaultdict(list)
+        for owner, read in sorted(owned, key=lambda pair: pair[0] is not None):
+            found[owner].append(read)
+        return found
+
+    def _owner(self, read: Read) -> Hashable:
+        traits, operand = traits_of(read.node), read.node.input(read.position)
+        if traits.product and traits.product.bias == read.position and self._reader.unties_biases:
+            return self._identity(read.node.input(traits.product.weights))
+        if traits.axes is Axes.RECURRENT and self._reader.unties_gates and operand.rank == 1:
+            return read.position, *map(self._identity, _matrices(read.node))
+        return None
+
+    def _identity(self, value: Value) -> Hashable:
+        source = unpacking(value)
+        return self._identities.get(source[0].output, value) if source else value
+
+
+def _matrices(node: Node) -> Iterator[Value]:
+    return (value for value in node.operands if value.rank == 2 and unpacking(value))
+
+
+def _copy_for(read: Read, slot: Slot) -> list[Node]:
+    first, *steps = unpacking(read.node.input(read.position))
+    nodes = [Node.const(slot.stored, replace(first.output))]
+    for step in steps:
+        nodes.append(replace(step, inputs=[nodes[-1].output], outputs=[replace(step.output)]))
+    read.node.inputs[read.position] = nodes[-1].output
+    return nodes
