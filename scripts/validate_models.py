@@ -15,12 +15,14 @@ import tflite2tf
 WITHOUT_REFERENCE = {"litert_multi_add_flex", "litert_softplus_flex", "mediapipe_face_landmark_attention"}
 # Published models that are validated again, with these options.
 FURTHER_OPTIONS: dict[str, list[dict[str, Any]]] = {
+    "conformer_from_torch": [{"batch": "dynamic"}],
     "dtln_lstm_int8": [{"quantization": "float"}],
     "keyword_spotting_dynamic_range": [{"quantization": "float"}],
     "mediapipe_face_detection_f16": [{"batch": "dynamic"}],
     "mnist_lstm_f32": [{"batch": 3}],
     "mobilenet_v1_uint8": [{"quantization": "float"}, {"batch": 2}],
     "resnet8_int8": [{"quantization": "float", "batch": "dynamic"}, {"quantization": "fake-quant"}],
+    "yamnet_with_metadata": [{"batch": "dynamic"}],
 }
 
 

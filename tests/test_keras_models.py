@@ -5,6 +5,7 @@ import pytest
 import tflite2tf
 from tests.support.runtimes import assert_same, run_graph_def, run_saved_model
 from tflite2tf.errors import UnsupportedError
+from tflite2tf.passes.rebatching import rebatch
 from tflite2tf.runtimes.worker import Worker
 
 FLOAT_ACTIVATIONS = ("float", "float16", "dynamic-range")
@@ -35,10 +36,14 @@ def test_it_converts_and_validates(keras_child, name, mode):
     assert {operator.status for operator in result.operators} == {"matched"}
 
 
-@pytest.mark.parametrize("name", ["cnn", "any_length_transformer", "time_distributed", "spectrogram"])
+@pytest.mark.parametrize(
+    "name", ["cnn", "any_length_transformer", "time_distributed", "spectrogram", "gru", "bidirectional_lstm"]
+)
 def test_it_takes_another_batch(keras_child, name):
-    result = tflite2tf.validate(keras_child("convert", name, "float"), batch=3)
+    data = keras_child("convert", name, "float")
+    result = tflite2tf.validate(data, batch=3)
     assert result.passed, result.reason
+    rebatch(tflite2tf.load(data), None)  # it is followed, and needs no loop over the rows
 
 
 def test_16x8_layer_normalization_which_litert_cannot_run_converts_as_floats(keras_child, tmp_path):

@@ -96,10 +96,7 @@ def _rewritten(model: Model, options: Options, format: Format) -> Model:
         raise UsageError("integers have no gradients: train a quantized model with --quantization float or fake-quant")
     model = backend.restructure(model, options, format)
     if options.batch:
-        from tflite2tf.passes.rebatching import rebatch
-
-        size = options.batch if isinstance(options.batch, int) else None
-        run_pass(model, partial(rebatch, size=size, resets_state=options.state == "reset"))
+        _change_batch(model, options, backend.keeps_operators)
     if options.batch and any(signature.state for signature in model.signatures.values()):
         from tflite2tf.passes.explicit_state import require_steady_state
 
@@ -109,6 +106,30 @@ def _rewritten(model: Model, options: Options, format: Format) -> Model:
 
         run_pass(model, channels_first)
     return backend.prepare(model, options)
+
+
+def _change_batch(model: Model, options: Options, keeps_operators: bool) -> None:
+    from tflite2tf.passes.rebatching import give_any_batch
+
+    size = options.batch if isinstance(options.batch, int) else None
+    nodes, resets = list(remove_dead_nodes(model).nodes()), options.state == "reset"
+    try:
+        run_pass(model, partial(give_any_batch, size=size, resets_state=resets, keeps_kernels=keeps_operators))
+    except UnsupportedError as error:
+        raise UnsupportedError((not keeps_operators and _unconvertible(nodes)) or error.problems) from error
+
+
+def _unconvertible(nodes: list[Node]) -> list[str]:
+    """The causes that no choice of a batch size would remove."""
+    from tflite2tf.lowering.registry import lowering_of, refusal_line
+
+    problems = []
+    for node in (node for node in nodes if node.op != "Const"):
+        try:
+            lowering_of(node)
+        except UnsupportedError as error:
+            problems.append(refusal_line(node, error))
+    return problems
 
 
 def _has_uint8_weights(node: Node) -> bool:

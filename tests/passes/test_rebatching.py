@@ -1,14 +1,14 @@
-import numpy as np
 import pytest
 
 import tflite2tf
-from tests.lowering.plain.test_control_flow import loop
+from tests.lowering.plain.test_control_flow import branch, loop
 from tests.lowering.plain.test_detection import detection
 from tests.lowering.plain.test_state import assign, call_once, handle, initializer, read
+from tests.support.batches import assert_rows_match
 from tests.support.cases import refusal, table
-from tests.support.models import Subgraph, build, feed, op, random, variable
+from tests.support.models import Subgraph, build, feed, given, op, random, variable
 from tests.support.networks import SAME, cnn, integer_cnn
-from tests.support.runtimes import assert_same, calls_of, run_graph_def, run_litert
+from tflite2tf.passes.rebatching import rebatch
 
 
 def add(x, y):
@@ -39,18 +39,6 @@ def by_column(x):
 def flattened_by_its_shape(x):
     rows = op("SLICE", op("SHAPE", x, out="int32", out_type="int32"), [0], [1])
     return op("RESHAPE", x, op("CONCATENATION", rows, [-1], axis=0))
-
-
-def assert_rows_match(case, batch, rows=3, calls=1, **options):
-    """The batch against LiteRT, which runs each row through an interpreter of its own."""
-    built = build(case)
-    ((key, feeds),) = calls_of(built)
-    by_row = [{name: np.roll(data, 3 * row + 1) for name, data in feeds.items()} for row in range(rows)]
-    wants = [run_litert(built, [(key, row)] * calls) for row in by_row]
-    stacked = {name: np.concatenate([row[name] for row in by_row]) for name in feeds}
-    for call, got in enumerate(run_graph_def(built.data, [(key, stacked)] * calls, batch=batch, **options)):
-        for name in got:
-            assert_same(np.concatenate([want[0 if options else call][name] for want in wants]), got[name])
 
 
 @table(
@@ -99,6 +87,19 @@ def assert_rows_match(case, batch, rows=3, calls=1, **options):
         op("STRIDED_SLICE", op("RESHAPE", feed(1, 12), [3, 1, 4]), [1], [2], [1], shrink_axis_mask=1),
         op("SLICE", op("RESHAPE", feed(1, 12), [3, 4]), [1, 0], [2, 4]),
         op("CONCATENATION", op("RESHAPE", feed(1, 12), [3, 4]), random(2, 4), axis=0),
+        # Loops and branches
+        loop(3, lambda x: op("TANH", dense(x, 4)), feed(1, 4)),
+        loop(2, lambda x: loop(2, lambda y: add(y, random(4)), x), feed(1, 3, 4)),
+        branch(given(True).but(role="constant"), lambda x: dense(x, 4), lambda x: op("ABS", x), feed(1, 4)),
+        op("DYNAMIC_UPDATE_SLICE", feed(1, 5, 3), feed(1, 2, 3), [7, 2, 0]),
+        op("DYNAMIC_UPDATE_SLICE", random(5, 1, 3), op("RESHAPE", feed(1, 3), [1, 1, 3]), [2, 0, 0]),
+        op("REVERSE_SEQUENCE", feed(1, 5, 3), [4], seq_dim=1, batch_dim=0),
+        # A model made for one example may work along its axis of size 1.
+        op("MEAN", feed(1, 4), [0], keep_dims=True),
+        op("SOFTMAX", op("RESHAPE", feed(1, 4), [4]), beta=1.0),
+        op("CONCATENATION", feed(1, 4), feed(1, 4), axis=0),
+        op("PAD", feed(1, 4), [[1, 0], [0, 0]]),
+        op("FULLY_CONNECTED", op("RESHAPE", feed(1, 6), [2, 3]), op("RESHAPE", feed(1, 12), [4, 3]), None),
         # Outputs that are the same for every row
         op("FILL", op("SHAPE", feed(1, 4, dynamic=(0,)), out="int32", out_type="int32"), 1.5),
         op("FILL", op("SHAPE", op("TRANSPOSE", feed(1, 4, dynamic=(1,)), [1, 0]), out="int32", out_type="int32"), 1.5),
@@ -107,18 +108,13 @@ def assert_rows_match(case, batch, rows=3, calls=1, **options):
 )
 @pytest.mark.parametrize("batch", [3, "dynamic"])
 def test_a_batch_equals_its_rows(case, batch):
-    assert_rows_match(case, batch)
+    assert not any("one at a time" in note for note in assert_rows_match(case, batch).notes)
 
 
 @pytest.mark.parametrize("changes", [{}, {"use_regular_nms": True}, {"max_classes_per_detection": 9}])
 def test_each_row_has_its_own_detections(changes):
     source = build(detection(feed(1, 6, 4), feed(1, 6, 8), nms_score_threshold=0.9, **changes)).data
     assert tflite2tf.validate(source, batch="dynamic").verdict == "match"
-
-
-def test_a_kernel_for_one_row_is_not_batched_in_tflite(tmp_path):
-    with pytest.raises(tflite2tf.UnsupportedError, match="its TFLite kernel takes no batch"):
-        tflite2tf.convert(build(detection(feed(1, 6, 4), feed(1, 6, 8))).data, tmp_path / "m.tflite", batch=2)
 
 
 @pytest.mark.parametrize("suffix", ["", ".tflite"])
@@ -163,16 +159,12 @@ def test_state_that_is_reset_takes_any_batch():
 @pytest.mark.parametrize(
     ("case", "message"),
     [
-        (op("MEAN", feed(1, 4), [0], keep_dims=True), "op 0, MEAN: it mixes the rows"),
-        (op("SOFTMAX", op("RESHAPE", feed(1, 4), [4]), beta=1.0), "op 1, SOFTMAX: it mixes the rows"),
-        (op("CONCATENATION", feed(1, 4), feed(1, 4), axis=0), "CONCATENATION: it mixes the rows"),
-        (op("PAD", feed(1, 4), [[1, 0], [0, 0]]), "PAD: it mixes the rows"),
+        (op("MEAN", feed(1, 4, dynamic=(0,)), [0], keep_dims=True), "op 0, MEAN: it mixes the rows"),
         (add(feed(2, 4), random(2, 4)), "ADD: it mixes the rows"),
         (op("SLICE", feed(2, 4), [0, 0], [1, 4]), "SLICE: it mixes the rows"),
         (dense(feed(2, 4), 8), "FULLY_CONNECTED: it mixes the rows"),
         (dense(feed(1, 4, 3, dynamic=(1,)), 6), "FULLY_CONNECTED: it mixes the rows"),
-        (op("SELECT_V2", feed(1, 1, dtype="bool"), feed(1, 1), 3.0), "SELECT_V2: the batch axis cannot be followed"),
-        (loop(2, lambda x: op("ABS", x), feed(1, 4)), "WHILE: the batch axis cannot be followed"),
+        (branch(feed(1, dtype="bool"), lambda x: x, lambda x: op("ABS", x), feed(1, 4)), "each takes its own branch"),
         (
             op("RESHAPE", op("TRANSPOSE", feed(1, 3, 4, dynamic=(1,)), [1, 0, 2]), [-1, 2, 2]),
             "RESHAPE: the batch axis cannot be followed",
@@ -180,5 +172,6 @@ def test_state_that_is_reset_takes_any_batch():
         (op("ABS", feed(4)), "no input has a batch axis"),
     ],
 )
-def test_mixing_rows_is_refused_by_operator(case, message):
-    assert message in refusal(case, batch=3)
+def test_only_following_the_batch_refuses_by_operator(case, message):
+    with pytest.raises(tflite2tf.UnsupportedError, match=message):
+        rebatch(tflite2tf.load(build(case).data), 3)

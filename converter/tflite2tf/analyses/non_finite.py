@@ -29,7 +29,8 @@ class NonFiniteValues:
     def _visit(self, graph: Graph) -> None:
         for node in graph.nodes:
             for callee in node.graphs:
-                if node.op != "WHILE":  # what a loop carries counts as finite, to keep its body quick
+                # What a loop of the file carries counts as finite, to keep its body quick.
+                if node.op != "WHILE" or node.position is None:
                     passed = zip(reversed(node.operands), reversed(callee.inputs))
                     self._found.update(inner for outer, inner in passed if outer in self)
                 self._visit(callee)

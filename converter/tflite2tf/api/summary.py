@@ -7,13 +7,9 @@ from tflite2tf.options import Options
 
 
 def notes(model: Model, options: Options, format: Format) -> list[str]:
-    found = []
+    found = list(model.notes)
     inputs = {name: value for signature in model.signatures.values() for name, value in signature.inputs.items()}
     ends = [*inputs.items(), *(item for signature in model.signatures.values() for item in signature.outputs.items())]
-    if options.batch and (
-        shared := [name for name, value in inputs.items() if value.origin and not value.origin.batch]
-    ):
-        found.append(f"All rows of a batch share {', '.join(map(quoted, shared))}, for want of a batch axis.")
     if state := [carried.name for signature in model.signatures.values() for carried in signature.state]:
         found.append(
             f"Its state is added as the last {len(state)} of its inputs and of its outputs: feed each call what the one"

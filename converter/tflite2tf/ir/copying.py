@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tflite2tf.ir.graph import Model, Value
+from tflite2tf.ir.graph import Graph, Model, Value
 
 
 def copy_model(model: Model) -> Model:
@@ -35,4 +35,21 @@ def copy_model(model: Model) -> Model:
         )
         for key, signature in model.signatures.items()
     }
-    return replace(model, graphs=list(graphs.values()), signatures=signatures, warnings=list(model.warnings))
+    return replace(
+        model,
+        graphs=list(graphs.values()),
+        signatures=signatures,
+        warnings=list(model.warnings),
+        notes=list(model.notes),
+    )
+
+
+def copy_graph(graph: Graph) -> Graph:
+    """One graph, which still calls the same subgraphs and shares its state with the original."""
+    values = {value: value if value in graph.variables else replace(value) for value in graph.values()}
+    nodes = [
+        replace(node, inputs=[v and values[v] for v in node.inputs], outputs=[values[v] for v in node.outputs])
+        for node in graph.nodes
+    ]
+    inputs, outputs = ([values[value] for value in ends] for ends in (graph.inputs, graph.outputs))
+    return replace(graph, inputs=inputs, outputs=outputs, nodes=nodes, variables=list(graph.variables))

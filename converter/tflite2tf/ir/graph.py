@@ -22,6 +22,7 @@ class BatchPosition(NamedTuple):
     axis: int
     outer: int = 1
     original_rows: int = 1  # the batch size that the file was made for
+    is_added: bool = False  # the file's tensor lacks this axis
 
 
 class TensorOrigin(NamedTuple):
@@ -225,6 +226,7 @@ class Model:
     metadata: dict[str, Constant] = field(default_factory=dict)  # uint8 blobs by name
     packed_files: dict[str, Constant] = field(default_factory=dict)  # the appended zip's members
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what passes have decided, for the user to know
     record: Any = None
     file_bytes: int | None = None  # with its external files; the limits on what it may expand to grow with this
 

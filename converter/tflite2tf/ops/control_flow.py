@@ -12,7 +12,7 @@ from tflite2tf.ops.traits import (
     stepping,
 )
 
-_CALLING = stepping(Axes.OPAQUE)
+_CALLING = stepping(Axes.OWN_RULE)
 
 
 def _results(node: Node) -> list[tuple[Value, ...]]:
@@ -83,5 +83,5 @@ define(
     shape=lambda node: [],
     calls=_passes_on(0),
     has_effects=True,
-    traits=_CALLING,
+    traits=stepping(Axes.OPAQUE),
 )

@@ -158,7 +158,7 @@ define(
     options=ReverseSequenceOptions,
     dtype=like(0),
     shape=_reverse_sequence_shape,
-    traits=moving(Axes.OPAQUE),
+    traits=moving(Axes.OWN_RULE),
 )
 
 

@@ -174,5 +174,9 @@ def _update_shape(node: Node, x: Value, update: Value, start: Value) -> Shape:
 
 
 define(
-    "DYNAMIC_UPDATE_SLICE", "input update start_indices", dtype=like(0), shape=_update_shape, traits=moving(Axes.OPAQUE)
+    "DYNAMIC_UPDATE_SLICE",
+    "input update start_indices",
+    dtype=like(0),
+    shape=_update_shape,
+    traits=moving(Axes.OWN_RULE),
 )

@@ -26,7 +26,7 @@ from tflite2tf.validator.round_trip import operator_count, round_trip
 from tflite2tf.validator.spans import Span, Spans, given_tensors, is_quantized
 from tflite2tf.validator.tolerances import Rewrites
 from tflite2tf.validator.verdict import judge
-from tflite2tf.validator.views import batch_size, comparable_values
+from tflite2tf.validator.views import batch_size, comparable_values, original_shape
 from tflite2tf.validator.widening import Widened
 
 _DYNAMIC_BATCH_SIZES = (2, 1, 3)
@@ -154,14 +154,7 @@ class _Validation:
     def _input_shapes(self, signature: Signature) -> dict[Value, Shape]:
         """What LiteRT may be fed: the export's input shapes, in the original's layout and batch size."""
         exported = {value.tensor_index: value for value in self._model.signatures[signature.key].inputs.values()}
-        shapes = {}
-        for value in signature.graph.inputs:
-            fed = exported.get(value.tensor_index, value)
-            shape, origin = fed.shape, fed.origin
-            if shape and origin and origin.permutation:
-                shape = tuple(shape[origin.permutation.index(axis)] for axis in range(len(shape)))
-            shapes[value] = (origin.batch.original_rows, *shape[1:]) if shape and origin and origin.batch else shape
-        return shapes
+        return {value: original_shape(exported.get(value.tensor_index, value)) for value in signature.graph.inputs}
 
     def _batching(self) -> Batching:
         """The inputs tell this, and not the options: a back end may free the batch unasked."""

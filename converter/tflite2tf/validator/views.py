@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tflite2tf.ir import Array, Dim, Graph, Value
+from tflite2tf.ir import Array, Dim, Graph, Shape, Value
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops import traits_of
+from tflite2tf.ops.rules import replace_dim
 from tflite2tf.validator.variants import real_values
 
 
@@ -36,13 +37,33 @@ def expected(value: Value, parts: Sequence[Mapping[int, Array]], rows: int | Non
         return None
     arrays = [part[origin.tensor] for part in parts]
     array = arrays[0] if origin.batch is None or rows is None else _batched(arrays, origin.batch, rows)
+    if array is None:
+        return None
     array = real_values(value, array)
     return array.transpose(origin.permutation) if origin.permutation else array
 
 
-def _batched(arrays: list[Array], position: BatchPosition, rows: int) -> Array:
-    (axis, outer, original_rows), shape = position, arrays[0].shape
+def _batched(arrays: list[Array], position: BatchPosition, rows: int) -> Array | None:
+    """None if the rows differ in a size that they must share."""
+    axis, outer, original_rows, is_added = position
+    arrays = [np.expand_dims(array, axis) for array in arrays] if is_added else arrays
+    shape = arrays[0].shape
+    if outer == original_rows == 1:  # each row may have its own length
+        others = {(*array.shape[:axis], *array.shape[axis + 1 :]) for array in arrays}
+        return np.concatenate(arrays, axis) if len(others) == 1 else None
     inner = shape[axis] // (outer * original_rows)
     split = (*shape[:axis], outer, original_rows, inner, *shape[axis + 1 :])
     joined = np.concatenate([array.reshape(split) for array in arrays], axis + 1).take(range(rows), axis + 1)
     return joined.reshape(*shape[:axis], outer * rows * inner, *shape[axis + 1 :])
+
+
+def original_shape(fed: Value) -> Shape:
+    """An input's shape in the original's layout and batch size."""
+    shape, origin = fed.shape, fed.origin
+    if shape and origin and origin.permutation:
+        shape = tuple(shape[origin.permutation.index(axis)] for axis in range(len(shape)))
+    if shape and origin and (batch := origin.batch):
+        shape = (
+            replace_dim(shape, batch.axis) if batch.is_added else replace_dim(shape, batch.axis, batch.original_rows)
+        )
+    return shape

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tflite2tf.analyses.assumed_sizes import sizes_to_check
 from tflite2tf.analyses.non_finite import NonFiniteValues
 from tflite2tf.analyses.parameters import parameters
+from tflite2tf.backends.tensorflow.empty_batches import EmptyBatch
 from tflite2tf.backends.tensorflow.names import assign_names
 from tflite2tf.backends.tensorflow.optimizer_guards import KEEP_ATTR, guard
 from tflite2tf.backends.tensorflow.size_checks import insert_size_checks
@@ -55,7 +56,9 @@ def build_program(model: Model, options: Options, *, frozen: bool = False) -> Pr
         trained = parameters(model) if options.trainable or options.weights_dtype != "float32" else ()
         lowerer = Lowerer(TensorFlowTarget(needs_gradients=options.trainable), non_finite, trained)
         state = State(model, options.state, lowerer)
-        signatures = {key: _lower_signature(signature, lowerer, state) for key, signature in model.signatures.items()}
+        signatures = {
+            key: _lower_signature(signature, lowerer, state, options) for key, signature in model.signatures.items()
+        }
         if lowerer.problems:
             raise UnsupportedError(lowerer.problems)
         state.add_signatures(signatures)
@@ -114,7 +117,7 @@ def _group(label: str, nodes: list[Primitive]) -> Primitive:
     return group
 
 
-def _lower_signature(signature: Signature, lowerer: Lowerer, state: State) -> Endpoints:
+def _lower_signature(signature: Signature, lowerer: Lowerer, state: State, options: Options) -> Endpoints:
     graph = signature.graph
     names = {value: name for name, value in signature.inputs.items()}
     for value in graph.inputs:
@@ -124,16 +127,19 @@ def _lower_signature(signature: Signature, lowerer: Lowerer, state: State) -> En
     ends = Endpoints({name: fed[value] for name, value in signature.inputs.items()}, {}, {})
     state.enter(graph, ends)
     first = len(current().nodes)
-    ends.inner.update(lowerer.lower(graph, [fed[value] for value in graph.inputs]))
+    # A trainable export is meant to go back through TFLiteConverter, which would keep the padding as operators.
+    empty_batch = EmptyBatch(graph, options.batch == "dynamic" and not options.trainable)
+    ends.inner.update(lowerer.lower(graph, list(empty_batch.padded(fed).values())))
     checks = {} if lowerer.problems else sizes_to_check(graph, lowerer.assumed_axes)
     unread = insert_size_checks(current(), first, {ends.inner[value]: shape for value, shape in checks.items()})
     for check in unread:
         check.attrs[KEEP_ATTR] = True
-    results = {name: lowerer.read(value, ends.inner) for name, value in signature.outputs.items()}
+    outputs = dict.fromkeys(signature.outputs.values())
+    results = {value: empty_batch.cut(value, lowerer.read(value, ends.inner), ends.inner) for value in outputs}
     effects = [*state.leave(graph, ends), *unread]
     earlier = set(ends.outputs.values())
     for name, value in signature.outputs.items():
-        ends.outputs[name] = _output(results[name], value.name or name, effects, earlier)
+        ends.outputs[name] = _output(results[value], value.name or name, effects, earlier)
         earlier.add(ends.outputs[name])
     if effects and not ends.outputs:
         ends.outputs["done"] = _output(emit.constant(True), f"{signature.key}/done", effects, set())

@@ -21,13 +21,6 @@ class TfliteBackend(Backend):
     formats = (TFLITE,)
     keeps_operators = True
 
-    def prepare(self, model: Model, options: Options) -> Model:
-        if options.batch:
-            from tflite2tf.passes.rebatching import require_batch_kernels
-
-            require_batch_kernels(model)
-        return model
-
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
         from tflite2tf.backends.tflite.writer import TfliteWriter
 

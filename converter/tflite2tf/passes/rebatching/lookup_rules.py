@@ -33,8 +33,9 @@ def _gather_nd(tracker: Tracker, node: Node) -> BatchPosition:
     # The rows of the table lie one after another, so each row's first index starts where the last row's ended.
     node.inputs = [tracker.placed(table, sizes, FIRST), tracker.placed(indices, listed, FIRST)]
     step = [sizes[0] if entry == 0 else 0 for entry in range(cast(int, listed[-1]))]
-    steps = tracker.nodes.constant(step, indices.dtype or DType.INT32, "batch/steps")
-    starts = tracker.nodes.op("MUL", tracker.row_numbers(indices), steps)
+    dtype = indices.dtype or DType.INT32
+    numbers = tracker.row_numbers(cast(int, listed[0]), len(listed), dtype)
+    starts = tracker.nodes.op("MUL", numbers, tracker.nodes.constant(step, dtype, "batch/steps"))
     node.inputs[1] = tracker.nodes.op("ADD", node.input(1), starts)
     return FIRST
 

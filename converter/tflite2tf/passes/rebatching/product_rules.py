@@ -14,9 +14,9 @@ def _fully_connected(tracker: Tracker, node: Node) -> BatchPosition:
     if rows is None and shape_of(node.input(0))[-1] != shape_of(node.input(1))[-1]:
         raise mixes_rows("it may flatten parts of two into one")
     if not isinstance(outer, int) or (rows % (outer * tracker.rows) if isinstance(rows, int) else outer != 1):
-        if not tracker.can_move(node.input(0)):
+        if tracker.rows != 1:
             raise mixes_rows("it flattens several of them into one")
-        node.inputs[0], outer = tracker.placed(node.input(0), shape_of(node.input(0)), FIRST), 1
+        node.inputs[0], outer = tracker.row_after_row(node.input(0)), 1
     return BatchPosition(0, outer)
 
 

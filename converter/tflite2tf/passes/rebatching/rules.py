@@ -11,7 +11,7 @@ from tflite2tf.ops.layout import ReshapeOptions
 from tflite2tf.ops.reduction import reduced_axes
 from tflite2tf.ops.rules import entries, integers
 from tflite2tf.ops.traits import Axes, Traits, Values
-from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, elements_before, lost, mixes_rows, shape_of
+from tflite2tf.passes.rebatching.tracker import FIRST, SCALARS, Tracker, elements_before, lost, mixes_rows, shape_of
 from tflite2tf.passes.rewiring import detach_output
 
 Rule: TypeAlias = Callable[[Tracker, Node], BatchPosition | None]
@@ -35,19 +35,25 @@ def rule_for(name: str, traits: Traits) -> Rule | None:
 
 def follow(tracker: Tracker, node: Node) -> None:
     """Appends the node to the tracker's. A rule that returns None has done that, and placed the outputs, itself."""
-    traits = traits_of(node)
-    if traits.values is Values.RANDOM or node.op == "STABLEHLO_RNG_BIT_GENERATOR":
+    called = (inner for graph in node.graphs for callee in graph.reachable() for inner in callee.nodes)
+    if tracker.positions and node.op != "CALL_ONCE" and any(map(_is_random, (node, *called))):
         raise mixes_rows("they would share its random numbers")
     if not any(value in tracker.positions for value in node.operands) and not node.op.endswith("_VARIABLE"):
         tracker.nodes.append(node)
         return
-    found = rule_for(node.kind, traits)
+    found = rule_for(node.kind, traits_of(node))
     if found is None:
-        raise lost("into its subgraphs" if node.graphs else "it is not known to treat each row by itself")
+        raise lost("it is not known to treat each row by itself")
+    if not node.graphs and any(tracker.positions.get(value) == SCALARS for value in node.operands):
+        raise lost("an operand is a scalar")
     position = found(tracker, node)
     if position is not None:
         tracker.nodes.append(node)
         tracker.positions.update(dict.fromkeys(node.outputs, position))
+
+
+def _is_random(node: Node) -> bool:
+    return traits_of(node).values is Values.RANDOM or node.op == "STABLEHLO_RNG_BIT_GENERATOR"
 
 
 def follow_widened(tracker: Tracker, node: Node, position: BatchPosition) -> None:
@@ -183,18 +189,22 @@ def _detection(tracker: Tracker, node: Node) -> BatchPosition:
 @rule(Axes.RESHAPING)
 def reshape(tracker: Tracker, node: Node) -> BatchPosition:
     only(tracker, node)
-    shape = shape_of(node.output)
+    source, shape = node.input(0), shape_of(node.output)
     places = tracker.places_after_reshape(node.input(0), shape)
-    if not places and not (shape and tracker.can_move(node.input(0))):
+    if node.op == "EXPAND_DIMS" and tracker.has_own_axis(node.input(0)) and integers(node.input(1)):
+        places = [_keep_dynamic_reshape(tracker, node)]
+    if not places and not (shape and tracker.rows == 1):
         raise lost(f"no axis of {dims.format_shape(shape)} holds whole rows")
     if not places:
-        node.inputs[0] = tracker.placed(node.input(0), shape_of(node.input(0)), FIRST)
-    position = places[0] if places else FIRST
+        node.inputs[0] = tracker.row_after_row(node.input(0))
+        places = tracker.places_after_reshape(node.input(0), shape) or [FIRST]
+    position = places[0]
     if sum(not isinstance(size, int) for axis, size in enumerate(shape) if axis != position.axis) == 0:
         target = tracker.reshape_target(shape, position.axis)
     elif node.op == "RESHAPE":
         target = tracker.batched_operand(node.input(1), position.axis)
     elif shape[position.axis] == tracker.rows and (node.op == "EXPAND_DIMS" or node.options.squeeze_dims):
+        node.inputs[0] = source
         return _keep_dynamic_reshape(tracker, node)
     else:
         raise lost("a reshape has several dynamic sizes")
@@ -263,6 +273,6 @@ def _broadcast_to(tracker: Tracker, node: Node) -> BatchPosition:
 @rule("SHAPE")
 def _shape(tracker: Tracker, node: Node) -> None:
     """Gives the shape of the original batch, which is what the arithmetic on it was written for."""
-    if tracker.rows != 1 or node.options.out_type is not DType.INT32:
+    if node.options.out_type is not DType.INT32:
         raise lost("through a shape that is computed as the model runs")
     tracker.original_shape(node.input(0), into=node.output)

@@ -17,7 +17,7 @@ from tflite2tf.passes.rebatching.rules import (
     rule,
     shifted,
 )
-from tflite2tf.passes.rebatching.tracker import Tracker, lost, mixes_rows, shape_of
+from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
 
 
 @rule(Axes.JOINING)
@@ -27,9 +27,8 @@ def _join(tracker: Tracker, node: Node) -> BatchPosition:
     found = [tracker.positions[node.input(index)] for index in batched]
     position = next((p for p in found if node.op == "PACK" or p.axis != axis), None)
     if position is None:
-        if any(tracker.has_own_axis(node.input(index)) for index in batched):
-            raise mixes_rows(f"it joins along axis {axis}, where they lie")
-        position = cleared(tracker, node, [axis], batched[0])
+        first = next((index for index in batched if tracker.has_own_axis(node.input(index))), batched[0])
+        position = cleared(tracker, node, [axis], first, "joins along")
     node.inputs = [tracker.placed(value, shape_of(value), position) for value in node.operands]
     return shifted(position, node.op == "PACK" and axis <= position.axis)
 
@@ -100,3 +99,29 @@ def _strided_slice(tracker: Tracker, node: Node) -> BatchPosition | None:
     # Picking the only row drops its axis. Now the slice keeps that axis, and a reshape merges it into another.
     follow_widened(tracker, node, moved)
     return None
+
+
+@rule("DYNAMIC_UPDATE_SLICE")
+def _update_slice(tracker: Tracker, node: Node) -> BatchPosition:
+    """The rows lie on an axis that the update covers entirely, where any start is clamped to 0."""
+    whole, update, start = node.operands
+    if start in tracker.positions:
+        raise lost("each row updates another place")
+    covered = [axis for axis, (a, b) in enumerate(zip(shape_of(whole), shape_of(update))) if a == b and a is not None]
+    found = [tracker.positions[value] for value in (whole, update) if value in tracker.positions]
+    position = next((p for p in (*found, *map(BatchPosition, covered)) if p.axis in covered), None)
+    if position is None or (position not in found and not tracker.is_one_example):
+        raise lost("it updates a part of the axis where the rows lie")
+    node.inputs[:2] = [tracker.placed(value, shape_of(value), position) for value in (whole, update)]
+    return position
+
+
+@rule("REVERSE_SEQUENCE")
+def _reverse_sequence(tracker: Tracker, node: Node) -> BatchPosition:
+    sequences, lengths = node.operands
+    position = BatchPosition(node.options.batch_dim)
+    node.inputs = [
+        tracker.placed(sequences, shape_of(sequences), position),
+        tracker.placed(lengths, shape_of(lengths), FIRST),
+    ]
+    return position

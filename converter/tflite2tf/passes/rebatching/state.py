@@ -1,5 +1,6 @@
 """State in a batch: each row has its own, along the first axis."""
 
+from tflite2tf.analyses.state_slots import read_slots, written_slots
 from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.ir import DType, Model, Node, Value, dims
 from tflite2tf.ir.graph import BatchPosition
@@ -7,7 +8,7 @@ from tflite2tf.ops import definition_of
 from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rebatching.rules import rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
-from tflite2tf.passes.rewiring import replace_uses
+from tflite2tf.passes.rewiring import entry_graphs, replace_uses
 
 
 def rebatch_state(model: Model, trackers: list[Tracker], resets_state: bool) -> None:
@@ -15,17 +16,22 @@ def rebatch_state(model: Model, trackers: list[Tracker], resets_state: bool) -> 
     for tracker in trackers:
         for variable in list(tracker.graph.variables):
             _rebatch_variable_tensor(model, tracker, variable, resets_state)
-    assigned = {node.input(0).referent for t in trackers for node in t.graph.nodes if node.op == "ASSIGN_VARIABLE"}
-    called = [graph for t in trackers for node in t.graph.nodes if node.op != "CALL_ONCE" for graph in node.graphs]
-    nested = (node for graph in called for callee in graph.reachable() for node in callee.nodes)
-    if assigned and (inside := next((node for node in nested if node.op.endswith("_VARIABLE")), None)):
-        raise UnsupportedError(f"{inside.place}: a batch cannot be followed to a variable inside control flow")
+    graphs = [tracker.graph for tracker in trackers]
+    assigned: set[Value | None] = {
+        slot for slot in written_slots(graphs) if not any(slot in g.variables for g in graphs)
+    }
+    for node in (node for graph in graphs for node in graph.nodes if node.graphs and node.op != "CALL_ONCE"):
+        if not assigned.isdisjoint([*read_slots(node.graphs), *written_slots(node.graphs)]):
+            raise UnsupportedError(f"{node.place}: a batch cannot be followed to a variable inside control flow")
+    others = [graph for graph in entry_graphs(model) if graph not in graphs]
+    if not assigned.isdisjoint([*read_slots(others), *written_slots(others)]):
+        raise UnsupportedError("the rows need a copy each of variables that they share in another signature")
     if assigned and trackers[0].size is None:
         raise UnsupportedError("each row has its own copy of the model's variables, which needs a fixed batch size")
     for tracker in trackers:
         tracker.batched_variables = assigned
-    for graph in dict.fromkeys(node.graphs[0] for node in model.nodes() if node.op == "CALL_ONCE"):
-        initializer = Tracker(graph, trackers[0].rows, trackers[0].size)
+    for graph in dict.fromkeys(node.graphs[0] for node in model.nodes() if node.op == "CALL_ONCE" and assigned):
+        initializer = Tracker(graph, trackers[0].rows, trackers[0].size, {})
         for node in graph.nodes:
             if node.op == "ASSIGN_VARIABLE" and node.input(0).referent in assigned:
                 node.inputs[1] = initializer.placed(node.input(1), _state_shape(node.input(1)), FIRST)

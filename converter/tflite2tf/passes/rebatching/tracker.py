@@ -1,24 +1,30 @@
 """Where the rows lie in each tensor of a graph, and the nodes that put them where an operator needs them."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import cast
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import fields
 
 from tflite2tf.errors import UnsupportedError, quoted
-from tflite2tf.ir import Dim, DType, Graph, Symbol, Value, dims
+from tflite2tf.ir import Dim, DType, Graph, Node, Symbol, Value, dims
 from tflite2tf.ir.dims import Dims
 from tflite2tf.ir.graph import BatchPosition
-from tflite2tf.ops.conversion import CastOptions
-from tflite2tf.ops.generation import ShapeOptions
-from tflite2tf.ops.layout import ReshapeOptions
-from tflite2tf.ops.rules import entries
-from tflite2tf.passes.rewiring import NodeList
+from tflite2tf.limits import INFERENCE_STEPS
+from tflite2tf.ops.rules import entries, replace_dim
+from tflite2tf.passes.rebatching.sizes import BatchSizes
 
 FIRST = BatchPosition(0)
+SCALARS = BatchPosition(0, is_added=True)  # each row has a scalar, so the batch has a vector
+
+
+class MixedRows(UnsupportedError):
+    """One row's result would depend on the others. Any other refusal only says that this pass cannot tell."""
 
 
 def mixes_rows(how: str) -> UnsupportedError:
-    return UnsupportedError(f"it mixes the rows of a batch: {how}")
+    return MixedRows(f"it mixes the rows of a batch: {how}")
 
 
 def lost(why: str) -> UnsupportedError:
@@ -39,108 +45,136 @@ def elements_before(shape: Sequence[Dim], position: BatchPosition) -> Dim:
     return dims.multiply(dims.product(shape[: position.axis]), position.outer)
 
 
-class Tracker:
-    def __init__(self, graph: Graph, rows: int, size: int | None) -> None:
-        """`rows` is the original batch size, and `size` the new one; None is dynamic."""
-        self.graph, self.rows, self.size = graph, rows, size
-        self.nodes = NodeList()
+class Tracker(BatchSizes):
+    def __init__(self, graph: Graph, rows: int, size: int | None, positions: Mapping[Value, BatchPosition]) -> None:
+        """`positions` are those in the graph's inputs."""
+        super().__init__(rows, size)
+        self.graph, self.positions = graph, dict(positions)
         self.batched_variables: set[Value | None] = set()
-        self.positions = {value: FIRST for value in graph.inputs if value.shape and value.shape[0] == rows}
+        # If so, the file's batch axis is an axis of size 1 like any other, and an operator may work along it.
+        self.is_one_example = False
+        self.first_moves: dict[Value, BatchPosition] = {}  # where an operator first needed each value's rows
+        self.budget = INFERENCE_STEPS.budget(len(graph.nodes))
+        if size is None and positions:
+            self._measure_an_input()
 
-    @cached_property
-    def _dynamic_size(self) -> Value:
-        source = next(value for value in self.graph.inputs if value in self.positions)
-        return self.nodes.op(
-            "SLICE", self._shape(source), self._vector([0]), self._vector([1]), into=Value("batch/size")
-        )
+    def _measure_an_input(self) -> None:
+        for value, position in self.positions.items():
+            length = 1 if position.is_added else shape_of(value)[position.axis]
+            if isinstance(length, int) and length:
+                self.measure(value, position.axis, length // self.rows)
+                return
+        raise lost("no operand tells how many rows there are")
 
-    def _shape(self, value: Value) -> Value:
-        return self.nodes.op("SHAPE", value, options=ShapeOptions(DType.INT32), into=Value("batch/shape", DType.INT32))
+    def inside(self, graph: Graph, positions: Mapping[Value, BatchPosition]) -> Tracker:
+        """A tracker for a subgraph."""
+        self.budget.spend(len(graph.nodes))
+        inner = Tracker(graph, self.rows, self.size, positions)
+        inner.is_one_example, inner.budget = self.is_one_example, self.budget
+        return inner
 
-    def _vector(self, sizes: Sequence[Dim]) -> Value:
-        return self.nodes.constant(sizes, DType.INT32, "batch/sizes")
-
-    def batched_sizes(self, sizes: Sequence[int], axis: int) -> Value:
-        """An operand that holds `sizes`, with the one at `axis` scaled from the original batch to the new."""
-        per_row = sizes[axis] // self.rows
-        if self.size is not None:
-            return self._vector([per_row * self.size if index == axis else size for index, size in enumerate(sizes)])
-        scaled = self.nodes.op(
-            "MUL", self._dynamic_size, self._vector([per_row * (i == axis) for i in range(len(sizes))])
-        )
-        return self.nodes.op("ADD", scaled, self._vector([size * (i != axis) for i, size in enumerate(sizes)]))
-
-    def _factors(self, rank: int, axis: int) -> Value:
-        """By how much each size of a shape grows from one row to the new batch."""
-        return self.batched_sizes([1] * rank, axis)
-
-    def row_numbers(self, like: Value) -> Value:
-        """Which row each entry of the first axis belongs to, in the rank and type of `like`."""
-        per_row, *others = shape_of(like)
-        count = self._reshaped(self.batched_sizes([cast(int, per_row)], 0), self._vector([]))
-        zero, one, divisor = (self.nodes.constant(number, DType.INT32, "batch/number") for number in (0, 1, per_row))
-        numbers = self.nodes.op("FLOOR_DIV", self.nodes.op("RANGE", zero, count, one), divisor)
-        typed = self.nodes.op("CAST", numbers, options=CastOptions(like.dtype or DType.INT32))
-        return self._reshaped(typed, self._vector([-1, *[1] * len(others)]))
+    @contextmanager
+    def undoing_on_refusal(self, node: Node) -> Iterator[None]:
+        """A rule may have edited the node, and added others, before it finds that it cannot go on."""
+        count, before = len(self.nodes), copy(node)
+        before.inputs, before.outputs = list(node.inputs), list(node.outputs)
+        try:
+            yield
+        except UnsupportedError:
+            del self.nodes[count:]
+            for field in fields(Node):
+                setattr(node, field.name, getattr(before, field.name))
+            for value in node.outputs:
+                value.producer = node
+                self.positions.pop(value, None)
+            raise
 
     def batched_operand(self, operand: Value, axis: int) -> Value:
-        """The same for an operand that spells out a shape, which may be computed as the model runs."""
+        """Like `batched_sizes`, for an operand that spells out a shape, which may be computed as the model runs."""
         listed = entries(operand)
         if listed is not None and listed[axis] == -1:
             return operand
         if dims.is_static(listed):
             return self.batched_sizes(listed, axis)
-        if (
-            listed is None
-            or not isinstance(listed[axis], int | Symbol)
-            or self.rows != 1
-            or operand.dtype is not DType.INT32
-        ):
+        if listed is None or not isinstance(listed[axis], int | Symbol) or operand.dtype is not DType.INT32:
             raise lost(f"the shape {quoted(operand.name)} is not known until the model runs")
-        return self.nodes.op("MUL", operand, self._factors(len(listed), axis))
+        if self.rows != 1:
+            original = [self.rows if index == axis else 1 for index in range(len(listed))]
+            operand = self.nodes.op("FLOOR_DIV", operand, self.vector(original))
+        return self.nodes.op("MUL", operand, self.factors(len(listed), axis))
 
     def original_shape(self, value: Value, into: Value | None = None) -> Value:
-        """What SHAPE gave for the original batch of one row."""
-        factors = self._factors(len(shape_of(value)), self.positions[value].axis)
-        return self.nodes.op("FLOOR_DIV", self._shape(value), factors, into=into)
+        """What SHAPE gave for the original batch."""
+        shape, axis = shape_of(value), self.positions[value].axis
+        if isinstance(shape[axis], int):
+            known = replace_dim((None,) * len(shape), axis, shape[axis])
+            return self.with_known_entries(self.shape(value), known, into)
+        if self.rows != 1:
+            raise lost("through a shape that is computed as the model runs")
+        divisors = self.factors(len(shape), axis)
+        if self.size is None:  # the batch may be empty
+            divisors = self.nodes.op("MAXIMUM", divisors, self.number(1))
+        return self.nodes.op("FLOOR_DIV", self.shape(value), divisors, into=into)
 
     def reshape_target(self, shape: Dims, axis: int) -> Value:
         """RESHAPE's operand for a shape of the original batch."""
         others = [-1 if index == axis else size for index, size in enumerate(shape)]
-        if self.size is not None and dims.is_static(shape):
+        if dims.is_static(shape) and (self.size is not None or 0 in shape):
             return self.batched_sizes(shape, axis)
         if not dims.is_static(others):
             raise lost("a reshape has several dynamic sizes")
-        return self._vector(others)
+        return self.vector(others)
 
     def placed(self, value: Value, shape: Dims, position: BatchPosition) -> Value:
         """The value with the rows at `position` of `shape`, which is its own apart from axes of size 1."""
         current = self.positions.get(value)
         if current == position and value.shape == shape:
             return value
+        if not shape:
+            raise lost(f"{quoted(value.name)} is a scalar")
         if current is None:
             return self._repeated(value, shape, position)
-        before, size = elements_before(shape_of(value), current), shape[position.axis]
+        if value.shape == shape:
+            self.first_moves.setdefault(value, position)
+        before, wanted = elements_before(shape_of(value), current), elements_before(shape, position)
+        size = shape[position.axis]
         fits = not isinstance(size, int) or size % (position.outer * self.rows) == 0
-        if before is not None and before == elements_before(shape, position) and fits:
-            if self.rows == 1 and value.shape == shape and not dims.is_static(shape):
-                factors = self._factors(len(shape), position.axis)
-                sizes = self.nodes.op("MUL", self.original_shape(value), factors)
-            else:
-                sizes = self.reshape_target(shape, position.axis)
-            return self._register(self._reshaped(value, sizes), shape, position)
-        if self.can_move(value) and fits and isinstance(target := elements_before(shape, position), int):
-            return self._register(
-                self._reshaped(self._moved(value, target), self.reshape_target(shape, position.axis)), shape, position
-            )
-        raise lost(f"{quoted(value.name)} has it on axis {current.axis}, and the operator needs it on {position.axis}")
+        is_dynamic = self.rows == 1 and value.shape == shape and not dims.is_static(shape)
+        if is_dynamic and self.has_own_axis(value) and size == 1:
+            order = list(range(len(shape)))
+            order[current.axis], order[position.axis] = position.axis, current.axis
+            return self._register(self.nodes.op("TRANSPOSE", value, self.vector(order)), shape, position)
+        if fits and before is not None and before == wanted:
+            source = value
+        elif fits and self.can_move(value) and isinstance(wanted, int):
+            source = self._moved(value, wanted)
+        elif is_dynamic and self.has_own_axis(value) and wanted == 1:
+            source = self.row_after_row(value)
+        else:
+            name = quoted(value.name)
+            raise lost(f"{name} has it on axis {current.axis}, and the operator needs it on {position.axis}")
+        if is_dynamic:
+            sizes = self.nodes.op("MUL", self.original_shape(value), self.factors(len(shape), position.axis))
+        else:
+            sizes = self.reshape_target(shape, position.axis)
+        return self._register(self.reshaped(source, sizes), shape, position)
+
+    def row_after_row(self, value: Value) -> Value:
+        """For an operator that only cares for the order of the elements, and so takes them in another shape."""
+        shape, axis = shape_of(value), self.positions[value].axis
+        if self.can_move(value) or self.rows != 1 or not self.has_own_axis(value):
+            return self.placed(value, shape, FIRST)
+        order = [axis, *(other for other in range(len(shape)) if other != axis)]
+        moved = self.nodes.op("TRANSPOSE", value, self.vector(order))
+        return self._register(moved, tuple(shape[other] for other in order), FIRST)
 
     def can_move(self, value: Value) -> bool:
         """A model made for one row says nothing of where the others go, so they can be put anywhere."""
         return self.rows == 1 and dims.is_static(value.shape) and 0 not in value.shape
 
     def has_own_axis(self, value: Value) -> bool:
-        return shape_of(value)[self.positions[value].axis] == self.rows
+        position = self.positions[value]
+        return position.is_added or shape_of(value)[position.axis] == self.rows
 
     def _moved(self, value: Value, before: int) -> Value:
         """As [before, rows, the rest], by way of one row after another."""
@@ -148,31 +182,38 @@ class Tracker:
         for outer, is_leaving in ((current, True), (before, False)):
             if outer != 1:
                 rest = dims.divide(count, outer)
-                parts = self._reshaped(value, self._vector([outer, -1, rest] if is_leaving else [-1, outer, rest]))
-                value = self.nodes.op("TRANSPOSE", parts, self._vector([1, 0, 2]))
+                parts = self.reshaped(value, self.vector([outer, -1, rest] if is_leaving else [-1, outer, rest]))
+                value = self.nodes.op("TRANSPOSE", parts, self.vector([1, 0, 2]))
         return value
 
     def elsewhere(self, value: Value, axes: Sequence[int]) -> BatchPosition | None:
-        """A place on one of `axes` for rows that only share their axis, if possible without moving any data."""
-        if not axes or not self.can_move(value) or self.has_own_axis(value):
+        """A place for the rows on one of `axes`, if possible without moving any data."""
+        if self.has_own_axis(value) and not self.is_one_example:
             return None
         shape = shape_of(value)
-        before = elements_before(shape, self.positions[value])
-        return next((p for p in self._places(before, shape) if p.axis in axes), BatchPosition(axes[0]))
+        units = [BatchPosition(axis) for axis in axes if shape[axis] == 1]
+        if not self.can_move(value):
+            return units[0] if units and self.rows == 1 and self.has_own_axis(value) else None
+        unmoved = [p for p in self._places(elements_before(shape, self.positions[value]), shape) if p.axis in axes]
+        return next(iter([*unmoved, *units, *map(BatchPosition, axes)]), None)
 
     def _repeated(self, value: Value, shape: Dims, position: BatchPosition) -> Value:
         """A copy for each row, of a tensor that does not depend on the batch."""
-        if self.rows != 1 or position.outer != 1:
+        axis, is_uniform = position.axis, _is_uniform(value)
+        if self.rows != 1 and not (is_uniform and isinstance(shape[axis], int) and shape[axis] != 1):
             raise mixes_rows(f"{quoted(value.name)} treats them differently")
+        if position.outer != 1 and not is_uniform:
+            if not self.can_move(value):
+                raise lost(f"the shape of {quoted(value.name)} is dynamic")
+            return self.placed(self._repeated(value, shape, FIRST), shape, position)
         if value.shape != shape:
             if not dims.is_static(shape):
                 raise lost(f"the shape of {quoted(value.name)} is dynamic")
-            value = self._reshaped(value, self._vector(shape))
-        tiled = self.nodes.op("TILE", value, self._factors(len(shape), position.axis))
-        return self._register(tiled, shape, position)
-
-    def _reshaped(self, value: Value, target: Value) -> Value:
-        return self.nodes.op("RESHAPE", value, target, options=ReshapeOptions())
+            value = self.reshaped(value, self.vector(shape))
+        if self.rows != 1:
+            one_row = replace_dim((-1,) * len(shape), axis, dims.divide(shape[axis], self.rows))
+            value = self.nodes.op("SLICE", value, self.vector([0] * len(shape)), self.vector(one_row))
+        return self._register(self.nodes.op("TILE", value, self.factors(len(shape), axis)), shape, position)
 
     def _register(self, value: Value, shape: Dims, position: BatchPosition) -> Value:
         value.shape, self.positions[value] = shape, position
@@ -183,7 +224,9 @@ class Tracker:
         options = []
         for axis, size in enumerate(shape):
             outer = dims.divide(before, dims.product(shape[:axis]))
-            if isinstance(outer, int) and (size % (outer * self.rows) == 0 if isinstance(size, int) else outer == 1):
+            if not isinstance(outer, int) or outer == 0:
+                continue
+            if size % (outer * self.rows) == 0 if isinstance(size, int) else outer == 1:
                 # An axis of their own is best, and the last axis worst, because most operators work along it.
                 options.append(
                     ((size != self.rows or outer != 1, axis == len(shape) - 1, outer), BatchPosition(axis, outer))
@@ -192,3 +235,11 @@ class Tracker:
 
     def places_after_reshape(self, source: Value, shape: Dims) -> list[BatchPosition]:
         return self._places(elements_before(shape_of(source), self.positions[source]), shape)
+
+
+def _is_uniform(value: Value) -> bool:
+    """Whether all of its elements are equal, as those of an initial state are."""
+    if value.constant is None:
+        return value.producer is not None and value.producer.op == "FILL"
+    data = value.constant.numpy()
+    return data.size > 0 and bool((data == data.flat[0]).all())
