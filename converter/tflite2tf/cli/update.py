@@ -40,7 +40,8 @@ def _print_weights(result: UpdateResult) -> None:
     for storage, count in Counter(tensor.storage for tensor in result.changed).items():
         tensors = [tensor for tensor in result.changed if tensor.storage == storage]
         error, widened = max(tensor.error for tensor in tensors), sum(tensor.widened_scales for tensor in tensors)
-        rounding = f"rounded by at most {error:.2g} of a tensor's largest weight" if error else "exactly"
+        rounding = "to the nearest step" if "int" in storage else f"within {error:.2g} of a tensor's largest weight"
+        rounding = rounding if error else "exactly"
         rows.append((f"{count} {storage}", rounding, f"{widened} scales widened" * bool(widened)))
     print_columns(rows)
 

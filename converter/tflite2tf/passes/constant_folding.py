@@ -90,7 +90,11 @@ def _folded(
     is_shared = definition.folds_lazily and not is_sole_user and node.op not in ("DEQUANTIZE", "DENSIFY")
     if is_shared and node.output.dtype is DType.FLOAT32:
         return None
-    if all(value.contents is not None and known(value) is not None for value in node.outputs):
+    # A small weight is still made from what the file stores, by which `update` finds the way back.
+    source = node.input(0).constant if definition.folds_lazily and node.output.dtype is DType.FLOAT32 else None
+    is_weight = source and source.dtype.is_float and source.steps < MOST_DEFERRED_STEPS
+    is_weight = is_weight and all(value.constant for value in node.operands)
+    if not is_weight and all(value.contents is not None and known(value) is not None for value in node.outputs):
         return [Constant.of(value.contents, value.dtype) for value in node.outputs]
     if not definition.fold:
         return None

@@ -25,7 +25,8 @@ _OPERATIONS = {
 }
 # Scopes that a layer opens within its own.
 _INNER_SCOPES = re.compile(
-    r"(batchnorm|moments|tensordot|einsum|resize|while|gelu|weights_quant|act_quant|\w*PartitionedCall)(_\d+)?", re.I
+    r"(batchnorm|moments|tensordot|einsum|resize|while|gelu|weights_quant|act_quant|\w*PartitionedCall)(_\d+)?"
+    r"|(?-i:(BiasAdd|Conv2D|MatMul|ReadVariableOp|FusedBatchNorm\w*|FakeQuant\w*|ExpandDims|Squeeze)(_\d+)?)", re.I
 )
 _INNER_LAYERS = re.compile(r"(attention_output|lstm_cell|gru_cell|(forward|backward)_\w+)(_\d+)?")
 _IN_EVERY_BLOCK = re.compile(r"expand|project|depthwise|conv\d?|\d+")  # these get the scope around them
