@@ -36,7 +36,7 @@ def load_signature(export: Path) -> Callable[[Mapping[str, Array]], Callable[[],
     return bind
 
 
-def _side_by_side(calls: list[Callable[[], Any]], seconds: float) -> list[float]:
+def side_by_side(calls: list[Callable[[], Any]], seconds: float) -> list[float]:
     """The median milliseconds of each call, from short turns."""
     for call in calls * _WARM_UP_CALLS:
         call()
@@ -93,7 +93,7 @@ def _against_keras(tf: Any, model: Any, export: Path) -> list[float]:
     original = tf.function(lambda x: model(x, training=False)).get_concrete_function(tf.constant(x))
     saved = tf.saved_model.load(str(own_export)).signatures["serving_default"]  # has the same cost for each call
     ours, tensor = load_signature(export)({name: x}), tf.constant(x)
-    return _side_by_side([ours, partial(original, tensor), partial(saved, tensor)], seconds=20)
+    return side_by_side([ours, partial(original, tensor), partial(saved, tensor)], seconds=20)
 
 
 def measure_exact(models: list[Path], scratch: Path) -> list[Target]:
@@ -133,4 +133,4 @@ def _against_litert(interpreter: Any, model: Path, export: Path) -> list[float]:
     tflite2tf.convert(model, export)
     signature = next(iter(tflite2tf.load(model).signatures.values()))
     feeds = {name: inputs[value.origin.tensor] for name, value in signature.inputs.items() if value.origin}
-    return _side_by_side([load_signature(export)(feeds), reference], seconds=1.5)
+    return side_by_side([load_signature(export)(feeds), reference], seconds=1.5)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.text_models import operators, parse
 
-PASSES = "activations biases clips dense dilation layers_1d tidying transposed_convolutions upsampling".split()
+PASSES = "activations biases clips dense dilation layers_1d softmax tidying transposed_convolutions upsampling".split()
 
 
 @pytest.mark.parametrize("name", PASSES)

@@ -212,8 +212,8 @@ def _name(variable: Variable) -> str:
     return "model" if variable.keeps_name and variable.hint == "model" else identifier(variable.hint)
 
 
-def identifier(hint: str, keeps_case: bool = False) -> str:
-    name = re.sub(r"[^A-Za-z0-9]+", "_", hint if keeps_case else hint.lower()).strip("_")
+def identifier(hint: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9]+", "_", hint.lower()).strip("_")
     while len(name) > _LONGEST_NAME and "_" in name:
         name = name.partition("_")[2]
     name = name[-_LONGEST_NAME:]

@@ -1,11 +1,12 @@
 """Layer classes of the generated module, for operators that a functional model cannot say."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from tflite2tf.backends.keras.body import Body, identifier
+from tflite2tf.backends.keras.body import Body
 from tflite2tf.backends.keras.code import INDENT, Code, Variable, call, literal, ops
 from tflite2tf.backends.keras.layer_names import short_name
 from tflite2tf.backends.keras.lowered import Lowered
@@ -13,6 +14,8 @@ from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_shape, keras_type
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, Node, Value
+
+_LONGEST_TITLE = 32
 
 
 class Task(NamedTuple):
@@ -26,8 +29,9 @@ class Task(NamedTuple):
 
 def title(node: Node) -> str:
     """`RESIZE_BILINEAR` is `ResizeBilinear`."""
-    words = identifier(node.custom_code or node.op, keeps_case=True).split("_")
-    return "".join(word.title() if word.isupper() else word[:1].upper() + word[1:] for word in words)
+    words = re.findall(r"[A-Za-z0-9]+", (node.custom_code or node.op)[:_LONGEST_TITLE])
+    joined = "".join(word.title() if word.isupper() else word[:1].upper() + word[1:] for word in words)
+    return joined if joined[:1].isalpha() else f"Custom{joined}"
 
 
 class LayerClasses:

@@ -13,7 +13,7 @@ from tflite2tf.names import legal_name, unused_name
 
 # The operations that each kind of layer ends its scope with. The first entry that fits a class's name counts.
 _OPERATIONS = {
-    "Depthwise": r"depthwise.*",
+    "Depthwise": r"depthwise",
     "Transpose": r"conv\dd_transpose|conv_transpose",
     "Conv": r"conv\dd|convolution|separable_conv2d",
     "Dense": r"matmul|tensordot|einsum",
@@ -26,17 +26,27 @@ _OPERATIONS = {
 # Scopes that a layer opens within its own.
 _INNER_SCOPES = re.compile(
     r"(batchnorm|moments|tensordot|einsum|resize|while|gelu|weights_quant|act_quant|\w*PartitionedCall)(_\d+)?"
-    r"|(?-i:(BiasAdd|Conv2D|MatMul|ReadVariableOp|FusedBatchNorm\w*|FakeQuant\w*|ExpandDims|Squeeze)(_\d+)?)", re.I
+    r"|(?-i:(BiasAdd|Conv2D|MatMul|ReadVariableOp|FusedBatchNorm\w*|FakeQuant\w*|ExpandDims|Squeeze)(_\d+)?)",
+    re.I,
 )
 _INNER_LAYERS = re.compile(r"(attention_output|lstm_cell|gru_cell|(forward|backward)_\w+)(_\d+)?")
-_IN_EVERY_BLOCK = re.compile(r"expand|project|depthwise|conv\d?|\d+")  # these get the scope around them
-_TELLS_NOTHING = re.compile(r"((Stateful)?PartitionedCall|Identity|arith\.constant|tfl\.|unknown|Const)[\w.:]*")
+_IN_EVERY_BLOCK = re.compile(
+    r"expand|project|depthwise|sepconv|separable_conv2d|conv\d?|\d+"
+)  # these get the scope around them
+_TELLS_NOTHING = re.compile(
+    r"((Stateful)?PartitionedCall|Identity|arith\.constant|tfl\.|unknown|Const)[\w.:]*|batch/.*"
+)
 _LONGEST = 64
 
 
 def _cleaned(name: str) -> str:
     """Keras takes no slash in a name, and PyTorch no dot."""
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", legal_name(name))[-_LONGEST:].strip("_-")
+    return re.sub(r"[^A-Za-z0-9_-]+|--+|-_", "_", legal_name(name))[-_LONGEST:].strip("_-")
+
+
+def _bare(part: str) -> str:
+    """Without the endings that a converter adds."""
+    return re.sub(r"(_dequantize)?_?\d*$", "", part)
 
 
 def _stem_and_number(name: str) -> tuple[str, str]:
@@ -74,6 +84,8 @@ class LayerNames:
         self._first_scopes: dict[str, list[str]] = {}
         self._wanted: dict[bool, set[str]] = {True: set(), False: set()}  # by whether the layer has weights
         names = [value.name for node in model.nodes() if node.position for value in node.outputs]
+        # The names of tensors that shared a constant, such as zeros, all tell of the first layer that had it.
+        self._mentions = Counter(_bare(part) for name in names for part in name.split(";"))
         # Keras 3 traces a layer a second time to convert it, which ends every scope in `_1`.
         outer = [name.split("/")[0] for name in names if "/" in name]
         inner = [name.split("/")[1] for name in names if name.count("/") > 1]
@@ -84,7 +96,6 @@ class LayerNames:
         self._root = self._path(f"{common[0]}/") if common else []
         self.model = _cleaned(common[0].rpartition(".")[2]) if self._root and "." in common[0] else ""
         self.model = self.model or next(iter(self._root), "model")
-        self.model = self.model.replace("--", "_")  # which the options follow
 
     def conflicts(self, operations: set[str]) -> Reserved:
         stems = {_stem_and_number(name)[0] for name in self._taken}
@@ -127,9 +138,10 @@ class LayerNames:
         names = [node.name_hint, node.output.name, *(value.name for value in node.operands if value.constant)]
         sources = [[part for part in name.split(";") if part and not _TELLS_NOTHING.fullmatch(part)] for name in names]
         operation = next((pattern for kind, pattern in _OPERATIONS.items() if kind in layer_class), None)
-        for parts in sources if operation else ():
-            if own := [part for part in parts if re.fullmatch(rf".*/({operation})(_?\d+)?", part, re.I)]:
-                return self._path(own[-1])
+        kernel_first = [*(parts for parts in sources[2:3] if len(parts) == 1), *sources]
+        for parts in kernel_first if operation else ():
+            if own := [part for part in parts if re.fullmatch(rf".*/({operation})(_Fold)?", _bare(part), re.I)]:
+                return self._path(min(reversed(own), key=lambda part: self._mentions[_bare(part)]))
         first = next((parts[0] for parts in sources[:2] if parts), None)
         weights = next((parts[0] for parts in sources[2:] if parts and "/" in parts[0]), "")
         return self._path(first or weights)

@@ -5,8 +5,10 @@ from functools import partial
 from string import ascii_lowercase
 from typing import Any
 
+from tflite2tf.analyses.meanings import metadata_lines
 from tflite2tf.analyses.model_card import card_of
 from tflite2tf.analyses.non_finite import NonFiniteValues
+from tflite2tf.analyses.ranges import real_range
 from tflite2tf.backends.keras.body import Body
 from tflite2tf.backends.keras.code import Code, Variable, call, indexed, ops, unless_default
 from tflite2tf.backends.keras.forms import native_form
@@ -48,6 +50,7 @@ class Network:
         self._shared: dict[Hashable, Code] = {}
         self._problems: dict[str, None] = {}
 
+        self.about = metadata_lines(model)
         self.input_names: list[str] = []
         self.output_names: list[str] = []
         self._inputs = [self._input(*end) for end in (self.signature.inputs | self.signature.state_inputs).items()]
@@ -110,10 +113,11 @@ class Network:
             if key is None:
                 return made
             self._shared[key] = self.body.assign(made, f"{name}_layer", keeps_name=True)
+            self._shared[key].layer_name = name
         return self._shared[key]
 
     def apply(self, layer: Code, /, *arguments: Any, **keywords: Any) -> Variable:
-        return self.body.assign(call(layer, *arguments, **keywords), layer.layer_name or "result")
+        return self.body.assign(call(layer, *arguments, **keywords), layer.layer_name)
 
     def _input(self, name: str, value: Value) -> Variable:
         shape = keras_shape(value)
@@ -123,11 +127,19 @@ class Network:
             made = call("keras.Input", shape[1:], **settings)
         else:
             made = call("keras.Input", batch_shape=shape, **settings)
-        checked = variable = self.body.assign(made, _end_hint(name, "input"))
+        low, high, step = real_range(value)
+        expected = f"from {low:.4g} to {high:.4g}" if step and name in self.signature.inputs else ""
+        checked = variable = self.body.assign(made, self._end_hint(name, "input"), expected)
         if shape and dims.is_static(shape) and name in self.signature.inputs:
             checked = self.body.assign(ops("reshape", variable, shape), "checked", "fails for any other batch")
         self._values.bind(value, checked)
         return variable
+
+    def _end_hint(self, name: str, side: str) -> str:
+        if name in self.signature.state_inputs:
+            return "state" if side == "input" else "next_state"
+        hint = short_name(name)
+        return f"{side}s" if hint.lower() in ("", side) else hint
 
     def _add(self, node: Node) -> None:
         is_weight = node.op == "FakeQuantize" and unrounded(node.output) in self.parameters.values
@@ -227,13 +239,14 @@ class Network:
         if len(readers) > 1 and any(map(self._leads_to_sum, readers)):
             variable.hint = "shortcut"
         elif variable.is_temporary:
-            variable.hint = short_name(value.name) or title(node)
+            variable.hint = name if (name := short_name(value.name)) not in ("", self.names.model) else title(node)
         if value.shape and len(value.shape) > 1:
             variable.shape = "x".join(str(size) if isinstance(size, int) else "?" for size in value.shape[1:])
 
     def _leads_to_sum(self, node: Node) -> bool:
-        after = self.sole_reader(node.outputs[0])
-        return node.op == "ADD" or (after is not None and after.op == "ADD")
+        """Directly, or through a projection or the like."""
+        after = self.sole_reader(node.outputs[0]) if sum(v.constant is None for v in node.operands) == 1 else node
+        return after is not None and after.op == "ADD" and all(value.constant is None for value in after.operands)
 
     def _output(self, name: str, value: Value) -> Code:
         try:
@@ -245,7 +258,7 @@ class Network:
         if code in self._inputs:
             code = self.apply(call("layers.Identity", autocast=False, name=self.names.exactly(name, "output")), code)
         code.is_temporary = False
-        code.hint, code.keeps_name = _end_hint(name, "output"), True
+        code.hint, code.keeps_name = self._end_hint(name, "output"), True
         self.output_names.append(self.body.layer_name_of(code) or name)
         return code
 
@@ -261,8 +274,3 @@ class Network:
         loading.add(call("load_weights", model, Code("weights")))
         self.body.add(Code("if weights is not None"), loading)
         self.body.returns(model)
-
-
-def _end_hint(name: str, side: str) -> str:
-    hint = short_name(name)
-    return f"{side}s" if hint.lower() in ("", side) else hint

@@ -9,6 +9,7 @@ from tflite2tf.passes.explicit_state import make_state_explicit, require_steady_
 from tflite2tf.passes.input_shapes import set_input_shapes
 from tflite2tf.passes.pipeline import run_pass, simplify
 from tflite2tf.passes.raising import raise_layers
+from tflite2tf.passes.reading_order import in_reading_order
 from tflite2tf.passes.rebatching import rebatch
 from tflite2tf.passes.untying import untie_parameters
 
@@ -30,7 +31,7 @@ def _settle_ranks(model: Model) -> None:
 
 
 def finished(model: Model) -> Model:
-    return run_pass(simplify(model), untie_parameters)
+    return run_pass(run_pass(simplify(model), untie_parameters), in_reading_order)
 
 
 def _with_free_batch(model: Model, options: Options, allows_classes: bool) -> Model:

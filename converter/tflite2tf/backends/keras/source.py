@@ -1,10 +1,11 @@
 """The text of a generated module."""
 
 import re
+import textwrap
 from importlib.resources import files
 
 from tflite2tf.backends.keras.body import Body
-from tflite2tf.backends.keras.code import INDENT, Code, call, literal
+from tflite2tf.backends.keras.code import INDENT, WIDTH, Code, call, literal
 from tflite2tf.backends.keras.network import Network
 from tflite2tf.backends.keras.stored_arrays import keras_type
 
@@ -36,8 +37,16 @@ def source_text(network: Network) -> str:
         "from pathlib import Path",
         "\n".join(imports),
         'WEIGHTS = Path(__file__).with_suffix(".weights.npz")',
+        *_about(network.about),
     ]
     return "\n\n\n".join(["\n\n".join(head), *parts]) + "\n"
+
+
+def _about(lines: list[str]) -> list[str]:
+    """As string literals, since the text is the model's."""
+    wrapped = (part for line in lines for part in textwrap.wrap(line, WIDTH - 12, subsequent_indent="  "))
+    entries = [f"{INDENT}{literal(part)}," for part in wrapped]
+    return ["\n".join(["# What the file's metadata says.", "ABOUT = [", *entries, "]"])] * bool(lines)
 
 
 def _uses(text: str, pattern: str) -> bool:

@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tflite2tf.backends.keras.body import identifier
 from tflite2tf.backends.keras.code import Code, call, literal
+from tflite2tf.backends.keras.layer_names import short_name
 from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.ir import Array, Constant, DType, Value
 from tflite2tf.ir.constant import Derivation
-from tflite2tf.names import legal_name, unused_name
+from tflite2tf.names import unused_name
 
 _MOST_INLINE = 16  # elements
 # On JAX and PyTorch, Keras has no 64-bit arithmetic, and none on the wider unsigned types.
@@ -71,8 +73,7 @@ class StoredArrays:
                 array = call("np.full", constant.shape, fill[0], str(fill.dtype))
         else:
             if constant not in self._constants:
-                name = legal_name(hint.partition(";")[0] or "table").replace("/", "_")[-28:].strip("_")
-                self._constants[constant] = key = unused_name(name or "table", self.tables)
+                self._constants[constant] = key = unused_name(identifier(short_name(hint) or "table"), self.tables)
                 self.tables[key] = Derivation(narrowed, (constant,))
             array = Code("constant({})", [literal(self._constants[constant])])
         return call("ops.cast", array, dtype) if dtype == "bfloat16" else array

@@ -59,6 +59,8 @@ def _notes(network: Network, as_source: bool) -> list[str]:
         notes.append("Its inputs have no free batch axis; --batch dynamic gives them one, or says why it cannot.")
     if any(value.dtype is DType.INT64 for value in inputs):
         notes.append("Keras computes int64 in 32 bits, so those inputs are int32 now.")
+    if not as_source and any(state.initial.numpy().any() for state in network.signature.state):
+        notes.append("Its state does not start at zero; a .py export has initial_state(), which gives the first.")
     if network.classes.needs_eager:
         notes.append("Some of its sizes depend on the data: compile it with run_eagerly=True.")
     return notes

@@ -18,12 +18,14 @@ from tflite2tf.passes.raising.layers_1d import raise_layers_1d
 from tflite2tf.passes.raising.normalization import raise_normalizations
 from tflite2tf.passes.raising.recurrent import RECURRENT_PASSES
 from tflite2tf.passes.raising.scale_and_offset import raise_scales_and_offsets
+from tflite2tf.passes.raising.softmax import raise_softmax
 from tflite2tf.passes.raising.tidying import tidy
 from tflite2tf.passes.raising.transposed_convolutions import raise_transposed_convolutions
 from tflite2tf.passes.raising.upsampling import raise_upsampling
 
 _PASSES: tuple[Callable[[Model], Model], ...] = (
     *RECURRENT_PASSES,
+    raise_softmax,
     raise_attention,  # before its projections become dense layers
     raise_normalizations,
     raise_transposed_convolutions,  # early, as MediaPipe's takes its size from the tensors that the file records

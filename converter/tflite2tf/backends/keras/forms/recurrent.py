@@ -25,6 +25,10 @@ _CELLS = {"Lstm": "lstm_cell", "Gru": "gru_cell", "SimpleRnn": "simple_rnn_cell"
 _KERAS_2_FACTORS = {"Lstm": (1.2, 1.2, 1, 1.2), "Gru": (1.2, 1.2, 1), "SimpleRnn": (1,)}
 
 
+def _role(direction: Direction) -> str:
+    return _CELLS[direction.options.cell].removesuffix("_cell")
+
+
 def _bounds(options: RecurrentLayerOptions) -> dict[str, Any]:
     return unless_default(
         cell_clip=(options.cell_clip, 0),
@@ -77,7 +81,7 @@ def _bidirectional(network: Network, node: Node, layers: list[Direction], return
     (kind, units, settings), (back_kind, back_units, back_settings) = (
         _arguments(layer, returns_state) for layer in layers
     )
-    name = _CELLS[layers[0].options.cell].removesuffix("_cell")
+    name = _role(layers[0])
     outer = unless_default(merge_mode=(node.options.merge_mode, "concat"))
     is_mirrored = (kind, units, settings | {"go_backwards": True}) == (back_kind, back_units, back_settings)
     if not is_mirrored:
@@ -102,7 +106,7 @@ def _recurrent(network: Network, node: Node) -> Sequence[Code] | None:
         layer = _bidirectional(network, node, layers, returns_state)
     else:
         kind, units, settings = _arguments(layers[0], returns_state)
-        layer = network.layer(node, kind, units, weights=_weights(layers[0]), **settings)
+        layer = network.layer(node, kind, units, weights=_weights(layers[0]), role=_role(layers[0]), **settings)
     x, keywords = network.read(node.input(0)), {"initial_state": initial} if initial else {}
     if not returns_state:
         return [network.apply(layer, x, **keywords)]

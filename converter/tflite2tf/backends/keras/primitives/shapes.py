@@ -8,7 +8,7 @@ import numpy as np
 
 from tflite2tf.backends.keras.code import Code, indexed, operation, ops, unless_default
 from tflite2tf.backends.keras.primitives.translator import Complex, Translator, translates
-from tflite2tf.ir import Shape
+from tflite2tf.ir import Shape, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 
 
@@ -39,6 +39,14 @@ def reshaped_freely(x: Code, before: Shape, after: Shape) -> Code | None:
 @translates("Reshape")
 def _reshape(t: Translator, primitive: Primitive, x: Tensor, target: Tensor) -> Code | Complex:
     after = primitive.outputs[0].shape
+    if not dims.is_static(after) and x.shape is not None and (sizes := t.sizes(target)) is not None:
+        rest = dims.divide(dims.product(x.shape), dims.product(size.dim for size in sizes if size.dim != -1))
+        listed = tuple(rest if size.dim == -1 else size.dim for size in sizes)
+        after = (
+            listed
+            if after is None
+            else tuple(a if isinstance(a, int) or b is None else b for a, b in zip(after, listed))
+        )
     return _each_part(
         t, x, lambda part: reshaped_freely(part, x.shape, after) or ops("reshape", part, tuple(t.integers(target)))
     )
@@ -92,6 +100,8 @@ def _unpack(t: Translator, primitive: Primitive, x: Tensor) -> tuple[Code, ...]:
 @translates("Split")
 def _split(t: Translator, primitive: Primitive, axis: Tensor, x: Tensor) -> tuple[Code, ...]:
     count = len(primitive.outputs)
+    if count == 1:
+        return (t(x),)
     return tuple(t.body.unpack(ops("split", t(x), count, axis=t.constants(axis)[0]), ["part"] * count))
 
 
