@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> int:
 
 def print_validation(result: ValidationResult) -> None:
     if result.reference:
-        print(f"Against {result.reference}: {result.calls} calls, seed {result.seed}")
+        print(f"Against {result.reference}: {result.calls} call{'s' * (result.calls != 1)}, seed {result.seed}")
         _print_outputs(result.outputs)
         print(f"Operators: {result.tally}")
     if trip := result.round_trip:

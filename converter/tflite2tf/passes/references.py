@@ -60,7 +60,10 @@ def full_name(model: Model, reference: str) -> str:
     names = [value.name for graph in model.graphs for value in graph.values()]
     if reference in names or any(reference in _names(signature) for signature in model.signatures.values()):
         return reference
-    return next((name for name, short in short_names(names).items() if short == reference), reference)
+    # The HTML report lists no constants, so its names can be shorter still.
+    computed = [value.name for node in model.nodes() if node.op != "Const" for value in node.outputs]
+    found = (name for among in (names, computed) for name, short in short_names(among).items() if short == reference)
+    return next(found, reference)
 
 
 def _names(signature: Signature) -> list[str]:

@@ -44,7 +44,7 @@ def _text(value: object) -> str:
 
 def html_report(result: ValidationResult) -> str:
     facts = (
-        f"{result.reference}; {result.calls} calls; seed {result.seed}. Operators: {result.tally}."
+        f"{result.reference}; {result.calls} call{'s' * (result.calls != 1)}; seed {result.seed}. Operators: {result.tally}."
         if result.reference
         else ""
     )
