@@ -1,12 +1,13 @@
 import json
+import textwrap
 from pathlib import Path
 
 import pytest
 
 from tests.support.models import build, feed, op, result
 from tflite2tf.cli import main
-from tflite2tf.cli.folding import folded
 from tflite2tf.cli.validate import print_validation
+from tflite2tf.folding import folded
 from tflite2tf.validator.results import Difference, OutputCheck, ValidationResult
 
 
@@ -48,3 +49,14 @@ def test_an_output_that_differs_keeps_its_own_line(capsys):
         "decode k_{0,1,3,4} error 2 steps tolerance 3 the worst of 4",
         "decode k_2 error 9 steps tolerance 3",
     ]
+
+
+@pytest.mark.parametrize("suffix", ["", ".pb", ".onnx"])
+def test_the_lines_that_load_an_export_are_folded_and_run(suffix, tmp_path, capsys):
+    names = [*(f"cache_{n}" for n in range(20)), *(f"padded_{n:02}" for n in range(8, 12)), "gap_0", "gap_2"]
+    ends = [op("NEG", feed(2, name=name), out=result(name=f"next_{name}")) for name in names]
+    (tmp_path / "m.tflite").write_bytes(build(ends).data)
+    assert main(["convert", str(tmp_path / "m.tflite"), "-o", str(tmp_path / f"out{suffix}")]) == 0
+    lines, scope = textwrap.dedent(capsys.readouterr().out.partition("To use it:")[2]), {}
+    exec(lines, scope)
+    assert "cache_7" not in lines and len(scope["outputs"]) == len(names)

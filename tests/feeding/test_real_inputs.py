@@ -180,6 +180,8 @@ def test_several_inputs():
         assert [call["tint"].argmax() for call in series] == [0, 1, 2]
         np.testing.assert_allclose(series[2]["a=b"][0], PIXELS / 255, atol=1e-6)
     assert calls(TWO_INPUTS, ["photo.png", "tint=0.5"])[0]["tint"].tolist() == [[0.5] * 3]
+    [call] = calls(TWO_INPUTS, ["*=2", "tint=1"])
+    assert (call["a=b"].mean(), call["tint"].mean()) == (2, 1)
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from typing import Any
 from tflite2tf.api.inspecting import describe_model
 from tflite2tf.api.layers import layers
 from tflite2tf.api.members import describe_member
-from tflite2tf.cli.folding import folded
 from tflite2tf.cli.layers import print_layers
 from tflite2tf.cli.printing import complain, format_size, print_about, print_columns, print_json, print_signatures, warn
 from tflite2tf.errors import printable
+from tflite2tf.folding import folded
 from tflite2tf.ir import format_model
 from tflite2tf.planning import typed_model
 from tflite2tf.short_names import short_names

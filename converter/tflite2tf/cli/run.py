@@ -8,9 +8,9 @@ import numpy as np
 
 from tflite2tf.api.running import run as run_model
 from tflite2tf.cli.arguments import FITTING_FLAGS
-from tflite2tf.cli.folding import folded
 from tflite2tf.cli.printing import print_columns, print_json
 from tflite2tf.errors import printable, quoted
+from tflite2tf.folding import folded
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.running.results import MOST_SHOWN, Detection, Label, Output, SampleResult
 from tflite2tf.short_names import short_names

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ from tflite2tf.errors import UsageError, listed, printable, quoted
 from tflite2tf.feeding.arrays import filled, fit_array, load_arrays
 from tflite2tf.feeding.data_files import files_in, fit_file, kind_of
 from tflite2tf.feeding.fitting import Fitted, Fitting
+from tflite2tf.folding import folded
 from tflite2tf.ir import Array
 
 _Path: TypeAlias = str | os.PathLike[str]
@@ -99,10 +101,13 @@ def _samples(
     offered: dict[str | None, list[_Item]] = {name: items for name, items in spare.items()}  # noqa: C416
     if list(offered) == ["arr_0"]:  # as numpy.savez names an array without a keyword
         offered[_UNNAMED] = offered["arr_0"]
-    offered |= given
-    assigned = {key: found for key, ports in inputs.items() if (found := _assigned(offered, key, ports)) is not None}
-    if not assigned or given.keys() - known - {_UNNAMED}:
-        raise _mismatch(offered, inputs)
+    patterns = {name: items for name, items in given.items() if name and name not in known and "*" in name}
+    offered |= {name: items for name, items in given.items() if name not in patterns}
+    assigned = {
+        key: found for key, ports in inputs.items() if (found := _assigned(offered, patterns, key, ports)) is not None
+    }
+    if not assigned or given.keys() - known - {_UNNAMED, *patterns}:
+        raise _mismatch({**offered, **given}, inputs)
     for key, items in assigned.items():
         for index in range(_common_count(items, key, "files")):
             chosen = {name: each[index % len(each)] for name, each in items.items()}
@@ -123,10 +128,12 @@ def _spellings(key: str, name: str, ports: Mapping[str, Port]) -> list[str]:
 
 
 def _assigned(
-    offered: Mapping[str | None, list[_Item]], key: str, ports: Mapping[str, Port]
+    offered: Mapping[str | None, list[_Item]], patterns: Mapping[str, list[_Item]], key: str, ports: Mapping[str, Port]
 ) -> dict[str, list[_Item]] | None:
     """None unless each input has data. What has no name goes to the one input that is left."""
     found = {name: next((offered[s] for s in _spellings(key, name, ports) if s in offered), None) for name in ports}
+    for name in (name for name in ports if found[name] is None):
+        found[name] = next((items for pattern, items in patterns.items() if fnmatchcase(name, pattern)), None)
     missing = [name for name, items in found.items() if items is None]
     if len(missing) != (_UNNAMED in offered):
         return None
@@ -135,7 +142,11 @@ def _assigned(
 
 def _mismatch(offered: Mapping[str | None, object], inputs: _Inputs) -> UsageError:
     parts = [listed(name for name in offered if name is not _UNNAMED), "a file without a name" * (_UNNAMED in offered)]
-    needed = "; ".join(dict.fromkeys(listed(ports) or "none" for ports in inputs.values()))
+    needed = "; ".join(
+        dict.fromkeys(
+            listed(run.name for run in folded((name, None) for name in ports)) or "none" for ports in inputs.values()
+        )
+    )
     has = f"the data has {' and '.join(filter(None, parts))}" if offered else "there is no data"
     return UsageError(
         f"{has}, but the inputs are {needed}; give each as --data NAME=FILE, or as NAME=0 to fill it with a number"

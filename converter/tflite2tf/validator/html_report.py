@@ -43,11 +43,8 @@ def _text(value: object) -> str:
 
 
 def html_report(result: ValidationResult) -> str:
-    facts = (
-        f"{result.reference}; {result.calls} call{'s' * (result.calls != 1)}; seed {result.seed}. Operators: {result.tally}."
-        if result.reference
-        else ""
-    )
+    calls = f"{result.calls} call{'s' * (result.calls != 1)}"
+    facts = f"{result.reference}; {calls}; seed {result.seed}. Operators: {result.tally}." if result.reference else ""
     trip = result.round_trip
     is_plain = not result.changed_by and all(operator.is_exercised for operator in result.operators)  # else, no green
     parts = [

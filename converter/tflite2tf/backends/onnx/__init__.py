@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tflite2tf.backends.record import Backend, Format, Written
 from tflite2tf.errors import UsageError
+from tflite2tf.folding import dict_source
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 
@@ -70,11 +71,11 @@ class OnnxBackend(Backend):
             return f"np.full({shape}, 'text', object)" if dtype == "string" else f"np.ones({shape}, {dtype!r})"
 
         inputs = next(iter(written.signatures.values())).inputs.values()
-        feeds = [f"{x.tensor!r}: {example(x.dtype, [size or 1 for size in x.shape or ()])}" for x in inputs]
+        feeds = dict_source({x.tensor: example(x.dtype, [size or 1 for size in x.shape or ()]) for x in inputs})
         return [
             "import numpy as np, onnxruntime",
             f"session = onnxruntime.InferenceSession({str(path)!r})",
-            f"outputs = session.run(None, {{{', '.join(feeds)}}})",
+            f"outputs = session.run(None, {feeds})",
         ]
 
     def runner(self) -> Runner:

@@ -5,6 +5,9 @@ import keyword
 from tflite2tf.backends.interfaces import TensorInfo
 from tflite2tf.backends.record import Format, Written
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF_TEXT, SAVED_MODEL
+from tflite2tf.folding import dict_source
+
+_MOST_SPELLED_OUT = 16  # inputs or outputs
 
 
 def snippet(format: Format, path_literal: str, written: Written) -> list[str]:
@@ -17,21 +20,24 @@ def snippet(format: Format, path_literal: str, written: Written) -> list[str]:
         imports += "; from google.protobuf import text_format"
         read = f"text_format.Parse(open({path_literal}).read(), tf.compat.v1.GraphDef())"
     graph = f"tf.compat.v1.wrap_function(lambda: tf.import_graph_def({read}, name=''), []).graph"
-    feeds = ", ".join(f"{info.tensor!r}: {_example(info, 'np')}" for info in inputs.values())
+    feeds = dict_source({info.tensor: _example(info, "np") for info in inputs.values()})
+    tensors = [info.tensor for info in outputs.values()]
+    fetches = dict_source(dict.fromkeys(tensors)) if len(tensors) > _MOST_SPELLED_OUT else repr(tensors)
     initialize = f"model.run({written.init_op!r}); " if written.init_op else ""
     return [
         imports,
         f"model = tf.compat.v1.Session(graph={graph})",
-        f"{initialize}outputs = model.run({[info.tensor for info in outputs.values()]}, {{{feeds}}})",
+        f"{initialize}outputs = model.run({fetches}, {feeds})",
     ]
 
 
 def _saved_model_lines(path_literal: str, written: Written) -> list[str]:
     key, (inputs, _) = next(iter(written.signatures.items()))
-    if all(name.isidentifier() and name.isascii() and not keyword.iskeyword(name) for name in inputs):
+    are_keywords = all(name.isidentifier() and name.isascii() and not keyword.iskeyword(name) for name in inputs)
+    if are_keywords and len(inputs) <= _MOST_SPELLED_OUT:
         arguments = ", ".join(f"{name}={_example(info, 'tf')}" for name, info in inputs.items())
     else:
-        arguments = "**{" + ", ".join(f"{name!r}: {_example(info, 'tf')}" for name, info in inputs.items()) + "}"
+        arguments = "**" + dict_source({name: _example(info, "tf") for name, info in inputs.items()})
     return [
         "import tensorflow as tf",
         f"model = tf.saved_model.load({path_literal})",

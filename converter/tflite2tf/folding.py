@@ -1,7 +1,7 @@
 """Runs of like names as one: the 30 inputs `kv_cache_k_0` to `kv_cache_k_29` are `kv_cache_k_{0..29}`."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -43,3 +43,18 @@ def _ranges(numbers: Iterable[str]) -> str:
     counted = enumerate(sorted(numbers, key=int))
     spans = [[number for _, number in span] for _, span in groupby(counted, lambda item: int(item[1]) - item[0])]
     return ",".join(f"{span[0]}..{span[-1]}" if len(span) > 2 else ",".join(span) for span in spans)
+
+
+def dict_source(values: Mapping[str, str | None]) -> str:
+    """Python for a dict, with a comprehension for each run. A value is source too; None stands for the key."""
+    names, entries = list(values), []
+    for run in folded(values.items()):
+        members = [names[position] for position in run.positions]
+        span = re.fullmatch(r"([\w/.:]*)\{(\d+)\.\.(\d+)\}([\w/.:]*)", run.name) if len(members) > 1 else None
+        numbers = range(int(span[2]), int(span[3]) + 1) if span else range(0)
+        if span and {f"{span[1]}{number}{span[4]}" for number in numbers} == set(members):  # none has leading zeros
+            key = f"f'{span[1]}{{n}}{span[4]}'"
+            entries.append(f"**{{{key}: {values[members[0]] or key} for n in {numbers}}}")
+        else:
+            entries += [f"{name!r}: {values[name] or repr(name)}" for name in members]
+    return "{" + ", ".join(entries) + "}"
