@@ -36,7 +36,7 @@ def test_seeded_mutations_give_no_findings(tmp_path):
 
 def test_seeded_mutations_of_containers_give_no_findings(tmp_path):
     save_containers(tmp_path)
-    assert_no_findings(tmp_path, 1500)
+    assert_no_findings(tmp_path, 2000)  # a checksum refuses most
 
 
 def assert_no_findings(folder, count):

@@ -197,6 +197,8 @@ def test_several_inputs():
         (taking(6, 8, 3), "photo.png", dict(mean=[1, 2]), "one number, or 3"),
         (taking(6, 8, 3), "photo.png", dict(std=0), "may not be 0"),
         (taking(1, 640), "photo.png", {}, "which is no image"),
+        (taking(1, 640, dynamic=(0,)), "photo.png", {}, "which is no image"),
+        (taking(1, 16000, 1, dynamic=(0,)), "photo.png", {}, "which is no image"),
         (taking(1, 49, 10, 1), "silent.wav", {}, "which is no waveform"),
         (taking(1, 640), "silent.wav", {}, "has no sound"),
         (taking(1, 640), "cut.wav", {}, "cannot read the sound cut.wav"),

@@ -44,11 +44,13 @@ def fit_image(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
 def _layout(name: str, port: Port) -> _Layout:
     shape = port.shape or ()
     orders = {4: ["NHWC", "NCHW"], 3: ["HWC", "CHW", "NHW"], 2: ["HW"]}.get(len(shape), [])
-    for axes in orders[port.channels_first :]:
+    for axes in orders[port.channels_first :] if port.metadata.content != "audio" else ():
         sizes = dict(zip(axes, shape))
         has_area = all(sizes[axis] is None or (sizes[axis] or 0) >= _SMALLEST_SIDE for axis in "HW")
-        is_free_batch = axes == "CHW" and sizes["C"] is None
-        if has_area and sizes.get("C", 1) in (None, *_MODES) and not is_free_batch and port.metadata.content != "audio":
+        # [?,640] and [?,16000,1] are batches of something else, though an image could be squeezed into them.
+        is_batch = axes[0] != "N" and shape[0] is None and (axes[0] == "C" or sizes["W"] is not None)
+        is_sequence = axes == "NHW" and shape[0] not in (None, 1)
+        if has_area and sizes.get("C", 1) in (None, *_MODES) and not is_batch and not is_sequence:
             return _Layout(axes, sizes)
     raise UsageError(f"{quoted(name)} is {port.dtype}{format_shape(port.shape)}, which is no image; pass a .npy file")
 
