@@ -226,3 +226,23 @@ def test_validation_takes_photos_of_any_size():
     model = build(op("SIN", feed(1, 1, 1, 3, dynamic=(1, 2), name="x"), out=result(name="y"))).data
     checked = tflite2tf.validate(model, data="photos", mean=128, channels_first=True)
     assert (checked.verdict, checked.calls) == ("match", 2) and "pixel - 128, as asked" in " ".join(checked.notes)
+
+
+def test_damaged_files_are_read_or_named():
+    rng, models = np.random.default_rng(0), [tflite2tf.load(taking(*shape)) for shape in [(6, 8, 3), (1, 100)]]
+    for name in ("a.jpg", "a.tiff", "a.webp"):
+        Image.fromarray(PIXELS).save(name)
+    for name in ("a.wav", "a.flac"):
+        soundfile.write(name, tone(8000, 0.02), 8000)
+    np.save("a.npy", np.ones(100))
+    np.savez_compressed("a.npz", np.ones(100))
+    outcomes = []
+    for path in sorted(Path().iterdir()) * 40:
+        data = np.fromfile(path, np.uint8)
+        data[rng.integers(min(len(data), 150), size=2)] = rng.integers(256, size=2)
+        data.tofile("damaged")
+        try:
+            outcomes.append(bool(read_calls("damaged", models[path.suffix in (".wav", ".flac", ".npy", ".npz")])))
+        except UsageError:
+            outcomes.append(False)
+    assert 50 < sum(outcomes) < len(outcomes) - 50

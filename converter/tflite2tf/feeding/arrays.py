@@ -1,6 +1,5 @@
 """Arrays in the type and the shape of an input."""
 
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ def load_arrays(path: Path) -> Array | dict[str, Array]:
             return loaded
         with loaded:
             return {name: array for name, array in loaded.items() if isinstance(array, np.ndarray)}
-    except (OSError, ValueError, TypeError, EOFError, SyntaxError, zipfile.BadZipFile) as error:
+    except Exception as error:  # NumPy passes on whatever zipfile, zlib or its own parser raises
         cause = getattr(error, "strerror", None) or "it is not an .npz or .npy of plain arrays, as NumPy writes them"
         raise UsageError(f"cannot read {printable(str(path))}: {cause}") from error
 

@@ -17,6 +17,7 @@ from tflite2tf.ir.dims import format_shape
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _SMALLEST_SIDE = 2
+_MOST_PIXELS = 2**26
 
 
 class _Layout(NamedTuple):
@@ -29,6 +30,8 @@ def fit_image(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
     steps: list[str] = []
     photo = _in_mode(_upright(path, steps), _MODES[sizes.get("C") or (3 if "C" in axes else 1)], steps)
     size = _size(photo, layout, port)
+    if size[0] * size[1] * (sizes.get("N") or 1) > _MOST_PIXELS:
+        raise UsageError(f"{quoted(name)} would get {size[0]}x{size[1]} pixels, which is too many for an image")
     image, frame = _resized(photo, size, fitting.resize)
     how = {"stretch": "resized", "crop": "resized and cropped", "pad": "resized and padded"}[fitting.resize]
     colours = "grey" if image.mode == "L" else image.mode
@@ -57,12 +60,13 @@ def _layout(name: str, port: Port) -> _Layout:
 
 def _upright(path: Path, steps: list[str]) -> Image.Image:
     try:
-        with warnings.catch_warnings(), Image.open(path) as stored:
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of broken EXIF tags and the like
-            if stored.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
-                steps.append("turned upright as its EXIF says")
-            return ImageOps.exif_transpose(stored)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            with Image.open(path) as stored:
+                if stored.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
+                    steps.append("turned upright as its EXIF says")
+                return ImageOps.exif_transpose(stored)
+    except Exception as error:  # each of Pillow's decoders has errors of its own
         raise UsageError(f"cannot read the image {printable(str(path))}: {error}") from error
 
 

@@ -14,6 +14,7 @@ from tflite2tf.ir import Array, DType
 from tflite2tf.ir.dims import format_shape
 
 _DEFAULT_RATE = 16_000
+_LOWEST_FILE_RATE = 50
 _MOST_CHANNELS = 2  # that an axis is taken for, unless the metadata says more
 
 
@@ -57,11 +58,12 @@ def _axes(name: str, port: Port) -> tuple[int, int | None]:
 
 def _at_rate(path: Path, port: Port, fitting: Fitting, steps: list[str]) -> Array:
     try:
-        with path.open("rb") as stream:
-            sound, own_rate = soundfile.read(stream, dtype="float32", always_2d=True)
-    except (soundfile.SoundFileError, OSError, ValueError) as error:
+        sound, own_rate = soundfile.read(path, dtype="float32", always_2d=True)
+    except (soundfile.SoundFileError, TypeError, ValueError, MemoryError) as error:  # a damaged length can be huge
         cause = getattr(error, "error_string", error)
         raise UsageError(f"cannot read the sound {printable(str(path))}: {cause}") from error
+    if not _LOWEST_FILE_RATE <= own_rate <= HIGHEST_SAMPLE_RATE:
+        raise UsageError(f"cannot read the sound {printable(str(path))}: its rate of {own_rate:,} Hz is no real one")
     said = port.metadata.sample_rate if port.metadata.sample_rate <= HIGHEST_SAMPLE_RATE else 0
     rate = fitting.sample_rate or said or _DEFAULT_RATE
     cause = "as asked" if fitting.sample_rate else "as the metadata says" if said else "by default (see --sample-rate)"
