@@ -2,7 +2,6 @@
 
 import runpy
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,8 +49,7 @@ def _operations(model: Any) -> Iterator[Any]:
 
 def to_tflite(tf: Any, model: Any, folder: Path) -> bytes:
     """With a batch of one, without which recurrent layers need Flex ops."""
-    with redirect_stdout(None):
-        model.export(str(folder), input_signature=[tf.TensorSpec((1, *model.input.shape[1:]))])
+    model.export(str(folder), verbose=False, input_signature=[tf.TensorSpec((1, *model.input.shape[1:]))])
     return bytes(tf.lite.TFLiteConverter.from_saved_model(str(folder)).convert())
 
 

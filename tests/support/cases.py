@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tflite2tf
+from tests.support.keras_runtime import check_keras
 from tests.support.models import as_subgraph, build
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert, run_saved_model
 from tflite2tf.errors import UnsupportedError
@@ -50,6 +51,7 @@ def check(case, calls=1, resolver="BUILTIN_REF", variants=("dynamic", "folded", 
     built = build(case)
     wants = _compare(built, calls, resolver, [run_saved_model, run_graph_def])
     _assert_traits_hold(built, wants[0])
+    check_keras(built.data, calls_of(built), wants)
     if "dynamic" in variants:
         _compare(build(case, _dynamic), calls, resolver, [run_graph_def])
     if "folded" in variants:

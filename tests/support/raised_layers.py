@@ -1,6 +1,7 @@
 """Runs a few raising passes by themselves, so that their tests do not depend on what the others take."""
 
 import tflite2tf
+from tests.support.keras_runtime import check_keras
 from tests.support.models import build
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert
 from tflite2tf.passes.pipeline import run_pass, simplify
@@ -17,7 +18,8 @@ def proven(case, *passes):
     """The nodes after the passes, once those are found to compute what LiteRT does."""
     built = build(case)
     calls = calls_of(built)
-    assert_same_results(run_litert(built, calls), run_graph_def(after(built.data, *passes), calls))
+    assert_same_results(wants := run_litert(built, calls), run_graph_def(after(built.data, *passes), calls))
+    check_keras(built.data, calls, wants)
     return [node for node in after(built.data, *passes).nodes() if node.op != "Const"]
 
 

@@ -1,6 +1,7 @@
 """Raises a model's layers, and proves the result against LiteRT by way of the raised operators' lowerings."""
 
 import tflite2tf
+from tests.support.keras_runtime import check_keras
 from tests.support.models import build
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert
 from tflite2tf.passes.pipeline import inline, simplify
@@ -15,5 +16,6 @@ def raised_operators(case):
     """The operators of the raised model, once that is found to compute what LiteRT does."""
     built = build(case)
     model, calls = raised(built.data), calls_of(built)
-    assert_same_results(run_litert(built, calls), run_graph_def(model, calls))
+    assert_same_results(wants := run_litert(built, calls), run_graph_def(model, calls))
+    check_keras(built.data, calls, wants)
     return [node.op for node in model.nodes() if node.op != "Const"]

@@ -5,9 +5,9 @@ from collections import Counter
 
 from tflite2tf.api.updating import update
 from tflite2tf.cli.arguments import FITTING_FLAGS, conversion_options
-from tflite2tf.cli.folding import folded
 from tflite2tf.cli.printing import print_columns, print_json, warn
 from tflite2tf.errors import printable
+from tflite2tf.folding import folded
 from tflite2tf.updating.results import UpdateResult
 
 _REQUEST = ("member", "force", "data", "seed", "backend", *FITTING_FLAGS)

@@ -33,6 +33,7 @@ _INNER_LAYERS = re.compile(r"(attention_output|lstm_cell|gru_cell|(forward|backw
 _IN_EVERY_BLOCK = re.compile(
     r"expand|project|depthwise|sepconv|separable_conv2d|conv\d?|\d+"
 )  # these get the scope around them
+_BARE_OPERATION = re.compile(r"(Relu6?|MatMul|Conv2D|BiasAdd|Add|AddV2|Mul)(_?\d+)?")
 _TELLS_NOTHING = re.compile(
     r"((Stateful)?PartitionedCall|Identity|arith\.constant|tfl\.|unknown|Const)[\w.:]*|batch/.*"
 )
@@ -117,7 +118,7 @@ class LayerNames:
         """`role` is the name, or its ending, where the tensors do not tell. By default it is the class's."""
         role = role or re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", layer_class).lower().replace("_re_lu", "_relu")
         scopes = self._scopes(node, layer_class) if node else []
-        if scopes in ([], self._root):
+        if scopes in ([], self._root) or (has_weights and len(scopes) == 1 and _BARE_OPERATION.fullmatch(scopes[0])):
             return self._claim(role)
         name = scopes[-1]
         if self._first_scopes.setdefault(name, scopes) != scopes or _IN_EVERY_BLOCK.fullmatch(name):

@@ -44,8 +44,9 @@ def keras_shape(value: Value) -> tuple[int | None, ...]:
 
 def narrowed(array: Array) -> Array:
     dtype = keras_type(DType.of(array))
-    with np.errstate(over="ignore"):
-        result = array.astype("float32" if dtype == "bfloat16" else dtype, copy=False)
+    if array.dtype == np.float64:  # what was finite stays so
+        array = np.where(np.isinf(array), array, array.clip(np.finfo(np.float32).min, np.finfo(np.float32).max))
+    result = array.astype("float32" if dtype == "bfloat16" else dtype, copy=False)
     if array.dtype == np.int64 and not np.array_equal(result, array):
         raise UnsupportedError("a constant needs 64 bits, and Keras computes integers in 32")
     return result
