@@ -82,6 +82,10 @@ def _rewritten(model: Model, options: Options, format: Format) -> Model:
         from tflite2tf.passes.input_shapes import set_input_shapes
 
         set_input_shapes(model, dict(options.input_shape))
+    if not backend.keeps_operators and any(traits_of(node).keeps_results for node in model.nodes()):
+        from tflite2tf.passes.key_value_caches import expose_caches
+
+        infer_types(run_pass(model, expose_caches))
     if options.quantization in ("float", "fake-quant"):
         from tflite2tf.passes.dequantization import dequantize
 

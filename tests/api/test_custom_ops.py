@@ -11,7 +11,7 @@ import tflite2tf
 from tests.support.cases import refusal
 from tests.support.custom import check_definition, option_map
 from tests.support.models import Subgraph, build, feed, op, result
-from tests.support.runtimes import run_graph_def
+from tests.support.runtimes import exported, run_graph_def
 from tflite2tf.api.custom_ops import load_plugin, register_custom_op
 from tflite2tf.errors import UsageError
 from tflite2tf.lowering.registry import PLAIN, QUANTIZED
@@ -142,7 +142,8 @@ def test_an_op_that_states_its_traits_is_batched_and_dequantized():
     case = op("Sinh", feed(1, 3, dtype="int8", name="x").quantized(0.01), out=result("int8", scale=0.1, name="y"))
     register_custom_op("Sinh", **SOUND | same)
     assert "no float form" in refusal(case, quantization="float")
-    assert "not known to treat each row" in refusal(case, batch=4)
+    with exported(build(op("Sinh", feed(1, 3))).data, batch=4) as conversion:
+        assert "one at a time" in conversion.notes[-1]
     register_custom_op("Sinh", **SOUND | same, axes="elementwise", codes="as reals")
     x = feed(4, 3).data
     [got] = run_graph_def(build(case).data, [("serving_default", {"x": x})], batch=4, quantization="float")

@@ -27,6 +27,8 @@ def written_slots(graphs: Iterable[Graph]) -> list[Value]:
         definition = definition_of(node)
         if node.op == "ASSIGN_VARIABLE":
             slots.append(node.input(0).referent)
+        elif definition and definition.traits.keeps_results:
+            slots += node.outputs
         elif definition and definition.updates:
             slots += [value for i in definition.updates if (value := node.optional_input(i)) in graph.variables]
         slots += [value.referent for value in node.outputs if value.referent and value.dtype is not DType.RESOURCE]

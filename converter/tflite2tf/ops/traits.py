@@ -118,12 +118,14 @@ class Traits(NamedTuple):
     reads_only_shape: bool = False  # of its operand, and not the data
     opens_resource: bool = False  # it gives the handle of a variable or a table
     writes_resource: bool = False  # it stores into what its first operand points to
+    keeps_results: bool = False  # they are state, which its next call starts from
 
     # Of LiteRT's kernels.
     approximates: bool = False  # on codes, it is further from the true function than one rounding
     reads_uint8_as_int8: bool = False  # the weights beside a float input, which old converters mislabelled
     takes_one_row: bool = False
     has_faulty_reference: bool = False  # the reference kernel disagrees with the definition and the deployed kernel
+    needs_xnnpack: bool = False  # so does the optimized kernel
     private_outputs: tuple[int, ...] = ()  # each back end has a form of its own for these
 
     @property

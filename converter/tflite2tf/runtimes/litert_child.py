@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import InterpreterWithCustomOps, OpResolverType
+from ai_edge_litert.pywrap_genai_ops import GenAIOpsRegisterer
 
 from tflite2tf.ir import Array
 
@@ -13,7 +14,8 @@ _interpreters: dict[str, Any] = {}
 def load(slot: str, model: str | bytes, resolver: str, keep_inner_tensors: bool) -> None:
     """Starts an interpreter, with fresh state, in place of the slot's last one."""
     _interpreters.pop(slot, None)
-    _interpreters[slot] = Interpreter(
+    _interpreters[slot] = InterpreterWithCustomOps(
+        [GenAIOpsRegisterer],
         **{"model_path" if isinstance(model, str) else "model_content": model},
         experimental_op_resolver_type=OpResolverType[resolver],
         experimental_preserve_all_tensors=keep_inner_tensors,

@@ -66,6 +66,8 @@ class Reference:
         schemes = [value.quantization for node in self._original.nodes() for value in node.operands]
         if any(scheme and scheme.block_shape and not scheme.has_nd_blocks for scheme in schemes):
             resolvers.remove(OPTIMIZED)  # kernels differ on the older blockwise form; we follow the default ones
+        if any(traits_of(node).needs_xnnpack for node in self._original.nodes()):
+            resolvers = [XNNPACK, XNNPACK]
         for index, self.resolver in enumerate(resolvers):
             # XNNPACK keeps no inner tensors, so it is first tried with all of them as outputs.
             taps = {self.subgraphs[key]: tensors for key, tensors in self._wanted.items()}

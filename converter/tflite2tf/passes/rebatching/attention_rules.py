@@ -1,15 +1,16 @@
-"""The rule for the attention layer that raising makes."""
+"""The rules for attention, and for the caches of its keys and values."""
 
 from tflite2tf.ir import Node
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops.attention import MASK
+from tflite2tf.ops.language_models import ATTENTION, EXTERNAL_CACHE, INTERNAL_CACHE
 from tflite2tf.passes.rebatching.rules import rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
 
 
-@rule("MultiHeadAttention")
+@rule("MultiHeadAttention", ATTENTION)
 def _attention(tracker: Tracker, node: Node) -> BatchPosition:
-    sequences, mask = node.operands[:3], node.optional_input(MASK)
+    sequences, mask = node.operands[:3], node.optional_input(3 if node.kind == ATTENTION else MASK)
     found = (tracker.positions[value] for value in sequences if value in tracker.positions)
     position = next((position for position in found if position.axis == 0), FIRST)
     placed = {value: tracker.placed(value, shape_of(value), position) for value in dict.fromkeys(sequences)}
@@ -19,3 +20,11 @@ def _attention(tracker: Tracker, node: Node) -> BatchPosition:
         placed[mask] = tracker.placed(mask, shape_of(mask), position)
     node.inputs = [value and placed.get(value, value) for value in node.inputs]
     return position
+
+
+@rule(EXTERNAL_CACHE, INTERNAL_CACHE)
+def _cache_update(tracker: Tracker, node: Node) -> BatchPosition:
+    if any(value in tracker.positions for value in node.operands if value.rank != 4):
+        raise lost("each row updates other positions")
+    node.inputs = [tracker.placed(v, shape_of(v), FIRST) if v.rank == 4 else v for v in node.operands]
+    return FIRST
