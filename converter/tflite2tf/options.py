@@ -13,6 +13,7 @@ CHOICES = {
     "quantization": ("exact", "float", "fake-quant", "qdq"),
     "state": ("keep", "reset", "explicit"),
     "weights_dtype": ("float32", "float16", "bfloat16"),
+    "qdq_types": ("uint8", "mixed", "int8"),
 }
 KERAS_BACKENDS = ("tensorflow", "jax", "torch")
 RESIZINGS = ("stretch", "crop", "pad")  # how a photo gets the size of an input
@@ -33,6 +34,7 @@ class Options(NamedTuple):
     channels_first: bool = False
     weights_dtype: str = "float32"
     trainable: bool = False
+    qdq_types: str = "uint8"
 
     @staticmethod
     def checked(given: Mapping[str, Any]) -> Options:

@@ -10,7 +10,7 @@ from tflite2tf.passes import remove_dead_nodes
 
 PASSES = """channels_first constant_folding cutting dead_nodes dense_as_convolution dequantization dtype_propagation
 explicit_state inlining input_shapes qdq reading_order rebatching reshape_targets shape_inference transposes
-untying""".split()
+unsigned_codes untying""".split()
 
 
 @pytest.mark.parametrize("name", PASSES)

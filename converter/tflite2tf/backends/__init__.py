@@ -26,7 +26,7 @@ FOREIGN_SUFFIXES = {
     ".json": "TensorFlow.js",
 }
 
-_RESTRICTED_OPTIONS = ("trainable", "state", "weights_dtype", "quantization")
+_RESTRICTED_OPTIONS = ("trainable", "state", "weights_dtype", "quantization", "qdq_types")
 
 
 def backend_of(format: Format) -> Backend:

@@ -47,6 +47,12 @@ def _add_conversion_options(group: Any) -> None:
         " by default exact, but float for Keras and qdq for ONNX",
     )
     group.add_argument(
+        "--qdq-types",
+        choices=CHOICES["qdq_types"],
+        help="how QDQ holds int8 activations and weights: as uint8 (the default, right on every processor),"
+        " as uint8 and int8, or as they are",
+    )
+    group.add_argument(
         "--state",
         choices=CHOICES["state"],
         help="carry state between calls, start each afresh, or make it inputs and outputs;"

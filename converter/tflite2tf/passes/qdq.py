@@ -8,10 +8,11 @@
 ['DEQUANTIZE', 'ADD', 'QUANTIZE']
 
 An operator with float data and quantized weights gets only a DEQUANTIZE of the weights. These stay as they are:
-operators that move or compare codes, those without a float form, and integer operators in a recurrence or a subgraph,
-where a step of difference would be fed back.
+operators that move or compare codes, those whose kernels are far from any float form, and integer operators in a
+recurrence or a subgraph, where a step of difference would be fed back.
 """
 
+import math
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ import numpy as np
 
 from tflite2tf.analyses.float_forms import why_no_float_form
 from tflite2tf.analyses.ranges import real_range
-from tflite2tf.ir import DType, Graph, Model, Node, Quantization, Value
+from tflite2tf.ir import DType, Graph, Model, Node, Quantization, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
 from tflite2tf.ops.conversion import CastOptions, QuantizeTarget
@@ -31,6 +32,8 @@ from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.rewiring import NodeList, entry_graphs
 
 ACTIVATION_CODES = (DType.INT8, DType.UINT8, DType.INT16, DType.UINT16)
+_INDICES = (DType.INT32, DType.INT64)
+_MOST_STEPS = 2**30  # of the result, that the kernels have room for
 
 
 def split_into_qdq(model: Model) -> Model:
@@ -69,17 +72,60 @@ def _is_hybrid(node: Node) -> bool:
 
 
 def _is_integer(node: Node) -> bool:
+    """Whether it takes codes to codes of the same type, with operands that DEQUANTIZE can say."""
     traits = traits_of(node)
     if traits.axes is Axes.RECURRENT or len(node.outputs) != 1 or not is_plain_activation(node.output):
         return False
-    data = node.input(traits.product.input if traits.product else 0)
-    if not is_plain_activation(data):
+    if traits.product is None:
+        data = [value for value in node.operands if value.is_quantized or value.dtype not in _INDICES]
+        return all(is_plain_activation(value) and value.dtype is node.output.dtype for value in data)
+    data, weights, bias = [node.input(traits.product.input)], node.input(traits.product.weights), _integer_bias(node)
+    if not is_plain_activation(data[0]) or not weights.is_quantized or weights.quantization is None:
         return False
-    bias = _integer_bias(node)
-    scales = node.input(traits.product.weights).quantization if traits.product else None
-    if traits.product and (scales is None or (bias and scales.scale.size > 1 and bias.shape != (scales.scale.size,))):
-        return scales is not None and scales.has_nd_blocks
-    return all(value.is_quantized or value.dtype in (DType.INT32, DType.INT64) for value in node.operands)
+    if bias is None:
+        return True
+    # Only a constant can be given the scales that the kernel takes it to have.
+    count = weights.quantization.scale.size
+    return (
+        bias.is_quantized if weights.has_nd_blocks else bool(bias.constant) and (count == 1 or bias.shape == (count,))
+    )
+
+
+def _kernel_is_near_floats(node: Node) -> bool:
+    """Whether LiteRT's result is within a step or two of the true one."""
+    traits, dtype, source = traits_of(node), node.output.dtype, node.input(0)
+    if rescaling_may_overflow(node) or 0 in (source.shape or ()):
+        return False
+    match node.op:
+        case "BATCH_MATMUL":  # with a scale for each channel it gives only zeros, and the importer warns of that
+            weights = node.input(1).quantization
+            return weights is not None and (weights.is_per_tensor or weights.has_nd_blocks)
+        case "CONCATENATION":  # only this one rescales
+            return dtype is DType.UINT8
+        case "DIV":
+            return False
+        case "RESIZE_BILINEAR" if dtype is not DType.UINT8:
+            return dtype is DType.INT8 and _has_exact_positions(node)
+    return not (traits.approximates and dtype in (DType.INT16, DType.UINT16))  # those interpolate in tables
+
+
+def rescaling_may_overflow(node: Node) -> bool:
+    """As where the result was always zero in calibration, and so has a vanishing scale."""
+    operands = (value for value in node.operands if value.is_quantized and value is not _integer_bias(node))
+    spans = [float(v.quantization.scale.max()) * 2.0**v.dtype.bits for v in operands if v.quantization and v.dtype]
+    widest = math.prod(spans) if traits_of(node).product or node.op == "MUL" else max(spans, default=0)
+    return widest > _MOST_STEPS * real_range(node.output)[2]
+
+
+def _has_exact_positions(resize: Node) -> bool:
+    """The kernel has ten bits for the step from pixel to pixel."""
+    sources, targets = ((value.shape or (None,) * 4)[1:3] for value in (resize.input(0), resize.output))
+    if not dims.is_static(sources) or not dims.is_static(targets):
+        return False
+    trim = resize.options.align_corners
+    return all(
+        target <= trim or (source - trim) * 2**9 % (target - trim) == 0 for source, target in zip(sources, targets)
+    )
 
 
 def _integer_bias(node: Node) -> Value | None:
@@ -99,19 +145,13 @@ class _Splitter:
             is_quantized = any(value.is_quantized for value in node.operands) and _computes_with_reals(node)
             if is_quantized and _is_hybrid(node):
                 self._split_hybrid(node)
-            elif is_quantized and splits_integers and _is_integer(node) and self._has_fixed_bias(node):
+            elif is_quantized and splits_integers and _is_integer(node) and _kernel_is_near_floats(node):
                 self._split_integer(node)
             else:
                 self._nodes.append(node)
             for new in self._nodes[first:]:
                 new.position = node.position
         self._graph.nodes = list(self._nodes)
-
-    @staticmethod
-    def _has_fixed_bias(node: Node) -> bool:
-        """Only a constant can be given the scale that the kernel takes it to have."""
-        bias = _integer_bias(node)
-        return bias is None or bias.constant is not None
 
     def _real(self, value: Value) -> Value:
         if value not in self._reals:

@@ -54,7 +54,9 @@ class Variant:
 
 
 def real_values(value: Value, array: Array) -> Array:
-    """LiteRT's tensor, dequantized if the value has been."""
+    """LiteRT's tensor, dequantized if the value has been, or made unsigned."""
+    if value.is_quantized and value.dtype is DType.UINT8 and array.dtype == np.int8:
+        return np.asarray(array.view(np.uint8) ^ 128)
     if value.quantization is not None and value.dtype is DType.FLOAT32 and array.dtype.kind in "iu":
         return value.quantization.dequantize(array)
     return array

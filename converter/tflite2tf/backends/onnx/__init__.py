@@ -10,7 +10,7 @@ from tflite2tf.backends.record import Backend, Format, Written
 from tflite2tf.errors import UsageError
 from tflite2tf.folding import dict_source
 from tflite2tf.ir import Model
-from tflite2tf.options import Options
+from tflite2tf.options import CHOICES, Options
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.candidate import Runner
@@ -29,7 +29,7 @@ ONNX = Format(
     "onnx",
     ".onnx",
     "ONNX model",
-    {"quantization": ("qdq", "exact", "float"), "state": ("explicit", "reset")},
+    {"quantization": ("qdq", "exact", "float"), "state": ("explicit", "reset"), "qdq_types": CHOICES["qdq_types"]},
     keeps_packed_files=True,
     has_one_signature=True,
     companion=data_path,

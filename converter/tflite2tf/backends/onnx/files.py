@@ -1,14 +1,16 @@
 """An export on disk: the model, and its weights beside it if they are too many for one file."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
-from onnx import ModelProto, TensorProto
+from onnx import GraphProto, ModelProto, TensorProto
 
 from tflite2tf.backends.onnx import data_path
 from tflite2tf.backends.onnx.graph.protos import fill_data, stored_bytes
 from tflite2tf.ir import Constant, DType
+from tflite2tf_schema.wire import field
 
 PRODUCER = "tflite2tf"
 MOST_INLINE_BYTES = 2**31 - 2**27  # a protobuf message ends at 2 GiB, and the nodes need room too
@@ -17,29 +19,47 @@ _ALIGNMENT = 4096  # lets a runtime map the weights
 _MOST_MESSAGE_BYTES = 2**31
 
 
-def save(model: ModelProto, weights: Sequence[tuple[TensorProto, Constant, DType]], path: Path) -> None:
-    """Fills the model's initializers from `weights`."""
-    sizes = [constant.stored_bytes * min(dtype.bits, 8) // 8 for _, constant, dtype in weights]
-    external = []
-    for (tensor, constant, dtype), size in zip(weights, sizes):
-        if size >= _LEAST_EXTERNAL_BYTES and dtype is not DType.STRING and sum(sizes) > MOST_INLINE_BYTES:
-            external.append((tensor, constant, dtype))
-        else:
-            fill_data(tensor, constant, dtype)
-    if external:
-        _write_data(external, data_path(path))
-    path.write_bytes(model.SerializeToString(deterministic=True))
+@dataclass
+class Weight:
+    """An initializer. Its data is loaded only while it is written."""
+
+    tensor: TensorProto  # with its name, shape and type
+    constant: Constant
+    dtype: DType  # to store it in
+
+    def __len__(self) -> int:
+        return -(-self.constant.stored_bytes * min(self.dtype.bits, 8) // 8)
 
 
-def _write_data(weights: Sequence[tuple[TensorProto, Constant, DType]], path: Path) -> None:
+def save(model: ModelProto, weights: Sequence[Weight], path: Path) -> None:
+    """Writes the model, with the weights as its initializers."""
+    large = [w for w in weights if len(w) >= _LEAST_EXTERNAL_BYTES and w.dtype is not DType.STRING]
+    if sum(map(len, weights)) > MOST_INLINE_BYTES:
+        _write_data(large, data_path(path))
+    graph: list[bytes | Weight] = [model.graph.SerializeToString()]
+    for weight in weights:
+        graph += field(GraphProto.INITIALIZER_FIELD_NUMBER, _parts(weight))
+    model.ClearField("graph")
     with path.open("wb") as file:
-        for tensor, constant, dtype in weights:
+        for part in (model.SerializeToString(), *field(ModelProto.GRAPH_FIELD_NUMBER, graph)):
+            file.write(stored_bytes(part.constant, part.dtype) if isinstance(part, Weight) else part)
+
+
+def _parts(weight: Weight) -> list[bytes | Weight]:
+    if weight.dtype is DType.STRING:
+        return [fill_data(weight.tensor, weight.constant, weight.dtype).SerializeToString()]
+    data = [] if weight.tensor.external_data else field(TensorProto.RAW_DATA_FIELD_NUMBER, [weight])
+    return [weight.tensor.SerializeToString(), *data]
+
+
+def _write_data(weights: Sequence[Weight], path: Path) -> None:
+    with path.open("wb") as file:
+        for weight in weights:
             file.write(bytes(-file.tell() % _ALIGNMENT))
-            offset = file.tell()
-            length = file.write(stored_bytes(constant, dtype))
-            tensor.data_location = TensorProto.EXTERNAL
-            for key, value in (("location", path.name), ("offset", offset), ("length", length)):
-                tensor.external_data.add(key=key, value=str(value))
+            weight.tensor.data_location = TensorProto.EXTERNAL
+            for key, value in (("location", path.name), ("offset", file.tell()), ("length", len(weight))):
+                weight.tensor.external_data.add(key=key, value=str(value))
+            file.write(stored_bytes(weight.constant, weight.dtype))
 
 
 def read_model(path: Path) -> ModelProto | None:

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
 
+from tflite2tf.backends.onnx.files import Weight
 from tflite2tf.backends.onnx.graph.nodes import ABSENT, Subgraph, subgraphs_of
 from tflite2tf.backends.onnx.graph.protos import attribute_value, describe_tensor, type_code, type_proto
 from tflite2tf.backends.onnx.graph.schemas import LOWEST_OPSET, lowest_opset
 from tflite2tf.backends.onnx.program import Program
 from tflite2tf.errors import UnsupportedError, quoted
-from tflite2tf.ir import Constant, DType, Shape, Signature, Symbol, Value
+from tflite2tf.ir import DType, Shape, Signature, Symbol, Value
 from tflite2tf.lowering.builder.scope import Primitive, Scope, Tensor
 from tflite2tf.names import legal_name
 
@@ -50,14 +51,14 @@ def _fold_layouts(program: Program) -> None:
 
 
 class Serialized:
-    """`weights` pairs each initializer, which has no data yet, with its constant and the type to store it in."""
+    """Fills a graph, but for its initializers, which are left in `weights`."""
 
     def __init__(self, program: Program, signature: Signature, graph: GraphProto) -> None:
         _fold_layouts(program)
         self.live = live_nodes(program.outputs.values())
         self.opset = LOWEST_OPSET
         self.names: dict[Tensor, str] = {ABSENT: ""}
-        self.weights: list[tuple[TensorProto, Constant, DType]] = []
+        self.weights: list[Weight] = []
         self._root, self._taken = graph, Counter[str]()
         self._literals: dict[object, str] = {}
         self._axis_names: dict[Symbol, str] = {}
@@ -112,9 +113,9 @@ class Serialized:
         if key not in self._literals:
             name = self._literals[key] = self._unused(node.label if node.is_labelled else f"{node.label}/constant")
             stored = x.dtype if is_literal else _PACKED.get(constant.dtype, x.dtype)
-            tensor = self._root.initializer.add(name=name if stored is x.dtype else self._unused(f"{name}/{stored}"))
+            tensor = TensorProto(name=name if stored is x.dtype else self._unused(f"{name}/{stored}"))
             describe_tensor(tensor, constant.shape, stored)
-            self.weights.append((tensor, constant, stored))
+            self.weights.append(Weight(tensor, constant, stored))
             if stored is not x.dtype:
                 self._root.node.insert(0, helper.make_node("Cast", [tensor.name], [name], name, to=type_code(x.dtype)))
                 self.opset = max(self.opset, _SUB_BYTE_OPSET)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from onnx import ModelProto, helper
 
 from tflite2tf.analyses.meanings import metadata_lines
@@ -27,8 +28,7 @@ def write(model: Model, options: Options, path: Path) -> Written:
     program, proto = build_program(model, options), ModelProto(producer_name=PRODUCER)
     serialized = Serialized(program, signature, proto.graph)
     budget = DATA_BYTES.budget(model.file_bytes)
-    for _, constant, _ in serialized.weights:
-        budget.spend(constant.stored_bytes)
+    budget.spend(sum(weight.constant.stored_bytes for weight in serialized.weights))
     proto.opset_import.add(domain="", version=serialized.opset)
     proto.ir_version = helper.find_min_ir_version_for(list(proto.opset_import))
     signatures = model_signatures(model)
@@ -42,7 +42,9 @@ def write(model: Model, options: Options, path: Path) -> Written:
     helper.set_model_props(proto, metadata)
     proto.doc_string = "\n".join(metadata_lines(model))
     save(proto, serialized.weights, path)
-    return Written(signatures, state=[state.name for state in signature.state], notes=list(_notes(model, path)))
+    return Written(
+        signatures, state=[state.name for state in signature.state], notes=list(_notes(model, options, path))
+    )
 
 
 def _packed_files(model: Model) -> Iterator[tuple[str, str]]:
@@ -59,13 +61,16 @@ def _quantization(info: TensorInfo) -> str:
 
 
 def _initial(state: Constant) -> str:
-    """One number if it fills the whole."""
+    """The data is one number if that fills the whole."""
     data = state.numpy()
     data = data.astype(str) if state.dtype is DType.STRING else data
-    return json.dumps((data.flat[0] if data.size and (data == data.flat[0]).all() else data).tolist())
+    data = np.asarray(data.flat[0]) if data.size and (data == data.flat[0]).all() else data
+    return json.dumps({"shape": state.shape, "data": data.tolist()})
 
 
-def _notes(model: Model, path: Path) -> Iterator[str]:
+def _notes(model: Model, options: Options, path: Path) -> Iterator[str]:
+    if options.qdq_types != "uint8" and options.quantization == "qdq":
+        yield "With int8 weights, ONNX Runtime's sums can saturate on x86 without VNNI: validate it where it will run."
     if data_path(path).exists():
         yield f"Its weights are beside it, in {quoted(data_path(path).name)}; keep that name."
     if model.packed_files:

@@ -41,7 +41,16 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
         return x
     if x.constant and x.constant.is_small and (x.dtype.is_integer or (dtype.is_float and dtype.bits > x.dtype.bits)):
         return emit.constant(x.constant.numpy().astype(dtype.numpy))
+    if x.dtype.is_integer and dtype.is_integer and dtype.bits < x.dtype.bits and _was_float(x):
+        # ONNX Runtime would merge the two casts into one, which does not wrap around.
+        x = onnx("BitwiseAnd", x, emit.constant((1 << dtype.bits) - 1, x.dtype))
     return onnx("Cast", x, to=dtype)
+
+
+def _was_float(x: Tensor) -> bool:
+    while x.node.op in ("Cast", "Transpose") and x.dtype.is_integer:
+        x = x.node.inputs[0]
+    return x.dtype.is_float
 
 
 def as_int64(x: Tensor) -> Tensor:
@@ -56,7 +65,7 @@ def size_vector(sizes: Sequence[Size]) -> Tensor:
 
 def clip(x: Tensor, low: float, high: float) -> Tensor:
     """One node, also for a clamp of a clamp."""
-    if x.dtype is DType.FLOAT32 and (earlier := _clamp_before(x)):
+    if x.dtype is DType.FLOAT32 and (earlier := clamp_before(x)):
         x, (low, high) = earlier[0], (min(max(bound, low), high) for bound in earlier[1:])
     if (low, high) == (-math.inf, math.inf):
         return x
@@ -77,14 +86,17 @@ def lone_number(x: Tensor) -> float | None:
     return None if data is None or data != data else data.item()
 
 
-def _clamp_before(x: Tensor) -> tuple[Tensor, float, float] | None:
+def clamp_before(x: Tensor) -> tuple[Tensor, float, float] | None:
     """What a clamp was applied to, and its bounds."""
     node = x.node
     if node.op == "Transpose":
-        inner = _clamp_before(node.inputs[0])
+        inner = clamp_before(node.inputs[0])
         return inner and (transposed(inner[0], node.attrs["perm"]), *inner[1:])
     if node.op == "Relu":
         return node.inputs[0], 0, math.inf
+    if node.op == "Clip" and len(node.inputs) == 3:
+        low, high = map(lone_number, node.inputs[1:])
+        return None if low is None or high is None else (node.inputs[0], low, high)
     bound = lone_number(node.inputs[1]) if node.op in ("Max", "Min") else None
     if bound is None:
         return None

@@ -52,15 +52,15 @@ def stored_bytes(constant: Constant, dtype: DType) -> bytes:
 
 def fill_tensor(tensor: TensorProto, constant: Constant, dtype: DType) -> TensorProto:
     describe_tensor(tensor, constant.shape, dtype)
-    fill_data(tensor, constant, dtype)
-    return tensor
+    return fill_data(tensor, constant, dtype)
 
 
-def fill_data(tensor: TensorProto, constant: Constant, dtype: DType) -> None:
+def fill_data(tensor: TensorProto, constant: Constant, dtype: DType) -> TensorProto:
     if dtype is DType.STRING:
         tensor.string_data.extend(constant.numpy().flat)
     else:
         tensor.raw_data = stored_bytes(constant, dtype)
+    return tensor
 
 
 def describe_tensor(tensor: TensorProto, shape: Sequence[int], dtype: DType) -> None:

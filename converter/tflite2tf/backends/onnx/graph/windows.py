@@ -8,6 +8,7 @@ import numpy as np
 from tflite2tf.backends.onnx.graph.build import onnx, size_vector
 from tflite2tf.backends.onnx.graph.layout import to_channels_first, to_channels_last
 from tflite2tf.backends.onnx.graph.nodes import add_node, listed
+from tflite2tf.backends.onnx.graph.rearranging import transposed
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Dim, DType, dims
 from tflite2tf.lowering.builder import emit
@@ -48,14 +49,17 @@ def _before_zero_padding(image: Tensor) -> tuple[Tensor, list[int]] | None:
     """The image that was padded with zeros to make this one, and the spatial margins."""
     scaling = image.node if image.node.op == "DequantizeLinear" else None
     pad = scaling.inputs[0].node if scaling else image.node
+    order = pad.attrs["perm"] if pad.op == "Transpose" else list(range(image.rank))
+    pad = pad.inputs[0].node if pad.op == "Transpose" else pad
     if pad.op != "Pad" or "mode" in pad.attrs or (table := listed(pad.inputs[1])) is None:
         return None
-    table_by_side = np.reshape(table, (2, -1))
+    table_by_side = np.reshape(table, (2, -1))[:, order]
     fill = pad.inputs[2].known() if len(pad.inputs) > 2 else 0
     zero = scaling.inputs[2].known() if scaling else 0
     if table_by_side[:, :2].any() or table_by_side.min() < 0 or fill is None or np.any(fill != zero):
         return None
-    source = add_node(scaling.op, [pad.inputs[0], *scaling.inputs[1:]], scaling.attrs)[0] if scaling else pad.inputs[0]
+    source = transposed(pad.inputs[0], order)
+    source = add_node(scaling.op, [source, *scaling.inputs[1:]], scaling.attrs)[0] if scaling else source
     return source, table_by_side[:, 2:].ravel().tolist()
 
 
@@ -107,17 +111,23 @@ def cropped_transposed(
     return onnx("ConvTranspose", image, kernel, bias, **_geometry(axes), **attrs)
 
 
+def pooling_attrs(image: Tensor, axes: Sequence[Window]) -> dict[str, Any] | None:
+    """None if the channels-first image has to be padded by another node."""
+    padding = _padding(image, axes)
+    return padding and _geometry(axes) | padding
+
+
 def pool(op: str, x: Tensor, axes: Sequence[Window]) -> Tensor:
     """`op` is MaxPool or AveragePool. Neither counts the padding."""
     image = to_channels_first(x, len(axes) + 2)
-    padding = _padding(image, axes)
-    is_whole = image.dims[2:] == tuple(axis.size for axis in axes) and not any((padding or {}).get("pads", [1]))
+    attrs = pooling_attrs(image, axes)
+    is_whole = image.dims[2:] == tuple(axis.size for axis in axes) and not any((attrs or {}).get("pads", [1]))
     if op == "AveragePool" and x.dtype is DType.FLOAT64:
         pooled = _average_by_running_sums(image, axes)
     elif op == "AveragePool" and is_whole:
         pooled = onnx("GlobalAveragePool", image)
-    elif padding is not None:
-        pooled = onnx(op, image, **_geometry(axes), **padding)
+    elif attrs is not None:
+        pooled = onnx(op, image, **attrs)
     elif op == "MaxPool":
         pooled = onnx(op, _padded(image, axes, -np.inf if x.dtype.is_float else x.dtype.limits[0]), **_geometry(axes))
     else:

@@ -19,7 +19,7 @@ from tflite2tf.ops.windows import Window
 
 
 def _windows(node: Node, filter: Tensor) -> list[Window]:
-    return [node.options.window(filter.dims[1])] if filter.rank == 3 else checked_windows(node, filter.dims[1:3])
+    return checked_windows(node, filter.dims[1:3])
 
 
 def _vector(bias: Tensor | None) -> Tensor | None:
@@ -30,13 +30,16 @@ def _last_axis_first(filter: Tensor) -> Tensor:
     return transposed(filter, [filter.rank - 1, *range(filter.rank - 1)])
 
 
-@writes("CONV_2D Conv1D")
+@writes("CONV_2D")
 def _convolution(node: Node, x: Tensor, filter: Tensor, bias: Tensor | None) -> Tensor:
-    kernel, groups = to_channels_first(filter, filter.rank), windows.group_count(x.dims[-1], filter.dims[-1])
+    origin, channels = node.input(0).origin, x.dims[-1]
+    if not isinstance(channels, int) and origin and origin.default_shape[-1:] > (1,):
+        channels = origin.default_shape[-1]  # which tells a convolution with groups from one without
+    kernel, groups = to_channels_first(filter, filter.rank), windows.group_count(channels, filter.dims[-1])
     return fused_activation(node, windows.convolve(x, kernel, _vector(bias), _windows(node, filter), groups))
 
 
-@writes("DEPTHWISE_CONV_2D DepthwiseConv1D")
+@writes("DEPTHWISE_CONV_2D")
 def _depthwise_convolution(node: Node, x: Tensor, filter: Tensor, bias: Tensor | None) -> Tensor:
     sums = windows.convolve(x, _last_axis_first(filter), _vector(bias), _windows(node, filter), x.dims[-1])
     return fused_activation(node, sums)
@@ -55,7 +58,7 @@ def _transposed_to_shape(node: Node, shape: Tensor, filter: Tensor, x: Tensor, b
     return fused_activation(node, sums)
 
 
-@writes("Conv1DTranspose Conv2DTranspose")
+@writes("Conv2DTranspose")
 def _transposed(node: Node, x: Tensor, filter: Tensor, bias: Tensor | None) -> Tensor:
     """Its margins do not depend on the size of the input."""
     axes = _windows(node, filter)
@@ -65,11 +68,6 @@ def _transposed(node: Node, x: Tensor, filter: Tensor, bias: Tensor | None) -> T
     image, kernel = to_channels_first(x, x.rank), _last_axis_first(filter)
     sums = windows.cropped_transposed(image, kernel, _vector(bias), axes, befores, afters)
     return fused_activation(node, to_channels_last(sums, x.rank))
-
-
-@writes("AveragePool1D MaxPool1D")
-def _pool_1d(node: Node, x: Tensor) -> Tensor:
-    return fused_activation(node, windows.pool(node.op.removesuffix("1D"), x, [node.options.window()]))
 
 
 @writes("UpSampling1D UpSampling2D")

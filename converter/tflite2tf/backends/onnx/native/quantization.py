@@ -2,12 +2,17 @@
 
 import numpy as np
 
-from tflite2tf.backends.onnx.graph.build import onnx
+from tflite2tf.backends.onnx.graph.build import clamp_before, clip, onnx
 from tflite2tf.backends.onnx.native.registry import FormFunction
+from tflite2tf.backends.onnx.translation import before_transpose
 from tflite2tf.ir import DType, Graph, Node, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
-from tflite2tf.passes.qdq import is_plain_activation
+from tflite2tf.ops.rules import same_quantization
+from tflite2tf.passes.qdq import is_plain_activation, rescaling_may_overflow
+from tflite2tf.passes.unsigned_codes import paired_operators
+
+_FUSED = ("Add", "Conv", "Gemm", "MatMul", "Mul")
 
 
 def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
@@ -18,27 +23,28 @@ def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
     """
     forms: dict[Node, FormFunction] = {}
     readers = graph.consumers()
-    rounded = {node.input(0) for node in graph.nodes if node.op == "QUANTIZE"}
+    layers = {node for node in paired_operators(graph) if not _would_be_narrowed(node)}
     for node in graph.nodes:
         source = node.input(0) if node.op in ("QUANTIZE", "DEQUANTIZE") else None
         if source is None:
             continue
         if node.op == "QUANTIZE":
-            if is_plain_activation(node.output) and (source.dtype is DType.FLOAT32 or is_plain_activation(source)):
+            is_plain = source.dtype is DType.FLOAT32 or is_plain_activation(source)
+            if is_plain and is_plain_activation(node.output) and not rescaling_may_overflow(node):
                 forms[node] = _quantize
         elif source.constant is None:
             if is_plain_activation(source):
                 forms[node] = _dequantize
-        elif _has_linear_form(source) and any(_is_paired(r, forms, rounded) for r in readers.get(node.output, ())):
+        elif _has_linear_form(source) and layers.intersection(readers.get(node.output, ())):
             forms[node] = _dequantize
     return forms
 
 
-def _is_paired(reader: Node, forms: dict[Node, FormFunction], rounded: set[Value]) -> bool:
-    has_codes = any(
-        x.producer and x.producer.op == "DEQUANTIZE" and not x.producer.input(0).constant for x in reader.operands
-    )
-    return has_codes and reader.output in rounded
+def _would_be_narrowed(layer: Node) -> bool:
+    """For a MatMul with a dequantized matrix, ONNX Runtime rounds the other operand to 8 bits."""
+    source = layer.input(0).producer
+    is_wide = source is not None and source.input(0).dtype in (DType.INT16, DType.UINT16)
+    return layer.op == "BATCH_MATMUL" and is_wide and layer.input(1).rank == 2
 
 
 def _has_linear_form(weights: Value) -> bool:
@@ -75,5 +81,14 @@ def _dequantize(node: Node, x: Tensor) -> Tensor:
 
 def _quantize(node: Node, x: Tensor) -> Tensor:
     assert node.output.dtype is not None
+    if x.dtype is node.output.dtype and same_quantization(node.input(0), node.output):
+        return x
     real = x if x.dtype is DType.FLOAT32 else _dequantize(node, x)
-    return onnx("QuantizeLinear", real, *_parameters(node.output, node.output.dtype))
+    parameters, clamped = _parameters(node.output, node.output.dtype), clamp_before(real)
+    if clamped is None or before_transpose(clamped[0]).node.op not in _FUSED or node.output.dtype.bits > 8:
+        return onnx("QuantizeLinear", real, *parameters)
+    # A clamp between the layer and its QuantizeLinear would keep it in floats. That of the codes gives the same.
+    assert node.output.quantization is not None
+    scale, zero_point = node.output.quantization.scale.flat[0], node.output.quantization.zero_point.flat[0]
+    low, high = np.clip(np.rint(np.array(clamped[1:], np.float32) / scale) + zero_point, *node.output.dtype.limits)
+    return clip(onnx("QuantizeLinear", clamped[0], *parameters), int(low), int(high))
