@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from tflite2tf.backends.onnx.graph.build import cast, onnx
 from tflite2tf.backends.onnx.primitives.registry import translates
 from tflite2tf.ir import DType
@@ -29,6 +31,13 @@ def _left_shift(primitive: Primitive, x: Tensor, count: Tensor) -> Tensor:
 def _right_shift(primitive: Primitive, x: Tensor, count: Tensor) -> Tensor:
     if x.dtype.limits[0] == 0:
         return _shifted(x, count, "RIGHT")
+    if (
+        (counts := count.known()) is not None
+        and counts.min(initial=0) >= 0
+        and counts.max(initial=0) < x.dtype.bits - 1
+    ):
+        units = np.left_shift(np.ones_like(counts), counts)
+        return onnx("Div", x & -units, emit.constant(units))
     sign = -cast(x < 0, x.dtype)  # a negative number is inverted before the shift, and after it
     return onnx("BitwiseXor", _shifted(onnx("BitwiseXor", x, sign), count, "RIGHT"), sign)
 

@@ -38,6 +38,11 @@ def _identity(primitive: Primitive, x: Tensor) -> Tensor:
     return x
 
 
+@translates("EnsureShape")
+def _ensure_shape(primitive: Primitive, x: Tensor, *, shape: object) -> Tensor:
+    return x
+
+
 @translates("Cast")
 def _cast(primitive: Primitive, x: Tensor) -> Tensor:
     return cast(x, primitive.outputs[0].dtype)

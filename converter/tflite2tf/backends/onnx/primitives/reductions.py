@@ -1,8 +1,10 @@
 """Reductions, searches and matrix products."""
 
+from functools import partial, reduce
+
 from tflite2tf.backends.onnx.graph.build import as_int64, cast, onnx, onnx_outputs
 from tflite2tf.backends.onnx.graph.layout import channels_last_order, to_channels_first, to_channels_last
-from tflite2tf.backends.onnx.graph.nodes import listed
+from tflite2tf.backends.onnx.graph.nodes import int64s, listed
 from tflite2tf.backends.onnx.graph.rearranging import pending_order, transposed
 from tflite2tf.backends.onnx.primitives.registry import translates
 from tflite2tf.backends.onnx.primitives.shapes import constant_entries
@@ -16,16 +18,41 @@ _OF_BOOLEANS = {"All": "Min", "Any": "Max"}
 @translates("All Any Max Mean Min Prod Sum")
 def _reduce(primitive: Primitive, x: Tensor, axes: Tensor, *, keep_dims: bool) -> Tensor:
     op, entries = "Reduce" + _OF_BOOLEANS.get(primitive.op, primitive.op), listed(axes)
+    is_float_mean = op == "ReduceMean" and x.dtype.is_float
     if entries is None:
-        return onnx(op, x, as_int64(emit.flatten(axes)), keepdims=keep_dims, noop_with_empty_axes=1)
+        operands, attrs = (x, as_int64(emit.flatten(axes))), {"keepdims": keep_dims, "noop_with_empty_axes": 1}
+        return (_mean_by_counting if is_float_mean else partial(onnx, op))(*operands, **attrs)
     if not entries:
         return x
     entries = sorted({axis if x.shape is None else axis % x.rank for axis in entries})
     is_image = x.dtype is DType.FLOAT32 and pending_order(x) == channels_last_order(4)
-    if op == "ReduceMean" and is_image and entries == [1, 2] and 0 not in x.dims:
+    if is_float_mean and is_image and entries == [1, 2] and 0 not in x.dims:
         means = to_channels_last(onnx("GlobalAveragePool", to_channels_first(x, 4)), 4)
         return means if keep_dims else emit.op("Squeeze", means, squeeze_dims=entries)
+    has_elements = x.shape is not None and all(isinstance(size := x.shape[i], int) and size for i in entries)
+    if is_float_mean and not has_elements:
+        return _mean_by_counting(x, int64s(entries), keepdims=keep_dims)
+    if op == "ReduceProd" and x.dtype.is_integer and has_elements and x.rank > 1:
+        product = reduce(_product_by_halves, entries, x)
+        return product if keep_dims else emit.op("Squeeze", product, squeeze_dims=entries)
     return onnx(op, x, entries, keepdims=keep_dims)
+
+
+def _mean_by_counting(x: Tensor, axes: Tensor, /, **attrs: int) -> Tensor:
+    """LiteRT's mean of nothing is a NaN, and ONNX Runtime's is 0."""
+    sums = onnx("ReduceSum", x if x.dtype.bits > 16 else cast(x, DType.FLOAT32), axes, **attrs)
+    count = onnx("Div", onnx("Size", x), emit.maximum(onnx("Size", sums), 1))
+    return cast(sums / cast(count, sums.dtype), x.dtype)
+
+
+def _product_by_halves(x: Tensor, axis: int) -> Tensor:
+    """Mul wraps around as LiteRT does, where ONNX Runtime's ReduceProd saturates."""
+    while (size := x.dims[axis]) != 1:
+        assert isinstance(size, int)
+        even = emit.pad(x, [(0, size % 2 * (other == axis)) for other in range(x.rank)], 1)
+        first, second = emit.ops("Split", axis, even, num_split=2)
+        x = emit.shaped(first * second, (*x.dims[:axis], -(-size // 2), *x.dims[axis + 1 :]))
+    return x
 
 
 @translates("ArgMax ArgMin")

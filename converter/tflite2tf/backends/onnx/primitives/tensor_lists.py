@@ -38,7 +38,7 @@ def _reserve(primitive: Primitive, item_shape: Tensor, length: Tensor) -> Tensor
     sizes = emit.maximum(cast(emit.flatten(item_shape), DType.INT32), 0)
     zero = emit.constant(0, primitive.attrs["element_dtype"])
     zeros = emit.op("Fill", emit.concat([emit.flatten(length), sizes], 0), zero)
-    return as_sequence(zeros)
+    return as_sequence(zeros) if zeros.dtype in _SEQUENCE_TYPES else zeros  # a scan stacks its items without it
 
 
 @translates("TensorListLength")
