@@ -8,6 +8,7 @@ import pytest
 import tflite2tf
 from tests.support.keras_runtime import check_keras
 from tests.support.models import as_subgraph, build
+from tests.support.onnx_runtime import check_onnx
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert, run_saved_model
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, dims
@@ -72,6 +73,7 @@ def _compare(built, count, resolver, runners):
     _assert_inferred_types(built, calls, wants)
     for run in runners:
         assert_same_results(wants, run(built.data, calls))
+    check_onnx(built, calls, wants)
     return wants
 
 

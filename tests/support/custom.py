@@ -6,6 +6,7 @@ from flatbuffers import flexbuffers
 
 import tflite2tf
 from tests.support.models import build
+from tests.support.onnx_runtime import check_onnx
 from tests.support.runtimes import assert_same, calls_of, exported, run_graph_def, run_saved_model
 from tflite2tf.ir import dims
 
@@ -30,6 +31,7 @@ def check_definition(case, *wants):
         for name, want in zip(inferred, wants, strict=True):
             assert_same(want, got[name])
             assert dims.compatible(inferred[name].shape, np.shape(want))
+        check_onnx(built, calls_of(built), [dict(zip(inferred, wants))], ['CUSTOM "Flex'])
 
 
 def assert_differentiable(case):

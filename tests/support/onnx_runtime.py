@@ -9,6 +9,21 @@ import onnx
 import onnxruntime
 
 import tflite2tf
+from tests.support.runtimes import assert_same_results
+from tflite2tf.errors import UnsupportedError
+
+# All that the export may refuse of the operators' tables. docs/onnx.md lists the same.
+_BEYOND_ONNX = (
+    "an axis that is not constant",
+    "ONNX needs a constant for its",
+    "give the inputs' shapes with --input-shape",
+    "which ONNX Runtime has no tensors of",
+    "the numbers of its seeds",
+    "its condition changes a variable",
+    "may be too large to be exact",
+    "LSH_PROJECTION: ONNX has no form of",
+    "SKIP_GRAM: ONNX has no form of",
+)
 
 
 def export(source, **options):
@@ -33,16 +48,12 @@ def session_of(model):
 
 def initial_state(model):
     """As the metadata tells it."""
-    metadata = {entry.key: entry.value for entry in model.metadata_props}
-    return {
-        x.name: np.full(
-            [size.dim_value for size in x.type.tensor_type.shape.dim],
-            json.loads(metadata[f"initial_state/{x.name}"]),
-            onnx.helper.tensor_dtype_to_np_dtype(x.type.tensor_type.elem_type),
-        )
-        for x in model.graph.input
-        if f"initial_state/{x.name}" in metadata
-    }
+    metadata, state = {entry.key: entry.value for entry in model.metadata_props}, {}
+    for x in model.graph.input:
+        if first := json.loads(metadata.get(f"initial_state/{x.name}", "null")):
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(x.type.tensor_type.elem_type)
+            state[x.name] = np.full(first["shape"], first["data"], dtype)
+    return state
 
 
 def _each_string(convert, array):
@@ -55,8 +66,20 @@ def run_onnx(source, calls, **options):
     (ends,), session, state = conversion.signatures.values(), session_of(model), initial_state(model)
     results = []
     for _, feeds in calls:
-        fed = {ends.inputs[name].tensor: _each_string(bytes.decode, data) for name, data in feeds.items()}
+        fed = {ends.inputs[name].tensor: _each_string(bytes.decode, np.asarray(data)) for name, data in feeds.items()}
         found = dict(zip(ends.outputs, session.run(None, fed | state), strict=True))
         state = {ends.inputs[name].tensor: found.pop(name) for name in conversion.state}
         results.append({name: _each_string(str.encode, data) for name, data in found.items()})
     return results
+
+
+def check_onnx(built, calls, wants, also_beyond=()):
+    """The exact export gives these results, or is refused for one of the known reasons."""
+    if len(built.signatures) > 1:
+        return
+    try:
+        gots = run_onnx(built.data, calls, quantization="exact")
+    except UnsupportedError as error:
+        assert all(any(why in problem for why in (*_BEYOND_ONNX, *also_beyond)) for problem in error.problems), error
+    else:
+        assert_same_results(wants, gots)

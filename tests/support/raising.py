@@ -3,6 +3,7 @@
 import tflite2tf
 from tests.support.keras_runtime import check_keras
 from tests.support.models import build
+from tests.support.onnx_runtime import check_onnx
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert
 from tflite2tf.passes.pipeline import inline, simplify
 from tflite2tf.passes.raising import raise_layers
@@ -18,4 +19,5 @@ def raised_operators(case):
     model, calls = raised(built.data), calls_of(built)
     assert_same_results(wants := run_litert(built, calls), run_graph_def(model, calls))
     check_keras(built.data, calls, wants)
+    check_onnx(built, calls, wants)
     return [node.op for node in model.nodes() if node.op != "Const"]

@@ -1,0 +1,140 @@
+"""Quantized models in the default mode."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, numpy_helper
+
+import tflite2tf
+from tests.support.blocks import in_blocks
+from tests.support.codes import CODES, Draw
+from tests.support.layer_cases import windowed
+from tests.support.layers import ACTIVATIONS, Scheme, bias_type, extreme, layer
+from tests.support.models import build, feed, op, random, result
+from tests.support.networks import integer_cnn
+from tests.support.onnx_runtime import export, op_types, run_onnx
+from tests.support.runtimes import assert_same_results, calls_of, run_litert
+from tflite2tf.errors import UsageError
+
+SCHEMES = [
+    Scheme("uint8", "uint8", "int32"),
+    Scheme("int8", "int8", "int32", per_channel=True),
+    Scheme("int8", "int4", "int32", per_channel=True),
+    Scheme("int16", "int8", "int64", per_channel=True),
+]
+
+
+def steps_from_litert(outputs, **options):
+    built = build(list(outputs))
+    (want,), (got,) = run_litert(built), run_onnx(built.data, calls_of(built), **options)
+    assert [(x.dtype, x.shape) for x in got.values()] == [(x.dtype, x.shape) for x in want.values()]
+    return max(np.abs(want[name].astype(int) - got[name]).max() for name in want)
+
+
+def convolution(rng, scheme, activation="NONE", make_extreme=False):
+    x, weights, bias, out = layer(rng, scheme, (1, 6, 5, 8), (4, 3, 2, 8))
+    x, weights = (extreme(t, rng) if make_extreme else t for t in (x, weights))
+    out = out.but(scale=x.scale * weights.scale.max() * 2**13) if make_extreme else out
+    return windowed("CONV_2D", x, weights, bias, out=out, padding="SAME", activation=activation, **bias_type(scheme))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES, ids=str)
+def test_layers_are_within_a_step(scheme):
+    rng = np.random.default_rng(3)
+
+    def dense(activation):
+        *operands, out = layer(rng, scheme, (3, 20), (6, 20))
+        return op("FULLY_CONNECTED", *operands, out=out, fused_activation_function=activation, **bias_type(scheme))
+
+    convolutions = [convolution(rng, scheme, activation) for activation in ACTIVATIONS]
+    assert steps_from_litert([*convolutions, *map(dense, ACTIVATIONS)]) <= 1
+
+
+@pytest.mark.parametrize("scheme", SCHEMES[:2], ids=str)
+def test_extreme_codes_do_not_saturate(scheme):
+    assert steps_from_litert([convolution(np.random.default_rng(4), scheme, make_extreme=True)]) <= 1
+
+
+def test_int16_rows_keep_their_bits_in_a_product_with_a_matrix():
+    x, y, _, out = layer(np.random.default_rng(5), Scheme("int16", "int8", None), (4, 7, 32), (32, 6), 1, 32)
+    assert steps_from_litert([op("BATCH_MATMUL", x, y, out=out)]) <= 2
+
+
+@pytest.mark.parametrize("dtype", CODES)
+def test_other_operators_are_within_their_steps(dtype):
+    draw = Draw(dtype)
+    rounding = [
+        *(op(name, draw.feed(40), draw.feed(40), out=draw.result()) for name in ("ADD", "SUB", "MUL")),
+        op("LEAKY_RELU", draw.every_code(), out=draw.result(), alpha=0.2),
+        op("QUANTIZE", draw.every_code(), out=draw.result()),
+        windowed("AVERAGE_POOL_2D", draw.feed(1, 5, 6, 3), filter_height=2, filter_width=3, padding="SAME"),
+        op("PAD", op("RELU", draw.feed(2, 3), out=draw.result()), [[1, 0], [2, 1]]),
+    ]
+    approximating = [op("RESIZE_BILINEAR", draw.feed(1, 9, 7, 2), size) for size in ([18, 14], [70, 59])]
+    assert steps_from_litert(rounding) <= 1
+    assert steps_from_litert(approximating) <= 2
+
+
+def test_a_vanishing_scale_gives_what_litert_does():
+    x, dead = feed(40, dtype="int8", scale=0.1), result("int8", scale=1e-12)
+    assert steps_from_litert([op("MUL", x, x, out=dead), op("QUANTIZE", x, out=dead)]) == 0
+
+
+def residual_block():
+    """One tensor has two readers, and no range says what the activations do."""
+    rng, scheme = np.random.default_rng(6), SCHEMES[1]
+    x, first, bias, out = layer(rng, scheme, (1, 6, 5, 8), (8, 3, 3, 8))
+    stem = windowed("CONV_2D", x, first, bias, out=out.but(zero_point=0), padding="SAME", activation="RELU")
+    second = random(8, 1, 1, 8, dtype="int8").quantized(np.full(8, 0.01), 0, 0)
+    bias = random(8, dtype="int32").quantized(second.scale * stem.scale)
+    return op("ADD", stem, windowed("CONV_2D", stem, second, bias, out=out.but(zero_point=3)))
+
+
+@pytest.mark.parametrize("case", [integer_cnn(), integer_cnn("uint8"), residual_block()])
+def test_onnx_runtime_makes_integer_kernels_of_every_layer(case, tmp_path):
+    model, options = export(build(case).data)[0], onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
+    fused = {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}
+    assert "QLinearConv" in fused and not fused & {"Conv", "FusedConv", "Gemm", "Add"}
+
+
+@pytest.mark.parametrize(
+    ("types", "activations", "weights"),
+    [("uint8", "uint8", "uint8"), ("mixed", "uint8", "int8"), ("int8", "int8", "int8")],
+)
+def test_the_types_of_the_codes(types, activations, weights):
+    case = convolution(np.random.default_rng(7), SCHEMES[1])
+    graph = export(build(case).data, qdq_types=types)[0].graph
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    makers = {node.output[0]: node for node in graph.node}
+    (conv,) = (node for node in graph.node if node.op_type == "Conv")
+    (_, _, zero), (codes, scales, zeros) = ([stored.get(x) for x in makers[name].input] for name in conv.input[:2])
+    assert (zero.dtype, codes.dtype) == (activations, weights)
+    original = case.producer.inputs[1]
+    np.testing.assert_array_equal(codes.astype(int) - zeros[0], original.data.transpose(0, 3, 1, 2))
+    np.testing.assert_array_equal(scales, np.float32(original.scale))
+    assert {x.type.tensor_type.elem_type for x in (*graph.input, *graph.output)} == {TensorProto.INT8}
+
+
+def test_only_onnx_takes_qdq_types(tmp_path):
+    with pytest.raises(UsageError, match="--qdq-types int8 applies to onnx"):
+        tflite2tf.convert(build(integer_cnn()).data, tmp_path / "saved", qdq_types="int8")
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [
+        random(128, 256, dtype="int8", low=-127).quantized(np.full(128, 0.01), 0, 0),
+        random(128, 256, dtype="int4").quantized(np.full(128, 0.1), 0, 0),
+        in_blocks(np.random.default_rng(8), "int4", (128, 256), (1, 32), "float16"),
+    ],
+    ids=["int8", "int4", "blockwise"],
+)
+def test_weights_beside_float_data_stay_small(weights):
+    built = build(op("FULLY_CONNECTED", feed(2, 256), weights, None, table="FullyConnectedOptions"))
+    assert export(built.data)[0].ByteSize() < 1.1 * len(built.data)
+    assert "QuantizeLinear" not in op_types(built.data)
+    assert_same_results(*(run_onnx(built.data, calls_of(built), quantization=mode) for mode in ("float", "qdq")))
