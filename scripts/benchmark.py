@@ -1,6 +1,6 @@
 """Measures the installed tflite2tf against its speed and memory targets, and prints Markdown tables.
 
-python scripts/benchmark.py FOLDER [--only conversion chains large float exact] [--peer PATH]
+python scripts/benchmark.py FOLDER [--only conversion chains large float exact onnx] [--peer PATH] [--tf2onnx PYTHON]
 """
 
 import argparse
@@ -13,11 +13,11 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import conversion, inference, scale
+from benchmarks import conversion, inference, onnx_export, scale
 from benchmarks.tables import Target, print_table
 
-SECTIONS = ("conversion", "chains", "large", "float", "exact")
-PACKAGES = ("tflite2tf", "numpy", "protobuf", "ai-edge-litert", "tensorflow", "keras")
+SECTIONS = ("conversion", "chains", "large", "float", "exact", "onnx")
+PACKAGES = ("tflite2tf", "numpy", "protobuf", "ai-edge-litert", "tensorflow", "keras", "onnxruntime")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -25,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("folder", type=Path, help="of .tflite files")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="`large` needs 8 GiB of disk")
     parser.add_argument("--peer", default=shutil.which("onnx2tf"), help="the onnx2tf command (default: from PATH)")
+    parser.add_argument("--tf2onnx", metavar="PYTHON", help="the interpreter of an environment that has tf2onnx")
     parser.add_argument("--runs", type=int, default=5, help="of each quick process; the median counts (default 5)")
     arguments = parser.parse_args()
     arguments.models = sorted(arguments.folder.resolve().glob("*.tflite"))
@@ -44,6 +45,7 @@ def main() -> None:
         "large": scale.measure_large,
         "float": inference.measure_float,
         "exact": partial(inference.measure_exact, arguments.models),
+        "onnx": partial(onnx_export.measure, arguments.models, arguments.tf2onnx),
     }
     targets = []
     for name in arguments.only:
