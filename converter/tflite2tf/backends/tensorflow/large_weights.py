@@ -4,29 +4,15 @@ TensorFlow multiplies in floats, so each call decodes quantized variables. Left 
 at once, as they depend on no input. Here a matrix is decoded a strip at a time, when its product is due.
 """
 
-import hashlib
 from collections import defaultdict
 
 from tflite2tf.backends.tensorflow.target import strips
-from tflite2tf.backends.tensorflow.weights import constants_of
-from tflite2tf.ir import DType, dims
+from tflite2tf.ir import dims
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.op_specs import op_spec
 from tflite2tf.lowering.builder.scope import Primitive, Scope, Tensor
 
 _ELEMENTWISE = frozenset({"Bitcast", "Cast", "Identity", "Mul", "Sub"})
-
-
-def merge_repeated_literals(scope: Scope) -> None:
-    """Each signature's lowering makes constants of the same scales, which for blocks are no small part of the file."""
-    first: dict[object, Tensor] = {}
-    merged = {}
-    for node, constant in constants_of(scope):
-        if not node.is_labelled and not constant.is_small and constant.dtype is not DType.STRING:
-            key = constant.dtype, constant.shape, hashlib.sha256(constant.numpy().tobytes()).digest()
-            merged[node.outputs[0]] = first.setdefault(key, node.outputs[0])
-    for node in scope.nodes:
-        node.inputs = [merged.get(tensor, tensor) for tensor in node.inputs]
 
 
 def multiply_in_strips(scope: Scope) -> None:
@@ -38,7 +24,9 @@ def multiply_in_strips(scope: Scope) -> None:
             if _is_stored_by(matrix, units_axis):
                 scope.label = node.label
                 result = _product(rows, matrix, units_axis)
-                node.op, node.inputs, node.attrs = "Identity", [result], {"T": result.dtype}
+                last = scope.nodes.pop()  # the node becomes this one, and so keeps its name and its readers
+                assert last is result.node
+                node.op, node.inputs, node.attrs = last.op, last.inputs, last.attrs
         scope.nodes.append(node)
 
 

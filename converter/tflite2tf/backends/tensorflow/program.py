@@ -72,10 +72,7 @@ def build_program(model: Model, options: Options, *, frozen: bool = False) -> Pr
         prune(scope, roots)
         is_large = not frozen and constant_bytes(scope) > MOST_CONSTANT_BYTES
         if is_large and not options.trainable:
-            from tflite2tf.backends.tensorflow.large_weights import merge_repeated_literals, multiply_in_strips
-
-            merge_repeated_literals(scope)
-            multiply_in_strips(scope)
+            _slim(scope, {*roots, *(tensor.node for ends in signatures.values() for tensor in ends.inner.values())})
             prune(scope, roots)
         fold_layouts(scope)
         prune(scope, roots)
@@ -99,6 +96,14 @@ def too_big(size: int, *, frozen: bool) -> UnsupportedError:
             f"its weights take {size / 2**30:.1f} GiB, and a GraphDef ends at 2; write a SavedModel"
         )
     return UnsupportedError(f"its strings and small constants take {size / 2**30:.1f} GiB, and a graph ends at 2")
+
+
+def _slim(scope: Scope, named: set[Primitive]) -> None:
+    from tflite2tf.backends.tensorflow.duplicates import merge_duplicates
+    from tflite2tf.backends.tensorflow.large_weights import multiply_in_strips
+
+    merge_duplicates(scope, named)
+    multiply_in_strips(scope)
 
 
 def _checkpoint(scope: Scope, trainable: bool, is_large: bool) -> Checkpoint | None:

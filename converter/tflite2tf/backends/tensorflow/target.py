@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # Up to this size, a float64 depthwise convolution is done before oneDNN's float32 one has started.
 _SMALL_OUTPUT = 20_000  # values in a batch item
-_STRIP_ELEMENTS = 2**21  # as floats they stay in the cache, and the allocator reuses their memory
+_STRIP_ELEMENTS = 2**20  # as floats they stay in the cache, and the allocator reuses their memory
 _ALIGNED_ROWS = 64  # a Slice that starts at an aligned address copies nothing
 
 
