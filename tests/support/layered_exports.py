@@ -20,7 +20,7 @@ def _with_state_as_plain_ends(model, options, **settings):
 class _CarryingState(runner.TensorFlowCandidate):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self._latest = {}
+        self._latest, self.runs_in_parts = {}, False
 
     def reset(self):
         self._latest.clear()

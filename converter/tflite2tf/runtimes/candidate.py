@@ -44,6 +44,7 @@ class Candidate(ABC):
 
     reachable: Collection[Value] = ()  # the inner tensors that it can give, and pin; known before its first call
     optimizer = ""  # the runtime's name, if `inner` turns off rewrites that `outputs` has on
+    runs_in_parts = False  # it has no state, and `part` computes no more than it is asked for
     narrows_64_bits = False  # its runtime holds int64 in int32 and float64 in float32, and may give results so
 
     @abstractmethod
@@ -62,6 +63,12 @@ class Candidate(ABC):
         State counts as a reader: where a pinned tensor is stored, the next call gets the pin. But a recurrence's own
         state must not get the pin of its result.
         """
+
+    def part(
+        self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array] | None
+    ) -> dict[Value, Array]:
+        """Like `inner`, without the outputs. `pins` has only those that the wanted tensors are computed from."""
+        return self.inner(key, feeds, wanted, pins)[0]
 
     def optimized(
         self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array], cuts: list[Value]

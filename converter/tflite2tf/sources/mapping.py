@@ -6,7 +6,10 @@ import os
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tflite2tf.errors import LimitError, UsageError, printable
+from tflite2tf.ir import Array
 from tflite2tf.limits import MOST_PIPED_BYTES
 from tflite2tf.sources.kinds import HEAD_BYTES, Kind, kind_of
 
@@ -40,6 +43,15 @@ def release_pages(view: memoryview) -> None:
     """Lets go of the mapped pages that have been read, which count as the process's memory until then."""
     if isinstance(view.obj, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         view.obj.madvise(mmap.MADV_DONTNEED)
+
+
+def release_pages_of(array: Array) -> None:
+    """The same for an array that may be a view of a large file. A small file is not worth reading again."""
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, memoryview) and isinstance(owner.obj, mmap.mmap) and len(owner.obj) >= CHUNK_BYTES // 2:
+        release_pages(owner)
 
 
 class DataStream(io.RawIOBase):

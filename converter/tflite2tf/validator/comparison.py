@@ -1,6 +1,7 @@
 """Feeds the reference and the export the same calls, and keeps the worst difference of every tensor."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.coverage import Coverage
 from tflite2tf.validator.exploration import note_taken_branches
 from tflite2tf.validator.float_references import FloatReference, FloatResult
+from tflite2tf.validator.large_batches import Repeating, row_order
 from tflite2tf.validator.reference import Call, Reference
 from tflite2tf.validator.results import Difference, OperatorCheck, OutputCheck
 from tflite2tf.validator.tolerances import Rewrites, difference, float_reference_difference
@@ -97,11 +99,20 @@ class Comparison:
                 note_taken_branches(self.reference, coverage, made_calls)
         self._note_exercised()
 
+    def in_call(self, candidate: Candidate, made: ReferenceCall) -> Candidate:
+        """The export, with as many rows as LiteRT has computed."""
+        call, signature = made.call, self.subject.model.signatures[made.key]
+        if call.rows is None or call.repeated_to is None:
+            return candidate
+        order = row_order(call.rows, call.repeated_to)
+        return Repeating(candidate, signature, order, made.wants, partial(self._difference, made=made))
+
     def _compare_whole(self, candidate: Candidate, made: ReferenceCall) -> None:
         self.calls += 1
-        self.compare_outputs(self.outputs, made, candidate.outputs(made.key, made.feeds))
+        export = self.in_call(candidate, made)
+        self.compare_outputs(self.outputs, made, export.outputs(made.key, made.feeds))
         if wanted := self._wanted(candidate, made):
-            for value, got in candidate.inner(made.key, made.feeds, wanted, None)[0].items():
+            for value, got in export.inner(made.key, made.feeds, wanted, None)[0].items():
                 found, check = self._difference(value, got, made), self._check(made.key, value)
                 check.end_to_end = found.worse(check.end_to_end)
                 self.has_float_noise |= found.error > 0 and (
@@ -126,9 +137,10 @@ class Comparison:
                 for reference in self.float_references if not position or self.subject.resets_each_call else ():
                     reference.reset()
                 if wanted := self._wanted(candidate, made):
-                    self._compare_pinned(candidate, made, wanted)
+                    self._compare_pinned(self.in_call(candidate, made), made, wanted)
                 elif not self.subject.values[made.key]:  # it has no operators, only wiring
-                    self.compare_outputs(self.isolated_outputs, made, candidate.outputs(made.key, made.feeds))
+                    outputs = self.in_call(candidate, made).outputs(made.key, made.feeds)
+                    self.compare_outputs(self.isolated_outputs, made, outputs)
 
     def _compare_pinned(self, candidate: Candidate, made: ReferenceCall, wanted: list[Value]) -> None:
         tensors, outputs = candidate.inner(made.key, made.feeds, wanted, {value: made.wants[value] for value in wanted})

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 
 from tflite2tf.ir import Array
 from tflite2tf.runtimes.worker import LITERT, TIMEOUT_SECONDS
+from tflite2tf.validator.model_bytes import Loadable, TemporaryModel
 
 
 class Interpreters:
-    def __init__(self, name: str, model: str | bytes, resolver: str, keeps_inner_tensors: bool = False) -> None:
+    def __init__(self, name: str, model: Loadable, resolver: str, keeps_inner_tensors: bool = False) -> None:
         """They replace any earlier ones of that name."""
-        self._name, self._settings = name, (model, resolver, keeps_inner_tensors)
+        self._name, self._model = name, model
+        self._settings = model.path if isinstance(model, TemporaryModel) else model, resolver, keeps_inner_tensors
         self._loaded: set[int] = set()
         self.timeout: float = TIMEOUT_SECONDS
 

@@ -57,14 +57,14 @@ def optimizer_fault(comparison: Comparison, candidate: Candidate) -> str | None:
     noise: dict[Value, float] = {}
     for made in comparison.reference_calls(candidate):
         key, feeds, wants = made.key, made.feeds, made.wants
-        fragile, probes = by_signature[key]
+        (fragile, probes), export = by_signature[key], comparison.in_call(candidate, made)
         pins = {value: wants[value] for value in fragile & comparable if value in wants}
         outputs = {name: value for name, value in subject.model.signatures[key].outputs.items() if value not in fragile}
         plain, optimized = (
             tensors | {value: results[name] for name, value in outputs.items()}
             for tensors, results in (
-                candidate.inner(key, feeds, probes, pins),
-                candidate.optimized(key, feeds, probes, pins, cuts),
+                export.inner(key, feeds, probes, pins),
+                export.optimized(key, feeds, probes, pins, cuts),
             )
         )
         for value, array in plain.items():

@@ -20,6 +20,7 @@ from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.sources import ModelFile
 from tflite2tf.validator.inputs import INTEGER_STYLES, Feeds, InputPlan, sample, trial_shapes
 from tflite2tf.validator.interpreters import Interpreters
+from tflite2tf.validator.large_batches import MOST_PARTS
 from tflite2tf.validator.reference_model import loadable, with_trap
 
 REFERENCE, OPTIMIZED, XNNPACK = "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
@@ -34,6 +35,7 @@ class Call(NamedTuple):
     key: str
     parts: list[Feeds]
     rows: int | None = None  # of a batch
+    repeated_to: int | None = None  # the rows of a larger batch, which is made of copies of those
 
 
 def by_index(feeds: Feeds) -> dict[int, Array]:
@@ -140,9 +142,10 @@ class Batching(NamedTuple):
         if key not in self.original_rows:
             return Call(key, [next(feeds)])
         rows = self.sizes[run % len(self.sizes)]
-        parts = list(islice(feeds, -(-rows // self.original_rows[key])))
+        different = min(rows, MOST_PARTS * self.original_rows[key])
+        parts = list(islice(feeds, -(-different // self.original_rows[key])))
         common = {value: data for value, data in parts[0].items() if (key, value.tensor_index) in self.shared}
-        return Call(key, [part | common for part in parts], rows)
+        return Call(key, [part | common for part in parts], different, rows if rows > different else None)
 
 
 def sampled_runs(

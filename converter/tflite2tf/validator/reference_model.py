@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tflite2tf.backends.tflite.flatbuffer import pack
 from tflite2tf.importer import read_record
 from tflite2tf.importer.compression import METADATA_NAME
 from tflite2tf.ir import Model
 from tflite2tf.sources import ModelFile
+from tflite2tf.validator.model_bytes import Loadable, from_bytes, from_record
 from tflite2tf_schema.tflite import bindings, items, text
 
 
@@ -19,20 +19,20 @@ def _stale_axes(record: Any) -> list[Any]:
     return [quantization for quantization in vectors if quantization is not None and quantization.quantizedDimension]
 
 
-def loadable(file: ModelFile, original: Model, cut: Model | None, taps: Mapping[int, Iterable[int]]) -> str | bytes:
-    """The file's path or bytes. `cut` keeps only the operators of that model; `taps` makes more tensors outputs."""
+def loadable(file: ModelFile, original: Model, cut: Model | None, taps: Mapping[int, Iterable[int]]) -> Loadable:
+    """`cut` keeps only the operators of that model; `taps` makes more tensors outputs."""
     has_external_data = bindings.Model.GetRootAs(file.data).ExternalBuffersLength()  # the interpreter cannot read it
     stored = bindings.Model.GetRootAs(file.data)
     is_compressed = any(text(stored.Metadata(i).Name()) == METADATA_NAME for i in range(stored.MetadataLength()))
     if cut is None and not taps and not _stale_axes(original.record) and not has_external_data and not is_compressed:
-        return str(file.path.resolve()) if file.path and not isinstance(file.data, bytes) else bytes(file.data)
+        return str(file.path.resolve()) if file.path and not isinstance(file.data, bytes) else from_bytes(file.data)
     record = _record(file, original, cut)
     for subgraph, tensors in taps.items():
         record.subgraphs[subgraph].outputs = list(dict.fromkeys([*items(record.subgraphs[subgraph].outputs), *tensors]))
-    return pack(record)
+    return from_record(record)
 
 
-def with_trap(file: ModelFile, original: Model, cut: Model | None, subgraph: int) -> bytes:
+def with_trap(file: ModelFile, original: Model, cut: Model | None, subgraph: int) -> Loadable:
     """The subgraph begins by looking up a row that a table lacks, which LiteRT notices only when it gets there."""
     record = _record(file, original, cut)
     graph, types = record.subgraphs[subgraph], bindings.TensorType
@@ -45,7 +45,7 @@ def with_trap(file: ModelFile, original: Model, cut: Model | None, subgraph: int
     trap = bindings.OperatorT(len(record.operatorCodes) - 1, [first, first + 1], [first + 2])
     graph.operators = [trap, *items(graph.operators)]
     record.metadata = None  # which may count operators
-    return pack(record)
+    return from_record(record)
 
 
 def _record(file: ModelFile, original: Model, cut: Model | None) -> Any:

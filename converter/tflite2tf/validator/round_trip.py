@@ -26,7 +26,7 @@ def round_trip(export: Candidate, comparison: Comparison, before: int, resolver:
     after = operator_count(candidate.model)
     try:
         for made in comparison.reference_calls(candidate):
-            comparison.compare_outputs(checks, made, candidate.outputs(made.key, made.feeds))
+            comparison.compare_outputs(checks, made, comparison.in_call(candidate, made).outputs(made.key, made.feeds))
     except RuntimeFailure as failure:
         return RoundTrip(False, before, after, [], f"LiteRT cannot run what TFLiteConverter made: {failure}")
     wrong = differing(checks.values())

@@ -12,6 +12,7 @@ from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.ops.traits import Values
+from tflite2tf.sources.mapping import release_pages_of
 from tflite2tf.validator.magnitudes import ordinary_peak, peak
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
 from tflite2tf.validator.spans import holds_reals, only_copies
@@ -138,7 +139,11 @@ def _operand_peak(value: Value, reference: Mapping[Value, Array]) -> float:
     found = max((ordinary_peak(array) for array in arrays if array is not None and array.dtype.kind == "f"), default=1)
     product = traits_of(node).product if node else None
     weights = node.input(product.weights).constant if node and product else None
-    return found * min(peak(weights.numpy()), 1) if weights and weights.dtype.is_float else found
+    if not weights or not weights.dtype.is_float:
+        return found
+    largest = peak(stored := weights.numpy())
+    release_pages_of(stored)
+    return found * min(largest, 1)
 
 
 def _allowed_steps(original: Node | None, dtype: DType) -> float:

@@ -7,15 +7,18 @@ from functools import partial
 import numpy as np
 
 from tflite2tf.analyses.parameters import parameters
-from tflite2tf.backends.tflite.flatbuffer import pack
 from tflite2tf.backends.tflite.writer import TfliteWriter
 from tflite2tf.ir import Array, Constant, DType, Model, Value
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.dequantization import dequantize
+from tflite2tf.sources.mapping import release_pages_of
 from tflite2tf.validator.interpreters import Interpreters
+from tflite2tf.validator.model_bytes import from_record
 from tflite2tf_schema.tflite import items
+
+_CHUNK = 2**20  # elements that are held as float64 at once
 
 Edit = Callable[[Model], object]
 
@@ -40,7 +43,7 @@ class Variant:
                 tensor.quantization.quantizedDimension = 0
         self._graphs, self._places = graphs, writer.indices()
         self._subgraphs = {key: model.graphs.index(graph) for key, graph in graphs.items()}
-        self.interpreters = Interpreters(name, pack(writer.record), resolver)
+        self.interpreters = Interpreters(name, from_record(writer.record), resolver)
 
     def reset(self) -> None:
         self.interpreters.reset()
@@ -98,5 +101,9 @@ def noisy(array: Array, size: float, rng: np.random.Generator) -> Array:
     if array.dtype.kind != "f" or not size:
         return array
     with np.errstate(over="ignore"):
-        changed = np.asarray(array * (1 + rng.uniform(-size, size, array.shape))).astype(array.dtype)
-    return np.where(np.isfinite(changed), changed, array)
+        changed = array.flatten()
+        for part in np.split(changed, range(_CHUNK, changed.size, _CHUNK)):
+            moved = (part * (1 + rng.uniform(-size, size, part.shape))).astype(array.dtype)
+            np.copyto(part, moved, where=np.isfinite(moved))
+    release_pages_of(array)
+    return changed.reshape(array.shape)

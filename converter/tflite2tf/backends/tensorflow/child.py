@@ -1,5 +1,6 @@
 """An export in TensorFlow, and TFLiteConverter. This module runs in a worker."""
 
+import gc
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -73,8 +74,13 @@ def trained_variables(folder: str) -> tuple[str, dict[str, Array]]:
     return next(iter(getattr(loaded, RECORD_NAME, ())), ""), {name: v.numpy() for name, v in variables.items()}
 
 
-def unload() -> None:
-    _loaded.clear()
+def unload(kept: list[str] | None = None) -> None:
+    """With `kept`, this makes room for another model."""
+    dropped = _loaded.keys() - (kept or ())
+    for slot in dropped:
+        del _loaded[slot]
+    if dropped and kept is not None:
+        gc.collect()  # TensorFlow's graphs are full of cycles
 
 
 def _read_meta_graph(path: Path) -> Any:

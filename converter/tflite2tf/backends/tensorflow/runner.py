@@ -80,6 +80,7 @@ class TensorFlowCandidate(Candidate):
         self._graph_style = self._write_graph_style() if program and export.options.trainable else None
         contents: _Contents = (self._graph_style or export).contents
         self._is_stateful = program is None or bool(program.state.names)
+        self.runs_in_parts = not self._is_stateful
         self._init_op = program.init_op.name if program and program.init_op else None
         self._carried = list(program.state.names.values()) if program and program.state.mode == "explicit" else []
         self._initial_state = list(program.signatures)[-1] if program and self._carried else ""
@@ -116,6 +117,11 @@ class TensorFlowCandidate(Candidate):
     ) -> tuple[dict[Value, Array], Named]:
         return self._run("inner" if pins is None else "pinned", key, feeds, wanted, pins)
 
+    def part(
+        self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array] | None
+    ) -> dict[Value, Array]:
+        return self._run("inner" if pins is None else "pinned", key, feeds, wanted, pins, with_outputs=False)[0]
+
     def optimized(
         self, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array], cuts: list[Value]
     ) -> tuple[dict[Value, Array], Named]:
@@ -139,13 +145,20 @@ class TensorFlowCandidate(Candidate):
         return open_saved_model(self._setting.scratch / "graph_style")
 
     def _run(
-        self, slot: str, key: str, feeds: Named, wanted: list[Value], pins: Mapping[Value, Array] | None
+        self,
+        slot: str,
+        key: str,
+        feeds: Named,
+        wanted: list[Value],
+        pins: Mapping[Value, Array] | None,
+        with_outputs: bool = True,
     ) -> tuple[dict[Value, Array], Named]:
         if slot not in self._states:
             self._load(slot, self._tensors if slot == "pinned" else ())
         if key not in self._ends:
             raise RuntimeFailure(f"it has no signature {key!r}")
-        inputs, outputs = self._ends[key]
+        self._states[slot] = self._states.pop(slot)  # they stand in the order of their last use
+        inputs, outputs = self._ends[key][0], self._ends[key][1] if with_outputs else {}
         feeds = feeds | {name: data for name, data in self._states[slot].items() if name in inputs}
         if feeds.keys() != inputs.keys():
             raise RuntimeFailure(f"its inputs are {sorted(inputs)}, not {sorted(feeds)}")
@@ -163,6 +176,11 @@ class TensorFlowCandidate(Candidate):
 
     def _load(self, slot: str, pinnable: Collection[Value]) -> None:
         path = str((self._export if slot == "signatures" else self._graph_style or self._export).path)
+        if self._export.contents.has_checkpoint:
+            # Each way of running holds the weights. Two are used side by side, and a trainable export's plain copy.
+            for idle in list(self._states)[: -2 if self._graph_style else -1]:
+                del self._states[idle]
+            TENSORFLOW.call("unload", list(self._states))
         if slot.endswith("signatures"):
             TENSORFLOW.call("load_saved_model", slot, path)
         else:

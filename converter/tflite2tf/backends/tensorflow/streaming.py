@@ -7,10 +7,9 @@ from typing import TypeAlias
 import numpy as np
 
 from tflite2tf.ir import Array, Constant
-from tflite2tf.sources.mapping import release_pages
+from tflite2tf.sources.mapping import release_pages_of
 
 _CHUNK_BYTES = 2**20
-_LEAST_RELEASE = 2**22  # bytes: for less, it is not worth reading the file's pages again
 _STRIP_WIDTH = 32
 _LEAST_STRIP = 2**14  # elements
 
@@ -27,11 +26,7 @@ class LazyBytes:
     def __iter__(self) -> Iterator[bytes]:
         array = self._constant.numpy()
         yield from _chunks(array)
-        owner: object = array
-        while isinstance(owner, np.ndarray):
-            owner = owner.base
-        if isinstance(owner, memoryview) and len(owner.obj) >= _LEAST_RELEASE:  # type: ignore[arg-type]
-            release_pages(owner)
+        release_pages_of(array)
 
 
 Part: TypeAlias = bytes | LazyBytes

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 import flatbuffers
 
 from tflite2tf.ir import Array
+from tflite2tf.sources.mapping import release_pages_of
 from tflite2tf_schema.tflite import FILE_IDENTIFIER, bindings
 from tflite2tf_schema.unpacking import LimitError, Unpacker
 
@@ -33,13 +34,23 @@ def _tables(record: Any, buffers: list[Any], size_hint: int = 0) -> Any:
     return builder.Output()
 
 
+def _blobs(record: Any) -> list[Array | None]:
+    return [buffer.data if buffer.data is not None and len(buffer.data) else None for buffer in record.buffers]
+
+
 def write(record: Any, stream: BinaryIO) -> None:
     """Data too large for a flatbuffer follows it in the file."""
-    blobs = [buffer.data if buffer.data is not None and len(buffer.data) else None for buffer in record.buffers]
+    blobs = _blobs(record)
     total = sum(len(blob) for blob in blobs if blob is not None)
-    if total <= MOST_INLINE_BYTES:
+    if total > MOST_INLINE_BYTES:
+        write_appended(record, stream)
+    else:
         stream.write(_tables(record, [bindings.BufferT() if b is None else _AlignedBuffer(b) for b in blobs], total))
-        return
+
+
+def write_appended(record: Any, stream: BinaryIO) -> None:
+    """With the data after the flatbuffer, from where it needs no copy in memory."""
+    blobs = _blobs(record)
     buffers = [bindings.BufferT() if blob is None else bindings.BufferT(None, 1, len(blob)) for blob in blobs]
     end = len(_tables(record, buffers))  # the real offsets take the same room as these placeholders
     for buffer in (buffer for buffer in buffers if buffer.size):
@@ -49,6 +60,7 @@ def write(record: Any, stream: BinaryIO) -> None:
     for buffer, blob in zip(buffers, blobs):
         if blob is not None:
             written += stream.write(bytes(buffer.offset - written)) + stream.write(blob.data)
+            release_pages_of(blob)
 
 
 def pack(record: Any) -> bytes:
