@@ -1,6 +1,6 @@
 """Measures the installed tflite2tf against its speed and memory targets, and prints Markdown tables.
 
-python scripts/benchmark.py FOLDER [--only conversion chains large float exact onnx] [--peer PATH] [--tf2onnx PYTHON]
+python scripts/benchmark.py FOLDER [--only SECTION...] [--peer PATH] [--tf2onnx PYTHON]
 """
 
 import argparse
@@ -13,10 +13,10 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import conversion, inference, onnx_export, scale
+from benchmarks import conversion, inference, language_models, onnx_export, scale
 from benchmarks.tables import Target, print_table
 
-SECTIONS = ("conversion", "chains", "large", "float", "exact", "onnx")
+SECTIONS = ("conversion", "chains", "large", "language", "batches", "float", "exact", "onnx")
 PACKAGES = ("tflite2tf", "numpy", "protobuf", "ai-edge-litert", "tensorflow", "keras", "onnxruntime")
 
 
@@ -27,6 +27,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer", default=shutil.which("onnx2tf"), help="the onnx2tf command (default: from PATH)")
     parser.add_argument("--tf2onnx", metavar="PYTHON", help="the interpreter of an environment that has tf2onnx")
     parser.add_argument("--runs", type=int, default=5, help="of each quick process; the median counts (default 5)")
+    built = language_models.DECODERS
+    parser.add_argument(
+        "--language-models", nargs="+", default=built[:5], metavar="MODEL", help=f"files, or any of {', '.join(built)}"
+    )
+    parser.add_argument("--no-validation", dest="validates", action="store_false", help="of the language models")
     arguments = parser.parse_args()
     arguments.models = sorted(arguments.folder.resolve().glob("*.tflite"))
     if not arguments.models:
@@ -43,6 +48,8 @@ def main() -> None:
         "conversion": partial(conversion.measure, arguments.models, peer, arguments.runs),
         "chains": partial(scale.measure_chains, arguments.runs),
         "large": scale.measure_large,
+        "language": partial(language_models.measure_decoders, arguments.language_models, arguments.validates),
+        "batches": partial(language_models.measure_batches, arguments.models),
         "float": inference.measure_float,
         "exact": partial(inference.measure_exact, arguments.models),
         "onnx": partial(onnx_export.measure, arguments.models, arguments.tf2onnx),

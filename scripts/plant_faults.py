@@ -6,6 +6,7 @@ The export without a fault must pass.
 """
 
 import argparse
+import math
 import sys
 import tempfile
 from collections import Counter
@@ -27,6 +28,7 @@ from tflite2tf.validator.variants import Variant
 
 LEAST_SHARE = 0.99
 _CALLS, _TRIES = 3, 4
+_MANY_ELEMENTS = 10**6  # computed in one call
 
 
 class Outcome(NamedTuple):
@@ -93,13 +95,20 @@ def planted(source: Path | bytes, count: int, seed: int) -> Iterator[Outcome]:
             return
 
 
+def _is_slow(source: Path | bytes) -> bool:
+    results = (value for node in tflite2tf.load(source).nodes() if node.op != "Const" for value in node.outputs)
+    return sum(math.prod(value.origin.default_shape) for value in results if value.origin) > _MANY_ELEMENTS
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--faults", type=int, default=10, help="for each model")
+    parser.add_argument("--faults", type=int, default=15, help="for each model; a fifth of it for a slow one")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    sources: dict[str, Path | bytes] = Worker("benchmarks.masked_transformers").call("converted")
+    converter = Worker("benchmarks.masked_transformers")
+    sources: dict[str, Path | bytes] = converter.call("converted")
+    converter.stop()
     sources |= {path.stem: path for folder in arguments.folders for path in sorted(folder.glob("*.tflite"))}
     total, caught = Counter[str](), Counter[str]()
     false_alarms = 0
@@ -108,7 +117,7 @@ def main() -> int:
             print(f"false alarm: {name}: {control.reason}", flush=True)
             false_alarms += 1
             continue  # to catch its faults would prove nothing
-        for outcome in planted(source, arguments.faults, arguments.seed):
+        for outcome in planted(source, math.ceil(arguments.faults / (5 if _is_slow(source) else 1)), arguments.seed):
             total[outcome.kind] += 1
             caught[outcome.kind] += outcome.verdict == "differs"
             print(f"{name}, {outcome.place}, {outcome.kind}: {outcome.reason}", file=sys.stderr)

@@ -4,14 +4,19 @@ import json
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
+
+import psutil
 
 Command: TypeAlias = Sequence[str | Path]
 
 COLUMNS = ("Wall s", "CPU s", "Peak MiB")
-_TIMEOUT = 300  # seconds
+_TIMEOUT = 900  # seconds
+_SAMPLING_SECONDS = 0.1
 # A child's peak memory starts from its parent's, so a small process stands between this one and the command.
 _LAUNCHER = f"""
 import json, resource, subprocess, sys, threading, time
@@ -54,6 +59,18 @@ def run_to_success(command: Command) -> Usage:
     if usage.status:
         raise SystemExit(f"{' '.join(map(str, command))} ended with status {usage.status}:\n{usage.errors}")
     return usage
+
+
+def total_peak(command: Command) -> float:
+    """The most MiB that a command and its child processes were seen to hold together."""
+    process, peak = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+        time.sleep(_SAMPLING_SECONDS)
+    if process.returncode:
+        raise SystemExit(f"{' '.join(map(str, command))} ended with status {process.returncode}")
+    return peak / 2**20
 
 
 def interleaved(commands: Sequence[Command], runs: int) -> list[Usage]:
