@@ -23,6 +23,10 @@ def recurrent():
     ).data
 
 
+def without_a_batch_axis():
+    return build(op("NEG", op("TANH", feed(5)))).data
+
+
 @pytest.fixture(autouse=True)
 def small_groups(monkeypatch):
     monkeypatch.setattr(large_batches, "_GROUP_BYTES", 20_000)
@@ -36,7 +40,13 @@ def test_the_order_of_rows_has_no_like_neighbours_and_no_period():
 
 @pytest.mark.parametrize(
     ("make", "options"),
-    [(network, {}), (network, {"channels_first": True}), (network, {"format": "tflite"}), (recurrent, {})],
+    [
+        (network, {}),
+        (network, {"channels_first": True}),
+        (network, {"format": "tflite"}),
+        (recurrent, {}),
+        (without_a_batch_axis, {}),
+    ],
 )
 def test_litert_computes_only_a_few_rows_of_a_large_batch(make, options, monkeypatch, tmp_path):
     tflite2tf.convert(model := make(), tmp_path / "out", batch=ROWS, **options)

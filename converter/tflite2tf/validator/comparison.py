@@ -105,7 +105,7 @@ class Comparison:
         if call.rows is None or call.repeated_to is None:
             return candidate
         order = row_order(call.rows, call.repeated_to)
-        return Repeating(candidate, signature, order, made.wants, partial(self._difference, made=made))
+        return Repeating(candidate, signature, order, made.parts, made.wants, partial(self._difference, made=made))
 
     def _compare_whole(self, candidate: Candidate, made: ReferenceCall) -> None:
         self.calls += 1

@@ -4,7 +4,7 @@ With 4 different rows, a batch of 9 may be 0 1 2 3 1 0 3 0 2. LiteRT computes th
 the export's rows is compared with the one that it repeats.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from tflite2tf.errors import quoted
 from tflite2tf.ir import Array, Signature, Value
 from tflite2tf.ir.dims import format_shape
+from tflite2tf.ops.rules import replace_dim
 from tflite2tf.runtimes.candidate import Candidate, Named
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.results import Difference
@@ -27,14 +28,19 @@ def row_order(different: int, rows: int) -> Array:
     return np.concatenate([np.arange(different), (different - 1 + steps.cumsum()) % different])
 
 
-def _take_rows(value: Value, array: Array, count: int, rows: Array) -> Array:
-    """`array` has `count` rows."""
+def _take_rows(value: Value, array: Array, lengths: Array, rows: Array) -> Array:
+    """`lengths` has, for each row of `array`, its number of entries along the batch's axis."""
+    axis, outer = _place(value)
+    ends = lengths.cumsum()
+    entries = np.concatenate([np.arange(ends[row] - lengths[row], ends[row]) for row in rows])
+    return np.asarray(array.take((np.arange(outer)[:, None] * ends[-1] + entries).ravel(), axis))
+
+
+def _place(value: Value) -> tuple[int, int]:
+    """The batch's axis in the export's layout, and how many times that axis goes through all rows."""
     assert value.origin and value.origin.batch
-    (axis, outer, _), permutation, shape = value.origin.batch, value.origin.permutation, array.shape
-    axis = permutation.index(axis) if permutation else axis
-    inner = shape[axis] // (outer * count)
-    taken = array.reshape(*shape[:axis], outer, count, inner, *shape[axis + 1 :]).take(rows, axis + 1)
-    return taken.reshape(*shape[:axis], outer * len(rows) * inner, *shape[axis + 1 :])
+    batch, permutation = value.origin.batch, value.origin.permutation
+    return permutation.index(batch.axis) if permutation else batch.axis, batch.outer
 
 
 def _has_rows(value: Value) -> bool:
@@ -49,11 +55,12 @@ class Repeating(Candidate):
         export: Candidate,
         signature: Signature,
         order: Array,
+        parts: Sequence[Mapping[int, Array]],
         wants: Mapping[Value, Array],
         judge: Callable[[Value, Array], Difference],
     ) -> None:
         self._export, self._signature, self._order, self._wants, self._judge = export, signature, order, wants, judge
-        self._different = int(order.max()) + 1
+        self._parts, self._different = parts, int(order.max()) + 1
 
     def reset(self) -> None:
         self._export.reset()
@@ -88,8 +95,15 @@ class Repeating(Candidate):
             groups.setdefault(total // _GROUP_BYTES, []).append(value)
         return iter(groups.values())
 
+    def _lengths(self, value: Value) -> Array:
+        """Of the different rows. Those of a WHERE's result, for one, are not all the same."""
+        assert value.origin and value.origin.batch
+        batch = value.origin.batch
+        sizes = [1 if batch.is_added else part[value.tensor_index].shape[batch.axis] for part in self._parts]
+        return np.repeat([size // (batch.outer * batch.original_rows) for size in sizes], batch.original_rows)
+
     def _spread(self, value: Value, array: Array) -> Array:
-        return _take_rows(value, array, self._different, self._order) if _has_rows(value) else array
+        return _take_rows(value, array, self._lengths(value), self._order) if _has_rows(value) else array
 
     def _spread_feeds(self, feeds: Named) -> Named:
         return {name: self._spread(self._signature.inputs[name], array) for name, array in feeds.items()}
@@ -107,11 +121,12 @@ class Repeating(Candidate):
     def _worst_copies(self, value: Value, got: Array) -> Array:
         if not _has_rows(value) or value not in self._wants:
             return got
-        if got.shape != (shape := self._spread(value, np.zeros(self._wants[value].shape, bool)).shape):
+        (axis, outer), lengths = _place(value), self._lengths(value)[self._order]
+        if got.shape != (shape := replace_dim(self._wants[value].shape, axis, outer * int(lengths.sum()))):
             raise RuntimeFailure(f"{quoted(value.name)} is {format_shape(got.shape)}, not {format_shape(shape)}")
         places = [np.flatnonzero(self._order == row) for row in range(self._different)]
         turns = np.array([np.resize(copies, max(map(len, places))) for copies in places]).T
-        worst, *others = (_take_rows(value, got, len(self._order), rows) for rows in turns)
+        worst, *others = (_take_rows(value, got, lengths, rows) for rows in turns)
         for copy in (copy for copy in others if not np.array_equal(copy, worst)):
             found = self._judge(value, copy)
             worst = copy if found.worse(self._judge(value, worst)) is found else worst

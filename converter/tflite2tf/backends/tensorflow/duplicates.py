@@ -16,7 +16,7 @@ def merge_duplicates(scope: Scope, kept: Container[Primitive]) -> None:
     first: dict[Hashable, Primitive] = {}
     merged: dict[Tensor, Tensor] = {}
     fixed = {node for node in scope.nodes if node.op == "Const"}
-    weights = {node for node in fixed if not node.attrs["value"].is_small}
+    weights = {node for node in fixed if (constant := node.outputs[0].constant) and not constant.is_small}
     for node in (*(node for node in scope.nodes if node in fixed), *(n for n in scope.nodes if n not in fixed)):
         node.inputs = [merged.get(tensor, tensor) for tensor in node.inputs]
         if node.inputs and all(tensor.node in fixed for tensor in node.inputs):
@@ -32,10 +32,9 @@ def _key(node: Primitive) -> Hashable | None:
     if node.is_labelled or node.control or op_spec(node.op).is_stateful:
         return None
     if node.op == "Const":
-        constant = node.attrs["value"]
-        is_plain = not constant.is_small and constant.dtype is not DType.STRING
-        return (
-            (constant.dtype, constant.shape, hashlib.sha256(constant.numpy().tobytes()).digest()) if is_plain else None
-        )
+        constant = node.outputs[0].constant
+        if constant is None or constant.is_small or constant.dtype is DType.STRING:
+            return None
+        return constant.dtype, constant.shape, hashlib.sha256(constant.numpy().tobytes()).digest()
     has_plain_attrs = all(isinstance(value, int | float | str) for value in node.attrs.values())
     return (node.op, *node.inputs, repr(sorted(node.attrs.items()))) if node.inputs and has_plain_attrs else None
