@@ -21,7 +21,8 @@ ROOT = Path(__file__).parent.parent
 def corpus():
     """The rows of the case tables, and some quantized models."""
     yield from (("integer_cnn", integer_cnn(dtype)) for dtype in ("int8", "uint8"))
-    for path in sorted([*ROOT.glob("tests/lowering/*/test_*.py"), ROOT / "tests/importer/test_file_format.py"]):
+    formats = [ROOT / "tests/importer" / name for name in ("test_file_format.py", "test_stored_constants.py")]
+    for path in sorted([*ROOT.glob("tests/lowering/*/test_*.py"), *formats]):
         module = import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
         for mark in (mark for test in vars(module).values() for mark in getattr(test, "pytestmark", ())):
             if mark.name == "parametrize" and mark.args[0] == "case" and "ids" in mark.kwargs:

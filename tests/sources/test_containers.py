@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tflite2tf
-from tests.importer.test_file_format import with_external_weights
+from tests.importer.test_stored_constants import with_external_weights
 from tests.support import containers as made
 from tests.support.containers import gzipped, hugging_face, litertlm, tarred, task, xxd, zipped
 from tests.support.files import run_limited, with_packed_files

@@ -3,7 +3,7 @@
 from litert_lm_builder import litertlm_builder as lm
 
 import tflite2tf
-from tests.importer.test_file_format import with_external_weights
+from tests.importer.test_stored_constants import with_external_weights
 from tests.support.models import build, feed, op
 from tests.support.networks import cnn
 
