@@ -8,12 +8,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import keras
 import numpy as np
+import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import tflite2tf
 from benchmarks.tables import Target, print_table
-from tflite2tf.backends.tensorflow.logs import quiet_tensorflow
 from tflite2tf.ir import Array
 
 _WARM_UP_CALLS = 3
@@ -23,8 +24,7 @@ _LEAST_TURNS = 3
 
 def load_signature(export: Path) -> Callable[[Mapping[str, Array]], Callable[[], Any]]:
     """Gives a function that binds the export's first signature to its inputs."""
-    with quiet_tensorflow() as tf:
-        loaded = tf.saved_model.load(str(export))
+    loaded = tf.saved_model.load(str(export))
 
     def bind(feeds: Mapping[str, Array]) -> Callable[[], Any]:
         key = next(
@@ -55,7 +55,7 @@ def _row(name: str, ours: float, theirs: float) -> tuple[str, ...]:
     return name, f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs:.2f}"
 
 
-def _transformer_block(keras: Any) -> Any:
+def _transformer_block() -> Any:
     layers, width = keras.layers, 256
     x = keras.Input((128, width), batch_size=1)
     attended = layers.LayerNormalization()(x + layers.MultiHeadAttention(8, width // 8)(x, x))
@@ -64,17 +64,14 @@ def _transformer_block(keras: Any) -> Any:
 
 
 def measure_float(scratch: Path) -> list[Target]:
-    with quiet_tensorflow() as tf:
-        import keras
-
-        keras.utils.set_random_seed(0)
-        models = {
-            "MobileNetV2": keras.applications.MobileNetV2(
-                weights=None, input_tensor=keras.Input((224, 224, 3), batch_size=1)
-            ),
-            "transformer block": _transformer_block(keras),
-        }
-        times = {name: _against_keras(tf, model, scratch / name) for name, model in models.items()}
+    keras.utils.set_random_seed(0)
+    models = {
+        "MobileNetV2": keras.applications.MobileNetV2(
+            weights=None, input_tensor=keras.Input((224, 224, 3), batch_size=1)
+        ),
+        "transformer block": _transformer_block(),
+    }
+    times = {name: _against_keras(tf, model, scratch / name) for name, model in models.items()}
     rows = ((*_row(name, ours, theirs), f"{saved:.3f}") for name, (ours, theirs, saved) in times.items())
     print_table(("Model", "Export ms", "Keras ms", "Ratio", "Keras's own SavedModel ms"), rows)
     return [Target.at_most(f"Float inference over Keras, {name}", 1.05, a / b) for name, (a, b, _) in times.items()]

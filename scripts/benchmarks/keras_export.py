@@ -11,7 +11,6 @@ import numpy as np
 import tflite2tf
 from benchmarks.inference import side_by_side
 from benchmarks.tables import Target, print_table
-from tflite2tf.backends.tensorflow.logs import quiet_tensorflow
 
 _APPLICATIONS = ("MobileNetV2", "MobileNetV3Small", "EfficientNetB0", "ResNet50", "ConvNeXtTiny")
 _WITH_KERNELS = ("Conv1D", "Conv2D", "DepthwiseConv1D", "DepthwiseConv2D", "Dense")
@@ -74,10 +73,10 @@ def _round_trip(tf: Any, original: Any, scratch: Path) -> list[_Counts]:
 
 
 def measure(scratch: Path) -> list[Target]:
-    with quiet_tensorflow() as tf:
-        import keras
+    import keras
+    import tensorflow as tf
 
-        found = {name: _round_trip(tf, build(), scratch / name) for name, build in models(keras).items()}
+    found = {name: _round_trip(tf, build(), scratch / name) for name, build in models(keras).items()}
     header = ("Before, after", "Convolution and dense layers", "Operations", "TFLite operators", "Milliseconds")
     print_table(header, ((name, *(f"{a:.4g}, {b:.4g}" for a, b in zip(*pair))) for name, pair in found.items()))
     ratios = _Counts(*np.max([np.divide(after, before) for before, after in found.values()], axis=0))

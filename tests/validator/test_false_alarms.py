@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tflite2tf
-from tests.support.models import build, feed, op
+from tests.support.models import build, feed, op, random
+from tests.support.runtimes import run_saved_model
 from tflite2tf import validate
 from tflite2tf.backends.tensorflow.runner import TensorFlowRunner
 from tflite2tf.runtimes.worker import LITERT, Worker
@@ -63,3 +64,16 @@ def test_a_forked_child_validates_after_its_parent(tmp_path):
     child.join(120)
     child.kill()
     assert child.exitcode == 11 and validate(SINE, copy).passed
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_makes_and_validates_a_trainable_export():
+    model = build(op("FULLY_CONNECTED", feed(2, 3), random(4, 3), random(4))).data
+    run_saved_model(model, [])  # TensorFlow's threads do not survive a fork
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(validate(model, trainable=True, per_op=True).exit_status + 10)
+    )
+    child.start()
+    child.join(300)
+    child.kill()
+    assert child.exitcode == 10

@@ -66,6 +66,15 @@ def run_session(slot: str, feeds: dict[str, Array], pins: dict[str, Array], fetc
     return _arrays(session.run({name: fetched(name) for name in fetches}, fed))
 
 
+def save_with_objects(graph_style: str, folder: str, recorded: list[str]) -> None:
+    """Saves a graph-style SavedModel again with an object graph, which has `trainable_variables`."""
+    loaded = tf.saved_model.load(graph_style)
+    loaded.trainable_variables = [variable for variable in loaded.variables if variable.trainable]
+    # When the user saves it again, TensorFlow drops the node that records the options, but keeps an object's keys.
+    setattr(loaded, RECORD_NAME, {options: tf.Module() for options in recorded})
+    tf.saved_model.save(loaded, folder, signatures=dict(loaded.signatures))
+
+
 def trained_variables(folder: str) -> tuple[str, dict[str, Array]]:
     """The options that it was converted with, if it still has them, and its variables by name."""
     loaded = tf.saved_model.load(folder)

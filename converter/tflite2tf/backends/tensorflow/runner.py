@@ -13,15 +13,14 @@ from tflite2tf.backends.tensorflow.graph_def import read_graph_def
 from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR, Program, build_program
 from tflite2tf.backends.tensorflow.saved_model import write_graph_style
 from tflite2tf.backends.tensorflow.session import TensorFlowSession
+from tflite2tf.backends.tensorflow.worker import TENSORFLOW
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.ir import Array, Value
 from tflite2tf.options import Options
 from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
 from tflite2tf.runtimes.session import Session
-from tflite2tf.runtimes.worker import RuntimeFailure, Worker
+from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf_schema.tensorflow import message
-
-TENSORFLOW = Worker("tflite2tf.backends.tensorflow.child", "TensorFlow")
 
 
 class _Contents(NamedTuple):

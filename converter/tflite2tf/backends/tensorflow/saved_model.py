@@ -16,7 +16,6 @@ from tflite2tf.files.archives import contained_paths
 from tflite2tf.ir import Constant
 from tflite2tf.lowering.builder.op_specs import dtype_codes
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
-from tflite2tf.options import RECORD_NAME
 from tflite2tf_schema.tensorflow import message
 from tflite2tf_schema.wire import field
 
@@ -77,7 +76,7 @@ def write_graph_style(program: Program, folder: Path, packed_files: Sequence[byt
 
 def _write_object_style(program: Program, folder: Path, packed_files: Sequence[bytes]) -> None:
     """A loaded graph-style model has no `trainable_variables`. Only an object graph, which TensorFlow writes, does."""
-    from tflite2tf.backends.tensorflow.logs import quiet_tensorflow
+    from tflite2tf.backends.tensorflow.worker import save_with_objects
 
     originals = {key: _plain_names(ends.inputs) for key, ends in program.signatures.items()}
     renamed = {
@@ -86,13 +85,9 @@ def _write_object_style(program: Program, folder: Path, packed_files: Sequence[b
     }
     graph_style = folder.with_name(folder.name + "_graph_style")
     write_graph_style(program._replace(signatures=renamed), graph_style)
-    with quiet_tensorflow() as tf:
-        loaded = tf.saved_model.load(str(graph_style))
-        loaded.trainable_variables = [variable for variable in loaded.variables if variable.trainable]
-        # When the user saves it again, TensorFlow drops the node that records the options, but keeps an object's keys.
-        recorded = (node.attrs[OPTIONS_ATTR] for node in program.nodes if OPTIONS_ATTR in node.attrs)
-        setattr(loaded, RECORD_NAME, {options: tf.Module() for options in recorded})
-        tf.saved_model.save(loaded, str(folder), signatures=dict(loaded.signatures))
+    save_with_objects(
+        graph_style, folder, [node.attrs[OPTIONS_ATTR] for node in program.nodes if OPTIONS_ATTR in node.attrs]
+    )
     saved_model = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes())
     _restore_names(saved_model.meta_graphs[0], originals)
     write_graph(records := message("GraphDef")(), [node for node in program.nodes if OPTIONS_ATTR in node.attrs], [])

@@ -6,7 +6,8 @@ import numpy as np
 
 from tflite2tf.backends.tensorflow.formats import SAVED_MODEL
 from tflite2tf.backends.tensorflow.program import build_program
-from tflite2tf.backends.tensorflow.runner import TENSORFLOW, open_saved_model
+from tflite2tf.backends.tensorflow.runner import open_saved_model
+from tflite2tf.backends.tensorflow.worker import TENSORFLOW
 from tflite2tf.errors import UsageError, printable
 from tflite2tf.ir import Model
 from tflite2tf.ir.constant import Derivation

@@ -1,0 +1,18 @@
+"""The process in which TensorFlow runs."""
+
+from pathlib import Path
+
+from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, Worker, exclusive_use
+
+TENSORFLOW = Worker("tflite2tf.backends.tensorflow.child", "TensorFlow")
+
+
+def save_with_objects(graph_style: Path, folder: Path, recorded: list[str]) -> None:
+    """In our own process TensorFlow would log, and would hang in a fork of a process that has used it."""
+    with exclusive_use():
+        try:
+            TENSORFLOW.call("save_with_objects", str(graph_style.absolute()), str(folder.absolute()), recorded)
+        except (RuntimeFailure, RuntimeUnavailable) as error:
+            raise OSError(str(error)) from error
+        finally:
+            TENSORFLOW.release()
