@@ -20,7 +20,7 @@ def examples():
     return {"example.tflite": make_model(), "example_int8.tflite": make_model(int8=True)}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/recipes.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/recipes.md", "docs/api.md", "docs/onnx.md"])
 def test_the_commands_and_code_run(page, examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, data in examples.items():
