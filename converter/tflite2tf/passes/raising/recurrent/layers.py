@@ -11,7 +11,8 @@ from tflite2tf.passes.raising.recurrent.weights import Block, append_weights
 from tflite2tf.passes.rewiring import NodeList
 
 # As in "StatefulPartitionedCall/model/encoder/PartitionedCall/while" or "model/encoder/while/gru_cell/MatMul".
-_SCOPE = re.compile(r"(?:StatefulPartitionedCall[_\d]*/)*+(?!while\b)(.+?)/(?:while|(?:Stateful)?PartitionedCall)")
+_CALL = r"StatefulPartitionedCall[_\d]*/"
+_SCOPE = re.compile(rf"(?:{_CALL})*(?!{_CALL}|while\b)(.+?)/(?:while|(?:Stateful)?PartitionedCall)")
 
 
 class Cell(NamedTuple):
