@@ -152,8 +152,9 @@ def test_each_row_has_its_own_state(case):
     assert "fixed batch size" in refusal(case, batch="dynamic")
 
 
-def test_state_that_is_reset_takes_any_batch():
-    assert_rows_match(rnn(), "dynamic", calls=2, state="reset")
+@table([rnn(), streaming()])
+def test_state_that_is_reset_takes_any_batch(case):
+    assert_rows_match(case, "dynamic", calls=2, state="reset")
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,15 @@ def make_state_explicit(model: Model, *, resets: bool) -> Model:
     return infer_types(remove_dead_nodes(model))
 
 
+def without_variables(model: Model) -> Model:
+    """For `--state reset`. A model with several entry graphs stays as it is, as does one that takes any batch."""
+    entry, *others = entry_graphs(model)
+    is_free = any(value.shape and not dims.is_static(value.shape[:1]) for value in entry.inputs)
+    if others or is_free or all(slot in entry.variables for slot in written_slots([entry])):
+        return model
+    return make_state_explicit(model, resets=True)
+
+
 def require_steady_state(model: Model) -> None:
     """After a change of the batch size: what a call gives as state, the next must be able to take."""
     for signature in model.signatures.values():

@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 class TensorFlowBackend(Backend):
     formats = (SAVED_MODEL, GRAPH_DEF, GRAPH_DEF_TEXT)
 
+    def restructure(self, model: Model, options: Options, format: Format) -> Model:
+        """Variables that each call starts afresh are mere values, and values can have any number of rows."""
+        if options.batch != "dynamic" or options.state != "reset":
+            return model
+        from tflite2tf.passes.explicit_state import without_variables
+
+        return without_variables(model)
+
     def prepare(self, model: Model, options: Options) -> Model:
         simplify(model)
         if options.trainable:

@@ -10,6 +10,8 @@ from tflite2tf.passes.rebatching.rules import rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
 from tflite2tf.passes.rewiring import entry_graphs, replace_uses
 
+_WAY_OUT = "; or pass --state reset, or write ONNX or Keras, whose state is passed in and out with any batch"
+
 
 def rebatch_state(model: Model, trackers: list[Tracker], resets_state: bool) -> None:
     """Sizes the variable tensors, and the initial values of the resource variables that calls change."""
@@ -27,7 +29,8 @@ def rebatch_state(model: Model, trackers: list[Tracker], resets_state: bool) -> 
     if not assigned.isdisjoint([*read_slots(others), *written_slots(others)]):
         raise UnsupportedError("the rows need a copy each of variables that they share in another signature")
     if assigned and trackers[0].size is None:
-        raise UnsupportedError("each row has its own copy of the model's variables, which needs a fixed batch size")
+        way_out = "" if resets_state else _WAY_OUT
+        raise UnsupportedError(f"each row has its own copy of the variables, which needs a fixed batch size{way_out}")
     for tracker in trackers:
         tracker.batched_variables = assigned
     for graph in dict.fromkeys(node.graphs[0] for node in model.nodes() if node.op == "CALL_ONCE" and assigned):
@@ -54,7 +57,7 @@ def _rebatch_variable_tensor(model: Model, tracker: Tracker, variable: Value, re
         tracker.positions[variable] = FIRST
         return
     if not resets_state:
-        raise UnsupportedError("state that is kept between calls needs a fixed batch size; or pass --state reset")
+        raise UnsupportedError(f"state that is kept between calls needs a fixed batch size{_WAY_OUT}")
     dtype, quantization = variable.dtype or DType.FLOAT32, variable.quantization
     start = quantization.zero_point.flat[0] if quantization and dtype is DType.INT8 else 0
     blank = Value(variable.name, dtype, shape, quantization)
