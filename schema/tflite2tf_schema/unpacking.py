@@ -1,12 +1,18 @@
 """A flatbuffer as the bindings' `...T` objects: what `InitFromPackedBuf` gives, far sooner, and with limits.
 
-The layout of each table is learnt from the bindings themselves, so nothing here knows the schema.
+The layout of each table is learnt from the bindings themselves, so nothing here knows the schema. That assumes
+three things of flatc's output, and raises BindingsError where one does not hold:
+
+- For each attribute of `<Table>T`, `<Table>Add<Field>` fills one slot of its own, with a scalar or an offset.
+- `<Table>T.InitFromObj` reads through the reader's `_tab`, a `flatbuffers.table.Table`.
+- An offset unpacks to bytes, a NumPy array, a table, or a list of those; a union has its code in `<field>Type`.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, partial
 from struct import Struct, unpack_from
 from typing import Any, NamedTuple, TypeAlias
@@ -25,6 +31,10 @@ _TABLE_BYTES = 8  # the least that a table of its own takes: the offset to it, a
 
 class LimitError(Exception):
     """The flatbuffer holds more than was allowed."""
+
+
+class BindingsError(Exception):
+    """The bindings are not built as this module assumes, which says nothing about the flatbuffer."""
 
 
 class _Field(NamedTuple):
@@ -48,12 +58,23 @@ class _SlotRecorder:
         return record
 
 
+@contextmanager
+def _learning(table_class: type) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # no model is being read, so whatever fails here is due to the bindings
+        raise BindingsError(f"the layout of {table_class.__name__} cannot be learnt: {error}") from error
+
+
 @cache
 def _fields(table_class: type) -> list[_Field]:
     recorders = [_SlotRecorder(name) for name in vars(table_class())]
-    for recorder in recorders:
-        name = recorder.field.name
-        getattr(bindings, f"{table_class.__name__[:-1]}Add{name[0].upper()}{name[1:]}")(recorder, 0)
+    with _learning(table_class):
+        for recorder in recorders:
+            name = recorder.field.name
+            getattr(bindings, f"{table_class.__name__[:-1]}Add{name[0].upper()}{name[1:]}")(recorder, 0)
+    if len({recorder.field.slot for recorder in recorders} - {-1}) != len(recorders):
+        raise BindingsError(f"the fields of {table_class.__name__} do not have a slot each")
     return [recorder.field for recorder in recorders]
 
 
@@ -61,9 +82,10 @@ def _fields(table_class: type) -> list[_Field]:
 def _sample(table_class: Any, union_code: int = 0) -> Any:
     """What the bindings make of a table that has every field, one item in each vector, and that member of unions."""
     stub = type("Stub", (Table,), {"Offset": lambda *_: 4, "VectorLen": lambda *_: 1, "Get": lambda *_: union_code})
-    reader = getattr(bindings, table_class.__name__[:-1])()
-    reader._tab = stub(bytes(512), 0)
-    return table_class.InitFromObj(reader)
+    with _learning(table_class):
+        reader = getattr(bindings, table_class.__name__[:-1])()
+        reader._tab = stub(bytes(512), 0)
+        return table_class.InitFromObj(reader)
 
 
 class Unpacker:
@@ -119,16 +141,20 @@ class Unpacker:
         if hasattr(sample, name + "Type"):
             code_offset = offsets.get(name + "Type")
             return partial(self._union, table_class, name, code_offset - offsets[name]) if code_offset else _absent
-        if table_class is bindings.BufferT:
+        if table_class is bindings.BufferT and isinstance(sample.data, np.ndarray):
             return partial(self._array, sample.data.dtype, 0)
         return self._reader(name, getattr(sample, name))
 
     def _reader(self, name: str, sample: Any) -> _Read:
         if isinstance(sample, np.ndarray):
             return partial(self._array, sample.dtype, sample.itemsize)
-        if isinstance(sample, list):
+        if isinstance(sample, list) and sample:
             return partial(self._list, name, self._reader(name, sample[0]))
-        return self._string if isinstance(sample, bytes) else partial(self._table, type(sample))
+        if isinstance(sample, bytes):
+            return self._string
+        if not hasattr(sample, "InitFromObj"):
+            raise BindingsError(f"the field {name} unpacks to {type(sample).__name__}")
+        return partial(self._table, type(sample))
 
     def _union(self, table_class: type, name: str, to_code: int, position: int) -> Any:
         member = getattr(_sample(table_class, self._data[position + to_code]), name)

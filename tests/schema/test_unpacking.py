@@ -2,6 +2,8 @@ import flatbuffers
 import numpy as np
 import pytest
 
+import tflite2tf
+from tests.support.models import build, feed, op
 from tflite2tf_schema.tflite import bindings as fb
 from tflite2tf_schema.tflite import enum_names
 from tflite2tf_schema.unpacking import Unpacker, _fields, _sample
@@ -68,3 +70,31 @@ def test_every_member_of_a_union(owner, field, union):
         member = filled(getattr(fb, name + "T", fb.BufferT)(), np.random.default_rng(code))
         ours = assert_unpacks_as_the_bindings_do(owner(**{field: member, field + "Type": code}))
         assert (getattr(ours, field) is None) == (name == "NONE")
+
+
+@pytest.fixture
+def learning_afresh():
+    _fields.cache_clear()
+    _sample.cache_clear()
+    yield
+    _fields.cache_clear()
+    _sample.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "changed"),
+    [
+        (fb, "TensorAddShape", None),
+        (fb, "TensorAddShape", lambda builder, shape: None),
+        (fb, "TensorAddShape", fb.TensorAddName),
+        (fb, "TensorAddShape", lambda builder, shape: builder.PrependStructSlot(0, shape, 0)),
+        (fb.Tensor, "ShapeAsNumpy", lambda self: [1]),
+        (fb.Tensor, "Name", lambda self: "text"),
+        (fb.Tensor, "Name", lambda self: self.another_table.String(0)),
+    ],
+)
+def test_other_bindings_are_named_and_the_model_is_not_blamed(owner, name, changed, monkeypatch, learning_afresh):
+    source = build(op("ABS", feed(2, name="x"))).data
+    monkeypatch.setattr(owner, name, changed)
+    with pytest.raises(tflite2tf.UsageError, match="the installed ai-edge-litert has bindings"):
+        tflite2tf.load(source)

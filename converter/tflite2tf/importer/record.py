@@ -3,14 +3,14 @@
 import struct
 from typing import Any
 
-from tflite2tf.errors import InvalidModelError, LimitError
+from tflite2tf.errors import InvalidModelError, LimitError, UsageError
 from tflite2tf.importer.buffers import attach_data
 from tflite2tf.importer.compression import decompress
 from tflite2tf.limits import MENTIONED_BYTES, MOST_ITEMS, MOST_OTHER_ITEMS, Budget
 from tflite2tf.sources import ModelFile
 from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings, items
+from tflite2tf_schema.unpacking import BindingsError, Unpacker
 from tflite2tf_schema.unpacking import LimitError as UnpackingLimitError
-from tflite2tf_schema.unpacking import Unpacker
 
 _SPARE_BYTES = 2**20  # what tables that share data may unpack to, beyond the file's size
 
@@ -19,6 +19,10 @@ def read_record(file: ModelFile) -> Any:
     """A fresh record that holds views of all of the model's data."""
     try:
         record = Unpacker(file.data, len(file.data) + _SPARE_BYTES, _most_items).root(bindings.ModelT)
+    except BindingsError as error:
+        raise UsageError(
+            f"the installed ai-edge-litert has bindings that tflite2tf cannot use ({error}); install version 2.4"
+        ) from error
     except UnpackingLimitError as error:
         raise LimitError(str(error)) from error
     except (struct.error, ValueError, IndexError) as error:
