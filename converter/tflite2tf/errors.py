@@ -60,6 +60,10 @@ def quoted(text: str) -> str:
     return f'"{printable(text)}"'
 
 
+def not_installed(package: str) -> str:
+    return f"the package {package} is not installed"
+
+
 def listed(names: Iterable[str]) -> str:
     every = list(names)
     more = [f"and {len(every) - _MOST_LISTED} more"] * (len(every) > _MOST_LISTED)

@@ -25,7 +25,7 @@ def test_a_missing_runtime_is_not_a_difference(monkeypatch):
     monkeypatch.setattr(worker, "_module", "a_module_that_is_not_installed")
     found = validate(SINE)
     assert (found.verdict, found.exit_status) == ("not validated", 3)
-    assert "TensorFlow cannot be loaded" in found.reason and "No module named" in found.reason
+    assert "TensorFlow cannot be loaded" in found.reason and "is not installed" in found.reason
 
 
 @pytest.mark.parametrize("after", [1, 4, 9])

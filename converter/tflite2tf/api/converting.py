@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from tflite2tf.api.summary import notes
 from tflite2tf.backends import FOREIGN_SUFFIXES, backend_of, format_of, options_for
 from tflite2tf.backends.record import Format
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF
-from tflite2tf.errors import UsageError, ValidationError
+from tflite2tf.errors import UsageError, ValidationError, not_installed
 from tflite2tf.files.destination import Destination, Kind
 from tflite2tf.ir import Model, verify
 from tflite2tf.ir.copying import copy_model
@@ -69,6 +70,8 @@ def to_graph_def(model: Model | Source, *, member: str | None = None, **options:
     """The model as a `tf.compat.v1.GraphDef`. This imports TensorFlow, and leaves the op graph as it is."""
     from tflite2tf.backends.tensorflow.graph_def import frozen_program, graph_def_message
 
+    if find_spec("tensorflow") is None:
+        raise UsageError(f"to_graph_def needs TensorFlow, but {not_installed('tensorflow')}")
     settings = options_for(GRAPH_DEF, options)
     prepared = _prepared(_opened(model, member), settings, GRAPH_DEF)
     graph_def = graph_def_message(frozen_program(prepared, settings))

@@ -109,7 +109,10 @@ def _run_original(file: ModelFile, options: Options, request: Request, scratch: 
     # LiteRT's wheel lacks MediaPipe's operators, among others, but an export has them.
     export = find_export(convert(file, scratch / "model", **options.changed()).destination)
     assert export is not None
-    result = _run_export(export, request, scratch)
+    try:
+        result = _run_export(export, request, scratch)
+    except RuntimeUnavailable as error:
+        raise RuntimeUnavailable(f"LiteRT cannot run it ({printable(refusal)}), and {error}") from error
     result.notes.insert(0, f"It ran as a SavedModel, because LiteRT cannot run it: {printable(refusal)}")
     return result._replace(model=file.label)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tflite2tf.backends import backend_of
 from tflite2tf.backends.tflite import TFLITE
-from tflite2tf.errors import UsageError, printable
+from tflite2tf.errors import UnsupportedError, UsageError, printable
 from tflite2tf.feeding import Data, Fitting
 from tflite2tf.files.contents import mapped
 from tflite2tf.files.destination import Destination, Kind
@@ -59,7 +59,9 @@ def update(
     with exclusive_use(), tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch, target.staged() as staging:
         try:
             result = update_file(file, tuned_path, staging, given, backend, request, Path(scratch))
-        except (RuntimeFailure, RuntimeUnavailable) as error:
+        except RuntimeUnavailable as error:
+            raise UnsupportedError(str(error)) from error
+        except RuntimeFailure as error:
             raise UsageError(f"{label} cannot be loaded: {error}") from error
     result.destination = target.path
     if file.member and file.source_path:

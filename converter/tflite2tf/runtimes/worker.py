@@ -6,6 +6,7 @@ import atexit
 import importlib
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -15,11 +16,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from tflite2tf.errors import not_installed
 from tflite2tf.options import VERBOSE_VARIABLE
 
 TIMEOUT_SECONDS = 600
 # Others send these. A runtime that crashes gets SIGSEGV, SIGABRT and the like.
 _KILLING_SIGNALS = [getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU")]
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)[\w.]*'.*")
 
 
 # A worker has one pipe and one set of loaded models, so whoever needs it for several calls holds this.
@@ -130,6 +133,8 @@ class Worker:
             return RuntimeUnavailable(f"{self._runtime} did not finish in {timeout:.0f} s")
         if -status in _KILLING_SIGNALS:
             return RuntimeUnavailable(f"{self._runtime} was killed by signal {-status}, perhaps for want of memory")
+        if not self._is_ready and lines and (missing := _MISSING_MODULE.fullmatch(lines[-1])):
+            return RuntimeUnavailable(f"{self._runtime} cannot be loaded: {not_installed(missing[1])}")
         if not self._is_ready:
             return RuntimeUnavailable(f"{self._runtime} cannot be loaded: it ended with status {status}{last_words}")
         return RuntimeFailure(f"its process ended with status {status}{last_words}")

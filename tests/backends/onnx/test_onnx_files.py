@@ -45,7 +45,7 @@ def test_it_is_the_same_bytes_every_time_and_needs_no_runtime(source, tmp_path):
 def test_without_the_extra_one_line_says_what_to_install(source, tmp_path):
     done = in_another_process("sys.modules['onnx'] = None", "convert", source, "-o", tmp_path / "m.onnx")
     assert done.returncode == 2 and not (tmp_path / "m.onnx").exists()
-    assert len(done.stderr.splitlines()) == 1 and "pip install 'tflite2tf[onnx]'" in done.stderr
+    assert len(done.stderr.splitlines()) == 1 and "pip install onnx onnxruntime" in done.stderr
 
 
 def metadata(data, **options):

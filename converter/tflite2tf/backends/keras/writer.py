@@ -1,6 +1,7 @@
 """Writes the source and its weights; or has Keras, in a child process, save the model that they build."""
 
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from tflite2tf.backends.interfaces import model_signatures
@@ -44,7 +45,7 @@ def _save_with_keras(network: Network, options: Options, path: Path) -> None:
         source, saved = Path(scratch, "model.py"), Path(scratch, "model.keras")
         write_source(network, options, source)
         try:
-            WORKERS[KERAS_BACKENDS[0]].call("save", str(source), str(saved))
+            WORKERS[next(filter(find_spec, KERAS_BACKENDS), KERAS_BACKENDS[0])].call("save", str(source), str(saved))
         except (RuntimeFailure, RuntimeUnavailable) as error:
             raise UnsupportedError(
                 f"Keras could not save it: {error}; writing a .py file does not need Keras"

@@ -22,7 +22,7 @@ def data_path(model: Path) -> Path:
 
 def require_extra(package: str = "onnx") -> None:
     if find_spec(package) is None:
-        raise UsageError(f"this needs the package {package}: pip install 'tflite2tf[onnx]'")
+        raise UsageError(f"this needs the package {package}: pip install onnx onnxruntime")
 
 
 ONNX = Format(
