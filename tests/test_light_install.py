@@ -42,7 +42,7 @@ WORKING = [
 LACKING = {
     "validate m.task saved": (3, "tensorflow"),
     "run saved --data photo.png": (3, "tensorflow"),
-    "convert m.task -o tunable --trainable": (3, "tensorflow"),
+    "convert m.task -o tunable --trainable": (2, "tensorflow"),
     "convert m.task -o out.keras": (3, "keras"),
     "update m.task out.py -o tuned.tflite": (3, "keras"),
 }
