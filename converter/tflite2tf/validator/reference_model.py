@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from tflite2tf.importer import read_record
 from tflite2tf.importer.compression import METADATA_NAME
-from tflite2tf.ir import Model
+from tflite2tf.ir import Model, Node
+from tflite2tf.ops import traits_of
 from tflite2tf.sources import ModelFile
 from tflite2tf.validator.model_bytes import Loadable, from_bytes, from_record
 from tflite2tf_schema.tflite import bindings, items, text
@@ -19,12 +21,19 @@ def _stale_axes(record: Any) -> list[Any]:
     return [quantization for quantization in vectors if quantization is not None and quantization.quantizedDimension]
 
 
+def misread_by_xnnpack(original: Model) -> list[Node]:
+    """It takes the first four bytes of a 64-bit option for a float32, so that a scale of 0.35 becomes 2.7e23."""
+    nodes = (node for node in original.nodes() if traits_of(node).needs_xnnpack)
+    return [node for node in nodes if any(float(np.float32(option)) != option for option in node.options)]
+
+
 def loadable(file: ModelFile, original: Model, cut: Model | None, taps: Mapping[int, Iterable[int]]) -> Loadable:
     """`cut` keeps only the operators of that model; `taps` makes more tensors outputs."""
     has_external_data = bindings.Model.GetRootAs(file.data).ExternalBuffersLength()  # the interpreter cannot read it
     stored = bindings.Model.GetRootAs(file.data)
     is_compressed = any(text(stored.Metadata(i).Name()) == METADATA_NAME for i in range(stored.MetadataLength()))
-    if cut is None and not taps and not _stale_axes(original.record) and not has_external_data and not is_compressed:
+    needs_repair = _stale_axes(original.record) or misread_by_xnnpack(original) or has_external_data or is_compressed
+    if cut is None and not taps and not needs_repair:
         return str(file.path.resolve()) if file.path and not isinstance(file.data, bytes) else from_bytes(file.data)
     record = _record(file, original, cut)
     for subgraph, tensors in taps.items():
@@ -52,6 +61,11 @@ def _record(file: ModelFile, original: Model, cut: Model | None) -> Any:
     record = read_record(file)
     for quantization in _stale_axes(record):
         quantization.quantizedDimension = 0
+    for node in misread_by_xnnpack(original):
+        assert node.position is not None
+        narrow = {name: float(np.float32(option)) for name, option in node.options._asdict().items() if option}
+        operator = record.subgraphs[node.position[0]].operators[node.position[1]]
+        operator.customOptions = np.frombuffer(flexbuffers.Dumps(narrow), np.uint8)
     if cut is not None:
         _keep_only(record, cut, original)
     return record

@@ -21,6 +21,7 @@ from tflite2tf.validator.export_files import read_tflite
 from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference, needs_float_reference
 from tflite2tf.validator.inputs import InputPlan
 from tflite2tf.validator.reference import Batching, Call, Reference, sampled_runs, user_runs
+from tflite2tf.validator.reference_model import misread_by_xnnpack
 from tflite2tf.validator.results import ValidationResult
 from tflite2tf.validator.round_trip import operator_count, round_trip
 from tflite2tf.validator.spans import Span, Spans, given_tensors, is_quantized
@@ -79,6 +80,10 @@ class _Validation:
             return result
         reference, runs = found
         result.reference = str(reference)
+        result.notes += [
+            f"XNNPACK misreads 64-bit options, as in {node.place}; it was given them as 32-bit ones"
+            for node in misread_by_xnnpack(self._original)[:1]
+        ]
         candidate = runner.candidate(self._export, Setting(self._model, scratch, reference.resolver, read_tflite))
         candidate = Widened(candidate, self._model) if candidate.narrows_64_bits else candidate
         spans = {key: self._spans(reference, key, candidate) for key in self._values} if self._changes_rounding else {}

@@ -89,6 +89,15 @@ def test_several_queries_validate_though_literts_own_kernel_is_wrong_for_them():
     assert tflite2tf.validate(source).verdict == "match"
 
 
+def test_options_of_64_bits_validate_though_xnnpack_misreads_them(tmp_path):
+    def model(scale):
+        return build(attention(*(feed(1, 3, 2, 5) for _ in range(3)), feed(1, 1, 3, 3), scale=scale)).data
+
+    validation = tflite2tf.validate(model(0.35))
+    assert validation.verdict == "match" and "misreads 64-bit options" in validation.notes[0]
+    assert tflite2tf.validate(model(0.35), tflite2tf.convert(model(0.36), tmp_path / "m").destination).exit_status == 1
+
+
 @pytest.mark.parametrize("suffix", ["", ".onnx", ".keras", ".tflite"])
 @pytest.mark.parametrize("is_external", [False, True])
 def test_a_decoder_validates_in_every_format(is_external, suffix, tmp_path):
