@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,27 +25,27 @@ def _mebibytes(model: Path) -> float:
     return (len(open_source(model).data) + sum(c.size * max(8 - c.dtype.bits, 0) / 8 for c in constants)) / 2**20
 
 
-def _token_seconds(model: Path, export: Path) -> tuple[float, float] | None:
-    """None if LiteRT's reference kernels do not run the model."""
-    bare = export.with_name("bare.tflite")
+def _loaded(model: Path, export: Path) -> tuple[float, dict[str, list[float]]]:
+    """The figures of `tokens.py`."""
+    bare, figures = export.with_name("bare.tflite"), export.with_name("figures.json")
     bare.write_bytes(open_source(model).data)
-    done = subprocess.run([*_TOKENS, export, bare], capture_output=True, check=False)
+    run_to_success([*_TOKENS, export, bare, figures])
     bare.unlink()
-    return None if done.returncode else tuple(json.loads(done.stdout))
+    peak, seconds = json.loads(figures.read_text())
+    return peak, seconds
 
 
 def _measure(name: str, model: Path, export: Path, validates: bool) -> list[Target]:
     size, imports = _mebibytes(model), run_to_success(BASELINE).peak
     name = f"{name} ({size:.0f} MiB)"
     converted = run_to_success(tflite2tf("convert", model, "-o", export)).peak
-    loaded = run_to_success([*_TOKENS, export]).peak
+    loaded, seconds = _loaded(model, export)
     targets = [
         Target.at_most(f"{name}: memory to convert", round(1.5 * size + imports), converted, " MiB"),
         Target.at_most(f"{name}: memory to load and run", round(2 * size + 1024), loaded, " MiB"),
     ]
-    if seconds := _token_seconds(model, export):
-        ours, theirs = seconds
-        measure = f"{name}: time for a token, over {1000 * theirs:.0f} ms in the reference kernels"
+    for clock, (ours, theirs) in seconds.items():
+        measure = f"{name}: {clock} for a token, over {1000 * theirs:.0f} ms in the reference kernels"
         targets.append(Target.at_most(measure, 3, ours / theirs))
     if validates:
         validated = total_peak(tflite2tf("validate", model, export))
