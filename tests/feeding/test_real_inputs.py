@@ -246,3 +246,17 @@ def test_damaged_files_are_read_or_named():
         except UsageError:
             outcomes.append(False)
     assert 50 < sum(outcomes) < len(outcomes) - 50
+
+
+def test_numbers_beyond_a_quantized_input_are_said_to_be_clipped():
+    model, halves = taking(1, 4, **UINT8), np.float32([[-1, 1, 200, 255]])
+    assert "50% of it clipped to the input's -1 to 0.992" in notes(model, halves)
+    assert "clipped" in notes(model, "x=3") and "clipped" not in notes(model, halves / 255)
+    [note] = read_calls("photo.png", tflite2tf.load(taking(1, 6, 8, 3, **UINT8)), Fitting.checked(std=1)).notes
+    assert "clipped" in note
+
+
+def test_an_array_is_said_not_to_be_normalized_where_that_might_be_expected():
+    model = taking(1, 6, 8, 3, said=IMAGENET)
+    assert "not normalized" in notes(model, PIXELS) and "not normalized" not in notes(model, STANDARD)
+    assert "not normalized" in read_calls(STANDARD, tflite2tf.load(model), Fitting.checked(mean=1)).notes[0]

@@ -157,6 +157,18 @@ def test_a_segmentation_gives_shares_of_pixels():
         assert labels_of(tflite2tf.run(model, "four.png")) == [("blue", 0.75), ("red", 0.25)]
 
 
+def test_so_does_one_without_labels(cli):
+    Path("s.tflite").write_bytes(build(op("ARG_MAX", feed(1, 2, 4, 3), 3, out="int32", output_type="int32")).data)
+    assert "[1]  100.0% of pixels" in cli("run", "s.tflite", "--data", "lawn.png")[1]
+
+
+@pytest.mark.parametrize(("count", "lines"), [(4, 4), (20, 1)])
+def test_only_many_like_outputs_share_a_line(count, lines, cli):
+    x = feed(2, name="x")
+    Path("s.tflite").write_bytes(build([op("ABS", x, out=result(name=f"y_{n}")) for n in range(count)]).data)
+    assert cli("run", "s.tflite", "--data", "x=1")[1].count("float32[2]") == lines
+
+
 def test_the_scores_of_a_recording_are_its_windows_means():
     soundfile.write("s.wav", [0.5, 0, 0, 0, 0.75, 0, 0.25, 0, 0], 16000)
     model = described(op("ABS", feed(1, 3)), [tensor()], [tensor(labels=("colours.txt", AXIS_LABELS))], COLOURS)

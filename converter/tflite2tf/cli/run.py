@@ -12,11 +12,12 @@ from tflite2tf.cli.printing import print_columns, print_json
 from tflite2tf.errors import printable, quoted
 from tflite2tf.folding import folded
 from tflite2tf.ir.dims import format_shape
-from tflite2tf.running.results import MOST_SHOWN, Detection, Label, Output, SampleResult
+from tflite2tf.running.results import MOST_SHOWN, SHARES, Detection, Label, Output, SampleResult
 from tflite2tf.short_names import short_names
 
 _REQUEST = ("member", "signature", "outputs", "output", "labels", "top", "threshold", "backend", *FITTING_FLAGS)
 _MOST_ROWS = 8  # of labels, for one output
+_MOST_UNFOLDED = 12  # outputs
 _LONGEST_TEXT = 40
 
 
@@ -46,14 +47,16 @@ def _print_sample(sample: SampleResult) -> None:
     names, outputs = list(sample.outputs), list(sample.outputs.values())
     facts = [output.to_dict() for output in outputs]
     types = [each["dtype"] + format_shape(each["shape"]) for each in facts]
-    runs = folded((name, (kind, bool(o.labels) and name)) for name, kind, o in zip(names, types, outputs))
+    is_few = len(names) <= _MOST_UNFOLDED  # then each has a meaning of its own, and a joint range would hide it
+    runs = folded((n, (kind, (is_few or _has_names(o)) and n)) for n, kind, o in zip(names, types, outputs))
     short = short_names(run.name for run in runs)
     width = min(max(map(len, short.values()), default=0), 48)
     for run in runs:
         first = run.positions[0]
         summary = _summary([facts[position] for position in run.positions], outputs[first])
         print(f"  {printable(short[run.name]):{width}}  {types[first]}  {summary}".rstrip())
-        _print_labels(outputs[first])
+        if len(run.positions) == 1:
+            _print_labels(outputs[first])
     if sample.detections is not None:
         print(f"  {len(sample.detections) or 'No'} detection{'s' * (len(sample.detections) != 1)}")
         has_rows = any(detection.row for detection in sample.detections)
@@ -82,8 +85,12 @@ def _summary(facts: list[dict[str, Any]], output: Output) -> str:
     return real + ", ".join(parts)
 
 
+def _has_names(output: Output) -> bool:
+    return any(label.label for row in output.labels for label in row)
+
+
 def _print_labels(output: Output) -> None:
-    if not any(label.label for row in output.labels for label in row):
+    if output.labels_are != SHARES and not _has_names(output):
         if len(output.labels) == 1 and output.data.size > MOST_SHOWN and np.ptp(output.real) > 0:
             print("    highest: " + ", ".join(f"[{each.number}] {_number(each.score)}" for each in output.labels[0]))
         return

@@ -6,9 +6,11 @@ import numpy as np
 
 from tflite2tf.cards import Port
 from tflite2tf.errors import UsageError, printable, quoted
-from tflite2tf.feeding.fitting import Fitted
+from tflite2tf.feeding.fitting import Fitted, Fitting
 from tflite2tf.ir import Array, DType, dims
 from tflite2tf.ir.dims import format_shape
+
+_NOTABLE_SHARE = 0.01
 
 
 def load_arrays(path: Path) -> Array | dict[str, Array]:
@@ -23,10 +25,14 @@ def load_arrays(path: Path) -> Array | dict[str, Array]:
         raise UsageError(f"cannot read {printable(str(path))}: {cause}") from error
 
 
-def fit_array(array: Array, name: str, port: Port) -> Fitted:
+def fit_array(array: Array, name: str, port: Port, fitting: Fitting) -> Fitted:
     """With one more axis in front it is a series of calls. A batch of one may be left out, or be many rows."""
     is_quantized = array.dtype.kind == "f" and port.codes is not None and DType(port.dtype).is_integer
-    array, shape, steps = as_type(array, name, port), port.shape, ["quantized"] * is_quantized
+    steps = ["quantized"] * is_quantized + clipping(array, port)
+    looks_like_pixels = array.dtype == np.uint8 and port.metadata.mean and DType(port.dtype).is_float
+    if fitting.mean or fitting.std or looks_like_pixels:
+        steps.append("not normalized, since it is an array and no image")
+    array, shape = as_type(array, name, port), port.shape
     if dims.compatible(array.shape, shape):
         return Fitted([array], steps)
     if dims.compatible((1, *array.shape), shape):
@@ -42,7 +48,19 @@ def fit_array(array: Array, name: str, port: Port) -> Fitted:
 def filled(number: float, name: str, port: Port) -> Fitted:
     sizes = zip(port.shape or (), port.default_shape or (1,) * len(port.shape or ()))
     shape = [default if size is None else size for size, default in sizes]
-    return Fitted([as_type(np.full(shape, number), name, port)], [f"filled with {number:g}"])
+    array = np.full(shape, number)
+    return Fitted([as_type(array, name, port)], [f"filled with {number:g}", *clipping(array, port)])
+
+
+def clipping(array: Array, port: Port) -> list[str]:
+    """A step to report if real numbers lie beyond a quantized input's range, as pixels mistaken for them do."""
+    dtype = DType(port.dtype)
+    if array.dtype.kind != "f" or not array.size or port.codes is None or not dtype.is_integer:
+        return []
+    _, scale, zero_point = port.codes
+    low, high = ((limit - zero_point) * scale for limit in dtype.limits)
+    share = np.mean((array < low - scale) | (array > high + scale))
+    return [f"{share:.0%} of it clipped to the input's {low:.3g} to {high:.3g}"] if share >= _NOTABLE_SHARE else []
 
 
 def as_type(array: Array, name: str, port: Port) -> Array:

@@ -56,4 +56,5 @@ def fit_file(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
     loaded = load_arrays(path)
     if isinstance(loaded, dict) and name not in loaded and len(loaded) != 1:
         raise UsageError(f"{printable(str(path))} has {len(loaded)} arrays; pass it without NAME=, or pass a .npy file")
-    return fit_array(loaded.get(name, next(iter(loaded.values()))) if isinstance(loaded, dict) else loaded, name, port)
+    array = loaded.get(name, next(iter(loaded.values()))) if isinstance(loaded, dict) else loaded
+    return fit_array(array, name, port, fitting)

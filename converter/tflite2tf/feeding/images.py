@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 from tflite2tf.analyses.meanings import format_numbers
 from tflite2tf.cards import Port
 from tflite2tf.errors import UsageError, printable, quoted
-from tflite2tf.feeding.arrays import as_type
+from tflite2tf.feeding.arrays import as_type, clipping
 from tflite2tf.feeding.fitting import Fitted, Fitting, Frame
 from tflite2tf.ir import Array, DType
 from tflite2tf.ir.dims import format_shape
@@ -39,9 +39,10 @@ def fit_image(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
         f"{colours}, " + f"{how if photo.size != size else 'already'} {'to ' * (photo.size != size)}{size[0]}x{size[1]}"
     )
     numbers, step = _numbers(np.atleast_3d(np.asarray(image)), name, port, fitting)
+    steps += [step, *clipping(numbers, port)]
     array = np.repeat(as_type(numbers, name, port)[None], rows := sizes.get("N") or 1, 0)
     array = np.einsum(f"NHWC->{axes}", array).astype(array.dtype, order="C")
-    return Fitted([array], [*steps, step, *[f"repeated in {rows} rows"] * (rows > 1)], frame, rows > 1)
+    return Fitted([array], [*steps, *[f"repeated in {rows} rows"] * (rows > 1)], frame, rows > 1)
 
 
 def _layout(name: str, port: Port) -> _Layout:

@@ -165,4 +165,4 @@ def _common_count(series: Mapping[str, Sequence[object]], key: str, what: str) -
 def _fit(item: _Item, name: str, port: Port, fitting: Fitting) -> Fitted:
     if isinstance(item, Path):
         return fit_file(item, name, port, fitting)
-    return filled(item, name, port) if isinstance(item, float) else fit_array(item, name, port)
+    return filled(item, name, port) if isinstance(item, float) else fit_array(item, name, port, fitting)

@@ -8,7 +8,7 @@ import numpy as np
 from tflite2tf.cards import Port
 from tflite2tf.feeding import Sample
 from tflite2tf.ir import Array
-from tflite2tf.running.results import Detection, Label, Output
+from tflite2tf.running.results import SHARES, Detection, Label, Output
 
 DEFAULT_THRESHOLD = 0.5
 _LEAST_CLASSES = 2
@@ -43,12 +43,21 @@ def read_output(calls: list[Array], port: Port, sample: Sample, reading: Reading
         )
     if port.labels and series.ndim == 5 and series.shape[2] * series.shape[3] > 1 and len(port.labels) > 1:
         return Output(data, real, *_classes(series.argmax(-1), port.labels, reading.top))
+    if not port.labels and _is_class_map(calls[0], port, sample):
+        return Output(data, real, *_classes(series, (), reading.top))
     is_one_row = calls[0].ndim in (1, 2, 4) and series[0].size == series.shape[-1] >= _LEAST_CLASSES
     if not port.labels and not is_one_row:
         return Output(data, real, [])
     rows = series.reshape(-1, series.shape[-1])
     rows = rows.mean(0, keepdims=True) if is_recording else rows
     return Output(data, real, [_highest(row, port.labels, reading.top) for row in rows], "scores")
+
+
+def _is_class_map(output: Array, port: Port, sample: Sample) -> bool:
+    """Plain integers, one for each pixel of the image that was fed."""
+    sizes = [fitted.frame.fed_size[::-1] for fitted in sample.fitted.values() if fitted.frame]
+    is_plain = output.dtype.kind == "i" and output.itemsize > 1 and port.codes is None
+    return is_plain and output.shape[1:3] in sizes and output.shape[3:] in ((), (1,))
 
 
 def _stacked(calls: list[Array]) -> Array:
@@ -76,7 +85,7 @@ def _classes(series: Array, labels: tuple[str, ...], top: int) -> tuple[list[lis
     for image in numbers.reshape(-1, *numbers.shape[2:]):
         found = sorted(zip(*np.unique(image, return_counts=True)), key=lambda pair: -pair[1])[:top]
         shares.append([Label(_name(labels, int(n)), int(n), float(count / image.size)) for n, count in found])
-    return shares, "shares of pixels"
+    return shares, SHARES
 
 
 def read_detections(

@@ -10,6 +10,7 @@ import numpy as np
 from tflite2tf.ir import Array
 
 MOST_SHOWN = 8  # elements of an output, in the summary
+SHARES = "shares of pixels"
 
 
 class Label(NamedTuple):

@@ -21,7 +21,8 @@ h1 { font-size: 1.4rem; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margi
 .verdict.unchanged.match { border-color: var(--good); } .verdict.differs { border-color: var(--bad); }
 table { border-collapse: collapse; width: 100%; font-size: .88rem; }
 th, td { text-align: left; padding: .25rem .6rem; border-bottom: 1px solid var(--line); white-space: nowrap; }
-td.name { width: 100%; white-space: normal; overflow-wrap: anywhere; font-family: ui-monospace, monospace; }
+td.name { width: 100%; min-width: 10rem; white-space: normal; overflow-wrap: anywhere; }
+td.name { font-family: ui-monospace, monospace; }
 .wide { overflow-x: auto; }
 #operators { display: grid; grid-template-columns: auto minmax(14rem, 1fr) repeat(4, auto); }
 #operators tbody { display: contents; } #operators td.name { width: auto; }
