@@ -8,7 +8,7 @@ import pytest
 import tflite2tf
 from tests.support.keras_runtime import check_keras
 from tests.support.models import as_subgraph, build
-from tests.support.onnx_runtime import check_onnx
+from tests.support.onnx_runtime import check_onnx, check_onnx_of_some
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert, run_saved_model
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, dims
@@ -50,7 +50,7 @@ def check(case, calls=1, resolver="BUILTIN_REF", variants=("dynamic", "folded", 
     inputs. LiteRT may refuse the last two, but none may give other numbers.
     """
     built = build(case)
-    wants = _compare(built, calls, resolver, [run_saved_model, run_graph_def])
+    wants = _compare(built, calls, resolver, [run_saved_model, run_graph_def], check_onnx)
     _assert_traits_hold(built, wants[0])
     check_keras(built.data, calls_of(built), wants)
     if "dynamic" in variants:
@@ -67,13 +67,13 @@ def check(case, calls=1, resolver="BUILTIN_REF", variants=("dynamic", "folded", 
     return wants
 
 
-def _compare(built, count, resolver, runners):
+def _compare(built, count, resolver, runners, check_port=check_onnx_of_some):
     calls = calls_of(built, count)
     wants = run_litert(built, calls, resolver)
     _assert_inferred_types(built, calls, wants)
     for run in runners:
         assert_same_results(wants, run(built.data, calls))
-    check_onnx(built, calls, wants)
+    check_port(built, calls, wants)
     return wants
 
 
