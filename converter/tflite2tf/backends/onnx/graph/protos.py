@@ -15,14 +15,15 @@ _RENAMED = {"FLOAT32": "FLOAT", "FLOAT64": "DOUBLE", "FLOAT8_E4M3FN": "FLOAT8E4M
 
 @cache
 def type_code(dtype: DType) -> int:
-    if dtype.is_handle:
+    name = _RENAMED.get(dtype.name, dtype.name)
+    if name not in TensorProto.DataType.keys():  # noqa: SIM118  It is no dict.
         raise UnsupportedError(f"ONNX has no {dtype} tensors")
-    return int(TensorProto.DataType.Value(_RENAMED.get(dtype.name, dtype.name)))
+    return int(TensorProto.DataType.Value(name))
 
 
 @cache
 def dtype_of(code: int) -> DType:
-    return next(dtype for dtype in DType if not dtype.is_handle and type_code(dtype) == code)
+    return next(dtype for dtype in DType if _RENAMED.get(dtype.name, dtype.name) == TensorProto.DataType.Name(code))
 
 
 def type_name(dtype: DType) -> str:
