@@ -8,6 +8,7 @@ from tflite2tf.cli.arguments import FITTING_FLAGS, conversion_options
 from tflite2tf.cli.printing import print_columns, print_json, warn
 from tflite2tf.errors import printable
 from tflite2tf.folding import folded
+from tflite2tf.short_names import short_names
 from tflite2tf.updating.results import UpdateResult
 
 _REQUEST = ("member", "force", "data", "seed", "backend", *FITTING_FLAGS)
@@ -49,8 +50,8 @@ def _print_weights(result: UpdateResult) -> None:
 def _print_outputs(result: UpdateResult) -> None:
     if result.outputs:
         print("In LiteRT, against the tuned model")
-    rows = []
-    for run in folded((output.name, output.signature) for output in result.outputs):
+    rows, short = [], short_names(output.name for output in result.outputs)
+    for run in folded((short[output.name], output.signature) for output in result.outputs):
         worst = max(
             (result.outputs[position] for position in run.positions), key=lambda output: output.difference.error
         )
@@ -63,8 +64,9 @@ def _print_clipping(result: UpdateResult) -> None:
     clipping = [activation for activation in result.clipping if activation.after]
     if result.clipping:
         print(f"On your data, {len(clipping)} of {len(result.clipping)} activations reach the end of their ranges")
+    short = short_names(activation.tensor for activation in result.clipping)
     print_columns(
-        (each.tensor[-48:], f"{each.after:.2%} of its values", f"before tuning: {each.before:.2%}")
+        (short[each.tensor], f"{each.after:.2%} of its values", f"before tuning: {each.before:.2%}")
         for each in clipping[:_MOST_ACTIVATIONS]
     )
     if len(clipping) > _MOST_ACTIVATIONS:

@@ -63,7 +63,7 @@ def judge(
     result.notes += [
         f"output {quoted(output.name)} was the same for every input, so it told nothing; {advice}"
         for output in result.outputs
-        if output.difference and not output.is_informative
+        if output.difference and not output.is_informative and result.calls != 1
     ]
 
 

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from tflite2tf.backends.keras.parameters import unrounded
 from tflite2tf.ir import Model, Node
 from tflite2tf.names import legal_name, unused_name
 
@@ -136,7 +137,8 @@ class LayerNames:
     def _scopes(self, node: Node, layer_class: str) -> list[str]:
         if given := getattr(node.options, "name", ""):
             return self._path(given + "/")
-        names = [node.name_hint, node.output.name, *(value.name for value in node.operands if value.constant)]
+        stored = (value.name for value in map(unrounded, node.operands) if value.constant)
+        names = [node.name_hint, node.output.name, *stored]
         sources = [[part for part in name.split(";") if part and not _TELLS_NOTHING.fullmatch(part)] for name in names]
         operation = next((pattern for kind, pattern in _OPERATIONS.items() if kind in layer_class), None)
         kernel_first = [*(parts for parts in sources[2:3] if len(parts) == 1), *sources]

@@ -104,7 +104,7 @@ class Network:
         key = (self.parameters.identity(node), kind) if weights and self.parameters.is_shared(node) else None
         if key not in self._shared:
             name = self.names.of(None if is_helper else node, kind.removeprefix("layers."), bool(weights), role)
-            scope = f"{name}{wrapper}" if wrapper else name
+            scope = f"{name}{wrapper}/{name}" if wrapper else name
             for path, (value, arrange) in weights.items():
                 assert value.constant is not None
                 self.arrays.weight(f"{scope}/{path}", value.constant, arrange)

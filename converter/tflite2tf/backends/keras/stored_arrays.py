@@ -73,8 +73,12 @@ class StoredArrays:
             if fill.tobytes().strip(b"\0"):
                 array = call("np.full", constant.shape, fill[0], str(fill.dtype))
         else:
-            if constant not in self._constants:
-                self._constants[constant] = key = unused_name(identifier(short_name(hint) or "table"), self.tables)
-                self.tables[key] = Derivation(narrowed, (constant,))
-            array = Code("constant({})", [literal(self._constants[constant])])
+            array = self.table(constant, hint)
         return call("ops.cast", array, dtype) if dtype == "bfloat16" else array
+
+    def table(self, constant: Constant, hint: str) -> Code:
+        """One that is read from the archive."""
+        if constant not in self._constants:
+            self._constants[constant] = key = unused_name(identifier(short_name(hint) or "table"), self.tables)
+            self.tables[key] = Derivation(narrowed, (constant,))
+        return Code("constant({})", [literal(self._constants[constant])])

@@ -52,7 +52,7 @@ def _layer(
     ranges = [
         float(bound[0])
         if quantization.is_per_tensor
-        else network.arrays.constant(Constant.of(bound), f"{layer.layer_name}_{end}")
+        else network.arrays.table(Constant.of(bound), f"{layer.layer_name}_{end}")
         for bound, end in zip(bounds, ("low", "high"))
     ]
     precision = unless_default(num_bits=(quantization.dtype.bits, 8), narrow_range=(bool(narrow_range), False))
