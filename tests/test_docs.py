@@ -2,8 +2,11 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tflite2tf
@@ -20,18 +23,55 @@ def examples():
     return {"example.tflite": make_model(), "example_int8.tflite": make_model(int8=True)}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/recipes.md", "docs/api.md", "docs/onnx.md"])
-def test_the_commands_and_code_run(page, examples, tmp_path, monkeypatch):
+@pytest.fixture
+def follow(examples, tmp_path, monkeypatch):
+    """Runs a page beside the example models. Gives its variables, and under "printed" what its PyTorch code prints."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     for name, data in examples.items():
         Path(name).write_bytes(data)
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    for language, block in blocks:
-        if language == "python":
-            exec(block, {})
-        for command in re.findall(r"(?:^|&& )tflite2tf (.*)", block, re.MULTILINE):
-            assert main(shlex.split(command)) == 0, command
+
+    def run(page):
+        blocks, variables = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
+        assert blocks
+        for language, block in blocks:
+            if "KERAS_BACKEND" in block:  # Keras keeps the back end that it was imported with
+                variables["printed"] = subprocess.check_output([sys.executable, "-c", block], text=True)
+            elif language == "python":
+                exec(block, variables)
+            for command in re.findall(r"(?:^|&& )tflite2tf (.*)", block, re.MULTILINE):
+                assert main(shlex.split(command)) == 0, command
+        return variables
+
+    return run
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/recipes.md", "docs/api.md", "docs/onnx.md"])
+def test_the_commands_and_code_run(page, follow):
+    follow(page)
+
+
+def test_the_keras_recipes_do_what_they_say(follow):
+    made = follow("docs/keras.md")
+    untouched, losses = made["build_model"](), made["history"].history["loss"]
+    assert losses[-1] < losses[0] / 2
+    np.testing.assert_equal(made["original"].get_weights(), untouched.get_weights())
+    assert made["heat_map"].shape == (8, 8) and np.ptp(made["heat_map"]) > 0
+    assert made["changed"].get_layer("stem").activation.__name__ == "gelu"
+    np.testing.assert_equal(made["changed"].get_weights(), untouched.get_weights())
+    first, *_, last = map(float, made["printed"].split())
+    assert last < first / 2
+
+
+def test_tuned_models_go_back_into_tflite_files(follow):
+    images = follow("docs/update.md")["images"]
+    before, after = (
+        tflite2tf.run(model, images).outputs["scores"].reshape(16, 4)[np.arange(16), np.arange(16) % 4].mean()
+        for model in ("example_int8.tflite", "tuned.tflite")
+    )
+    assert after > before + 5  # steps, of the right class's score
+    [scores] = tflite2tf.run("new_int8.tflite", images[:1]).outputs.values()
+    assert (scores.dtype, scores.shape) == ("int8", (1, 2))
 
 
 def test_the_support_table_is_current(monkeypatch):
@@ -41,7 +81,7 @@ def test_the_support_table_is_current(monkeypatch):
     assert page.startswith(generate_operator_table.page())
 
 
-@pytest.mark.parametrize("command", ["convert", "validate", "run", "inspect", "ops"])
+@pytest.mark.parametrize("command", ["convert", "validate", "run", "update", "inspect", "ops"])
 def test_every_flag_is_documented(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])
