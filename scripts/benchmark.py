@@ -13,10 +13,10 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import conversion, inference, language_models, onnx_export, scale
+from benchmarks import conversion, inference, keras_export, language_models, onnx_export, scale
 from benchmarks.tables import Target, print_table
 
-SECTIONS = ("conversion", "chains", "large", "language", "batches", "float", "exact", "onnx")
+SECTIONS = ("conversion", "chains", "large", "language", "batches", "float", "exact", "keras", "onnx")
 PACKAGES = ("tflite2tf", "numpy", "protobuf", "ai-edge-litert", "tensorflow", "keras", "onnxruntime")
 
 
@@ -52,6 +52,7 @@ def main() -> None:
         "batches": partial(language_models.measure_batches, arguments.models),
         "float": inference.measure_float,
         "exact": partial(inference.measure_exact, arguments.models),
+        "keras": keras_export.measure,
         "onnx": partial(onnx_export.measure, arguments.models, arguments.tf2onnx),
     }
     targets = []
