@@ -143,6 +143,8 @@ def test_a_tensor_lives_until_its_last_reader_and_state_throughout():
     skip = op("ADD", op("SIN", op("ABS", x)), x)
     assert [row["live_bytes"] for row in table_of(skip)["layers"]] == [80, 120, 120]
     assert min(row["live_bytes"] for row in table_of(state_models.accumulator())["layers"]) == 24
+    assert table_of(state_models.accumulator())["layers"][0]["operator"] == "CALL_ONCE"
+    assert table_of(state_models.accumulator())["layers"][0]["live_bytes"] == 24  # its graph has the same state
     assert table_of(op("WHERE", feed(4, dtype="bool"), out="int64"))["has_unknown_sizes"]
 
 
@@ -162,6 +164,8 @@ def test_short_names():
         "short/enough/as/it/is": "short/enough/as/it/is",
     }
     assert short_names(names) == names
+    repeated = short_names(";".join([TORCH] * count) for count in range(2, 6)).values()
+    assert all(re.fullmatch(r"\.\.\.Sequential_a/Conv2d_0~[0-9a-f]{4}", name) for name in repeated)
     rng = np.random.default_rng(0)
     names = {"".join(rng.choice(["x" * 20, "y", "/", "/", ";", "..."], rng.integers(1, 14))) for _ in range(3000)}
     assert len(set(short_names(names).values())) == len(names)

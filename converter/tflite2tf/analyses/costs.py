@@ -43,7 +43,8 @@ class Costs:
                 stored[node.output] = stored[node.input(0)]
             else:
                 nodes.append(node)
-        for node, (live, unknown) in zip(nodes, _live_bytes(graph, nodes)):
+        state = _state(graph)
+        for node, (live, unknown) in zip(nodes, _live_bytes(graph, nodes, state)):
             called = [self.of(callee) for callee in node.graphs]
             inner = [cost for costs in called for cost in costs]
             parameters = [*(stored.get(value, ()) for value in node.operands), *(cost.parameters for cost in inner)]
@@ -54,9 +55,18 @@ class Costs:
                 node,
                 frozenset[Constant]().union(*parameters),
                 total(totals) if called else _multiply_adds(node),
-                live + max((cost.live_bytes for cost in inner), default=0),
+                live + max((self._further_bytes(callee, state) for callee in node.graphs), default=0),
                 unknown or any(cost.has_unknown_sizes for cost in inner),
             )
+
+    def _further_bytes(self, callee: Graph, counted: set[Value]) -> int:
+        """Its peak, without the state that its caller has counted."""
+        shared = sum(_bytes(slot) or 0 for slot in _state(callee) & counted)
+        return max((cost.live_bytes - shared for cost in self.of(callee)), default=0)
+
+
+def _state(graph: Graph) -> set[Value]:
+    return {*graph.variables, *(value.referent for value in graph.values() if value.referent)}
 
 
 def total(counts: Iterable[int | None]) -> int | None:
@@ -78,9 +88,8 @@ def _bytes(value: Value) -> int | None:
     return None if count is None or value.dtype in (None, DType.STRING) else -(-count * value.dtype.bits // 8)
 
 
-def _live_bytes(graph: Graph, nodes: list[Node]) -> Iterator[tuple[int, bool]]:
+def _live_bytes(graph: Graph, nodes: list[Node], state: set[Value]) -> Iterator[tuple[int, bool]]:
     """A tensor lives from the operator that makes it to the last that reads it. State lives throughout."""
-    state = {*graph.variables, *(value.referent for value in graph.values() if value.referent)}
     last_use = {value: step for step, node in enumerate(nodes) for value in (*node.outputs, *node.operands)}
     kept = {*graph.outputs, *state}
     sizes = {value: _bytes(value) for value in (*graph.inputs, *state) if value in last_use or value in kept}
