@@ -57,6 +57,10 @@ UNLIKE = {
     "state": (state_models.accumulator(), {}),
     "loop": (state_models.accumulated_in_a_loop(), {}),
     "peepholes": (lstm(lstm_parameters(peephole=floats), time_major=False), {}),
+    "many results": (
+        op("UNPACK", feed(6, 2), num=6, axis=0, out=[result(name=f"a_result_with_a_long_name_{n}") for n in range(6)]),
+        {},
+    ),
     "sizes from the data": (op("WHERE", feed(4, dtype="bool"), out="int64"), {}),
 }
 

@@ -59,9 +59,6 @@ class Body:
         return variable
 
     def unpack(self, code: Code, hints: Sequence[str]) -> list[Variable]:
-        if len(hints) > 3 and sum(len(hint) + 4 for hint in hints) > 2 * _LONGEST_NAME:  # more would not fit a line
-            parts = self.assign(code, "parts")
-            return [self.assign(Code(f"{{}}[{index}]", [parts]), hint) for index, hint in enumerate(hints)]
         variables = [Variable(hint) for hint in hints]
         self.statements.append(Statement(variables, code, is_list=True))
         return variables
@@ -194,6 +191,9 @@ def _statement_lines(statement: Statement, indent: str) -> list[str]:
     names = ", ".join(map(str, statement.targets))
     targets = f"[{names}]" if statement.is_list and len(statement.targets) == 1 else names
     lines = statement.code.lines(f"{indent}{targets} = " if targets else indent)
+    if len(lines[0]) > WIDTH and len(statement.targets) > 1:
+        one_on_each_line = [f"{indent}{INDENT}{target}," for target in statement.targets]
+        return [f"{indent}(", *one_on_each_line, *statement.code.lines(f"{indent}) = ")]
     label = statement.comment or (statement.targets[0].shape if len(statement.targets) == 1 else "")
     code = statement.code if len(lines) > 1 and label else None
     if isinstance(code, Items) and (compact := code.lines_with_comment(f"{indent}{targets} = ", label)):
