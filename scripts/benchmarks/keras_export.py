@@ -59,7 +59,7 @@ def _round_trip(tf: Any, original: Any, scratch: Path) -> list[_Counts]:
     tflite2tf.convert(first, scratch / "model.py")
     recovered = runpy.run_path(str(scratch / "model.py"))["build_model"]()
     files = (first, to_tflite(tf, recovered, scratch / "recovered"))
-    x = tf.constant(rng.uniform(0, 1, (1, *original.input.shape[1:])), "float32")
+    x = tf.constant(rng.uniform(0, 1, (1, *(size or 224 for size in original.input.shape[1:]))), "float32")
     times = side_by_side([partial(tf.function(model), x) for model in (original, recovered)], 10)
     return [
         _Counts(
