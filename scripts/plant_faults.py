@@ -2,7 +2,7 @@
 
 It plants one fault at a time in the exports of the folders' models and of some masked transformers. Of the faults
 that change an output of LiteRT's, on other inputs than the validator's, it counts those that the validator catches.
-The export without a fault must pass.
+The export without a fault must pass. A model that LiteRT cannot run is skipped.
 """
 
 import argparse
@@ -111,9 +111,14 @@ def main() -> int:
     converter.stop()
     sources |= {path.stem: path for folder in arguments.folders for path in sorted(folder.glob("*.tflite"))}
     total, caught = Counter[str](), Counter[str]()
-    false_alarms = 0
+    false_alarms = skipped = 0
     for name, source in sources.items():
-        if not (control := tflite2tf.validate(source, seed=arguments.seed)).passed:
+        control = tflite2tf.validate(source, seed=arguments.seed)
+        if not control.reference:
+            print(f"skipped: {name}: {control.reason}", flush=True)
+            skipped += 1
+            continue
+        if not control.passed:
             print(f"false alarm: {name}: {control.reason}", flush=True)
             false_alarms += 1
             continue  # to catch its faults would prove nothing
@@ -126,7 +131,8 @@ def main() -> int:
         print(f"after {name}: {caught.total()} of {total.total()}", file=sys.stderr, flush=True)
     for kind in KINDS:
         print(f"{kind}: {caught[kind]} of {total[kind]}")
-    print(f"{caught.total()} of {total.total()} caught, with {false_alarms} false alarms on {len(sources)} models")
+    models = len(sources) - skipped
+    print(f"{caught.total()} of {total.total()} caught, with {false_alarms} false alarms on {models} models")
     return int(bool(false_alarms) or not total or caught.total() < LEAST_SHARE * total.total())
 
 
