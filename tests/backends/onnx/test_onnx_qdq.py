@@ -81,6 +81,12 @@ def test_a_vanishing_scale_gives_what_litert_does():
     assert steps_from_litert([op("MUL", x, x, out=dead), op("QUANTIZE", x, out=dead)]) == 0
 
 
+def test_a_float_operator_whose_first_operand_is_a_constant():
+    real = op("DEQUANTIZE", feed(1, 4, dtype="int8", scale=0.1), out="float32")
+    joined = op("CONCATENATION", random(1, 3), real, axis=1)
+    assert steps_from_litert([op("QUANTIZE", joined, out=result("int8", scale=0.1))]) <= 1
+
+
 def residual_block():
     """One tensor has two readers, and no range says what the activations do."""
     rng, scheme = np.random.default_rng(6), SCHEMES[1]

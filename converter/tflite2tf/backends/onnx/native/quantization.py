@@ -43,8 +43,9 @@ def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
 def _would_be_narrowed(layer: Node) -> bool:
     """For a MatMul with a dequantized matrix, ONNX Runtime rounds the other operand to 8 bits."""
     source = layer.input(0).producer
-    is_wide = source is not None and source.input(0).dtype in (DType.INT16, DType.UINT16)
-    return layer.op == "BATCH_MATMUL" and is_wide and layer.input(1).rank == 2
+    if layer.op != "BATCH_MATMUL" or source is None or source.op != "DEQUANTIZE":
+        return False
+    return source.input(0).dtype in (DType.INT16, DType.UINT16) and layer.input(1).rank == 2
 
 
 def _has_linear_form(weights: Value) -> bool:
