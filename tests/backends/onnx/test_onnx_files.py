@@ -83,6 +83,12 @@ def test_the_snippet_runs(source, tmp_path, capsys):
     assert names["outputs"][0].shape == (1, 5)
 
 
+def test_the_snippet_starts_a_state_from_zeros(tmp_path, capsys):
+    (tmp_path / "m.tflite").write_bytes(build(accumulator(np.zeros(3, np.float32))).data)
+    assert main(["convert", str(tmp_path / "m.tflite"), "-o", str(tmp_path / "m.onnx")]) == 0
+    assert "'state_total': np.zeros([3], 'float32')" in capsys.readouterr().out
+
+
 def test_weights_past_the_limit_lie_beside_it(tmp_path, monkeypatch):
     data, path, beside = build(cnn()).data, tmp_path / "a b.onnx", tmp_path / "a b.onnx.data"
     with monkeypatch.context() as patch:

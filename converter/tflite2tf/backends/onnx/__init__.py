@@ -13,6 +13,7 @@ from tflite2tf.ir import Model
 from tflite2tf.options import CHOICES, Options
 
 if TYPE_CHECKING:
+    from tflite2tf.backends.interfaces import TensorInfo
     from tflite2tf.runtimes.candidate import Runner
 
 
@@ -67,11 +68,12 @@ class OnnxBackend(Backend):
         return is_data_of(export, entry)
 
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
-        def example(dtype: str, shape: list[int]) -> str:
-            return f"np.full({shape}, 'text', object)" if dtype == "string" else f"np.ones({shape}, {dtype!r})"
+        def example(name: str, x: TensorInfo) -> str:
+            shape, fill = [size or 1 for size in x.shape or ()], "zeros" if name in written.state else "ones"
+            return f"np.full({shape}, 'text', object)" if x.dtype == "string" else f"np.{fill}({shape}, {x.dtype!r})"
 
-        inputs = next(iter(written.signatures.values())).inputs.values()
-        feeds = dict_source({x.tensor: example(x.dtype, [size or 1 for size in x.shape or ()]) for x in inputs})
+        inputs = next(iter(written.signatures.values())).inputs
+        feeds = dict_source({x.tensor: example(name, x) for name, x in inputs.items()})
         return [
             "import numpy as np, onnxruntime",
             f"session = onnxruntime.InferenceSession({str(path)!r})",
