@@ -45,6 +45,14 @@ def test_padding_goes_into_the_convolution():
     assert "Pad" not in op_types(build(segmenter()).data)
 
 
+def test_a_prelu_after_a_convolution_is_spelled_out_and_keeps_a_nan():
+    x = feed(1, 4, 3, 8)
+    x.data[0, 0, 0, 0] = np.nan
+    slopes = random(1, 1, 8, low=-3, high=3)
+    assert "PRelu" not in checked_types(op("PRELU", conv(x, 8, 1, 1, 8), slopes))
+    assert "PRelu" in checked_types(op("PRELU", x, slopes))
+
+
 def layer_normalization(x):
     mean = op("MEAN", x, [-1], keep_dims=True)
     variance = op("MEAN", op("SQUARED_DIFFERENCE", x, mean), [-1], keep_dims=True)

@@ -1,8 +1,13 @@
 """The activations that ONNX has as one operator."""
 
+import numpy as np
+
 from tflite2tf.backends.onnx.graph.build import onnx
+from tflite2tf.backends.onnx.graph.layout import channels_last_order
+from tflite2tf.backends.onnx.graph.rearranging import pending_order
 from tflite2tf.backends.onnx.native.registry import writes
 from tflite2tf.ir import Node
+from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 
 _DIRECT = {"HARD_SWISH": "HardSwish", "Mish": "Mish", "Selu": "Selu", "Softplus": "Softplus"}
@@ -25,4 +30,10 @@ def _gelu(node: Node, x: Tensor) -> Tensor:
 
 @writes("PRELU", lambda node: node.input(0).shape == node.output.shape)
 def _prelu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
-    return onnx("PRelu", x, slope)
+    """Between float convolutions it is spelled out: PRelu would take ONNX Runtime out of its blocked layout."""
+    channels, is_image = x.dims[-1:], x.node.op == "Transpose" and pending_order(x) == channels_last_order(4)
+    if not is_image or slope.constant is None or (slope.constant.size,) != channels or slope.dims[-1:] != channels:
+        return onnx("PRelu", x, slope)
+    slopes = slope.constant.numpy().ravel()
+    below = onnx("Relu", x * emit.constant(np.full_like(slopes, -1)))  # Neg would leave that layout too
+    return onnx("Relu", x) + below * emit.constant(-slopes)
