@@ -31,7 +31,7 @@ def _is_setting(value: Value) -> bool:
 
 
 def needs_class(node: Node, why: str) -> str:
-    computed = [value for value in dict.fromkeys(node.operands) if value.constant is None and value.name]
-    cut = " ".join(f"--outputs {quoted(value.name)}" for value in computed)
+    computed = [value for value in dict.fromkeys(node.operands) if value.producer and value.constant is None]
+    cut = " ".join(f"--outputs {quoted(value.name)}" for value in computed if value.name)
     way_out = f", or end the model before it with {cut}" if cut else ""
     return f"{node.place}: it needs a layer class of its own, for {why}; write a .py file{way_out}"
