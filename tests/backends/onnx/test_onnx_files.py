@@ -60,6 +60,12 @@ def test_labels_options_and_scales_travel_in_the_metadata():
     assert json.loads(found["quantization/image"]) == {"scale": 1 / 32, "zero_point": 0}
 
 
+@pytest.mark.parametrize(("network", "is_warned"), [(integer_cnn, True), (cnn, False)])
+def test_an_exact_integer_model_says_where_it_is_exact(network, is_warned):
+    notes = export(build(network()).data, quantization="exact")[1].notes
+    assert any("exact in ONNX Runtime" in note for note in notes) == is_warned
+
+
 def test_state_has_names_of_its_own_and_its_first_values():
     data = build(accumulator(np.float32([1, 2, 3]))).data
     graph = export(data)[0].graph

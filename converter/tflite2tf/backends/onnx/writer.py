@@ -71,6 +71,8 @@ def _initial(state: Constant) -> str:
 def _notes(model: Model, options: Options, path: Path) -> Iterator[str]:
     if options.qdq_types != "uint8" and options.quantization == "qdq":
         yield "With int8 weights, ONNX Runtime's sums can saturate on x86 without VNNI: validate it where it will run."
+    if options.quantization == "exact" and any(v.is_quantized for graph in model.graphs for v in graph.values()):
+        yield "It is exact in ONNX Runtime. For another runtime use --quantization qdq: OpenVINO runs this one wrongly."
     if data_path(path).exists():
         yield f"Its weights are beside it, in {quoted(data_path(path).name)}; keep that name."
     if model.packed_files:
