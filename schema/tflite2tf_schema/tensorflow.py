@@ -2,20 +2,21 @@
 
 Both data files are written by `scripts/generate_tensorflow_schema.py`. The messages live in a pool of
 their own, so they coexist with any TensorFlow in the process; bytes are the way to cross over.
+Protobuf is slow to import, so that waits for the first message.
 """
 
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
 MESSAGES_FILE = Path(__file__).with_name("tensorflow_messages.pb")
 OPS_FILE = Path(__file__).with_name("tensorflow_ops.pb")
 
 
 @cache
-def _pool() -> descriptor_pool.DescriptorPool:
+def _pool() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool
+
     pool = descriptor_pool.DescriptorPool()
     for file in descriptor_pb2.FileDescriptorSet.FromString(MESSAGES_FILE.read_bytes()).file:
         pool.AddSerializedFile(file.SerializeToString())
@@ -25,6 +26,8 @@ def _pool() -> descriptor_pool.DescriptorPool:
 @cache
 def message(name: str) -> Any:
     """The class of the message `tensorflow.<name>`."""
+    from google.protobuf import message_factory
+
     return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"tensorflow.{name}"))
 
 

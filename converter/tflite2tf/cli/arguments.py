@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tflite2tf.backends import FORMATS
@@ -103,19 +104,7 @@ def conversion_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in Options._fields}
 
 
-def parser() -> argparse.ArgumentParser:
-    root = _Parser(
-        prog="tflite2tf", description="Turn a .tflite file back into TensorFlow, Keras or ONNX.", epilog=_EXIT_STATUS
-    )
-    root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", epilog=_EXIT_STATUS
-        )
-
-    convert = command("convert", "write a model as TensorFlow, Keras, ONNX, a .tflite or its weights")
+def _add_convert(convert: argparse.ArgumentParser) -> None:
     convert.add_argument(
         "models", nargs="+", metavar="MODEL", help=".tflite files, containers such as a .task, or folders of them"
     )
@@ -137,7 +126,8 @@ def parser() -> argparse.ArgumentParser:
     convert.add_argument("--force", action="store_true", help="replace an earlier export")
     _add_conversion_options(convert.add_argument_group("what the export computes"))
 
-    validate = command("validate", "compare an export with the original running in LiteRT")
+
+def _add_validate(validate: argparse.ArgumentParser) -> None:
     validate.add_argument("model", metavar="MODEL")
     validate.add_argument(
         "converted", nargs="?", metavar="CONVERTED", help="an export; without it, a temporary one is made"
@@ -152,7 +142,8 @@ def parser() -> argparse.ArgumentParser:
     validate.add_argument("--report", metavar="FILE.html", help="write a page with the error of every operator")
     _add_conversion_options(validate.add_argument_group("for the temporary export; CONVERTED knows its own"))
 
-    run = command("run", "run a model or an export on your own image, sound or arrays")
+
+def _add_run(run: argparse.ArgumentParser) -> None:
     run.add_argument("model", metavar="MODEL", help="a .tflite, a container, or an export")
     add_data_options(run, "inputs")
     run.add_argument("-o", "--output", metavar="OUT.npz", help="save the outputs")
@@ -163,7 +154,8 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--threshold", type=float, metavar="SCORE", help="of a detection (default the metadata's, or 0.5)")
     run.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
 
-    update = command("update", "write a copy of the original with the weights that you have tuned")
+
+def _add_update(update: argparse.ArgumentParser) -> None:
     update.add_argument("model", metavar="ORIGINAL")
     update.add_argument("tuned", metavar="TUNED", help="a Keras export, a trainable SavedModel, or an .npz of weights")
     update.add_argument("-o", "--output", required=True, metavar="OUT.tflite")
@@ -173,23 +165,47 @@ def parser() -> argparse.ArgumentParser:
     add_data_options(update, "to compare on, and to see how much each activation clips")
     _add_conversion_options(update.add_argument_group("that TUNED was converted with; an export knows its own"))
 
-    inspect = command("inspect", "show what is in a model, and whether it will convert")
+
+def _add_inspect(inspect: argparse.ArgumentParser) -> None:
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--graph", action="store_true", help="print the op graph as text")
     inspect.add_argument(
         "--layers", action="store_true", help="give each operator's shapes, parameters, multiply-adds and live memory"
     )
 
-    for each in (convert, validate, run, update, inspect):
-        each.add_argument("--member", metavar="NAME", help="one model of a container that holds several")
-    for each in (convert, validate, run, update, inspect, command("ops", "list the operators that are supported")):
-        each.add_argument("--json", action="store_true", help="print the result as JSON")
-        each.add_argument(
+
+_COMMANDS = {
+    "convert": ("write a model as TensorFlow, Keras, ONNX, a .tflite or its weights", _add_convert),
+    "validate": ("compare an export with the original running in LiteRT", _add_validate),
+    "run": ("run a model or an export on your own image, sound or arrays", _add_run),
+    "update": ("write a copy of the original with the weights that you have tuned", _add_update),
+    "inspect": ("show what is in a model, and whether it will convert", _add_inspect),
+    "ops": ("list the operators that are supported", None),
+}
+
+
+def parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    """Only a command that is named in `argv` gets its options, as adding them all slows every start."""
+    root = _Parser(
+        prog="tflite2tf", description="Turn a .tflite file back into TensorFlow, Keras or ONNX.", epilog=_EXIT_STATUS
+    )
+    root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, add_own_options) in _COMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=description, epilog=_EXIT_STATUS)
+        if name not in argv:
+            continue
+        if add_own_options:
+            add_own_options(command)
+            command.add_argument("--member", metavar="NAME", help="one model of a container that holds several")
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        command.add_argument(
             "--plugin",
             action="append",
             default=[],
             metavar="MODULE",
             help="a module or .py file that registers custom ops",
         )
-        each.add_argument("--verbose", action="store_true", help="show the logs of TensorFlow and LiteRT")
+        command.add_argument("--verbose", action="store_true", help="show the logs of TensorFlow and LiteRT")
     return root

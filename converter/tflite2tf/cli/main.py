@@ -15,19 +15,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             setattr(sys, stream, open(os.devnull, "r+"))  # noqa: SIM115
     try:
         with interruptible():
-            return _run(argv)
+            return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         print("tflite2tf: interrupted", file=sys.stderr)
         return INTERRUPTED
 
 
-def _run(argv: Sequence[str] | None) -> int:
+def _run(argv: Sequence[str]) -> int:
     # Loading is most of a conversion's time, so it too must happen where Ctrl-C is handled.
     from tflite2tf.cli.arguments import parser
     from tflite2tf.cli.printing import complain, explain
     from tflite2tf.options import VERBOSE_VARIABLE
 
-    arguments = parser().parse_args(argv)
+    arguments = parser(argv).parse_args(argv)
     if arguments.verbose:
         os.environ[VERBOSE_VARIABLE] = "1"
     if isinstance(sys.stdout, TextIOWrapper):

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from flatbuffers import flexbuffers
-
 
 def flexbuffer_map(options_class: Any) -> Callable[[bytes], Any]:
     """Reads a named tuple from a map. A field's default gives its type, and stands for an absent key."""
 
     def decode(data: bytes) -> Any:
+        from flatbuffers import flexbuffers  # few models need it, and it is slow to load
+
         if not data:
             return options_class()
         entries = flexbuffers.GetRoot(data).AsMap

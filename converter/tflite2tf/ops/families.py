@@ -1,6 +1,5 @@
 """Registries that import the modules which fill them only as far as needed: start-up is most of a conversion's time."""
 
-import pkgutil
 from collections.abc import Iterator, MutableMapping, Sequence
 from importlib import import_module
 from typing import TypeVar
@@ -51,5 +50,7 @@ class Registry(MutableMapping[str, _Entry]):
 
     def _families(self) -> Iterator[str]:
         yield from self._common
+        import pkgutil
+
         for package in self._packages:
             yield from (module.name for module in pkgutil.iter_modules(import_module(package).__path__, package + "."))
