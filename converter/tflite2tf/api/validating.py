@@ -50,8 +50,7 @@ def validate(
     page = None if report is None else Destination(Path(report), REPORT, force=True)
     with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
         if converted is None:
-            options = {"format": "python", **options} if backend else options
-            converted = convert(file, Path(scratch, "model"), **options).destination
+            converted = convert(file, Path(scratch, "model.py" if backend else "model"), **options).destination
         export = open_export(Path(converted))
         if backend is not None:
             export = on_keras_backend(export, backend)

@@ -4,8 +4,9 @@ import shutil
 from pathlib import Path
 
 from tflite2tf.backends.keras import KERAS, PYTHON, weights_path
-from tflite2tf.backends.keras.archives import has_own_classes, recorded_options
+from tflite2tf.backends.keras.archives import has_own_classes, is_unedited_source, recorded_options
 from tflite2tf.backends.keras.model_name import DEFAULTS
+from tflite2tf.errors import UsageError, printable
 from tflite2tf.files.archives import member_names
 from tflite2tf.options import KERAS_BACKENDS
 from tflite2tf.runtimes.candidate import ExportFile
@@ -16,6 +17,8 @@ def open_keras(path: Path) -> ExportFile | None:
         format, archive = PYTHON if has_own_classes(path) else KERAS, path  # as a source's model has, once it is saved
     elif is_source(path):
         format, archive = PYTHON, weights_path(path.resolve())
+    elif path.suffix.lower() != PYTHON.suffix and path.is_file() and is_unedited_source(path, weights_path(path)):
+        raise UsageError(f"{printable(path.name)} is Keras source, which is only run if its name ends in .py")
     else:
         return None
     return ExportFile(path.resolve(), format.name, recorded_options(archive) or DEFAULTS, None, KERAS_BACKENDS[0])
