@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from tflite2tf.backends import backend_of
-from tflite2tf.backends.record import Format
+from tflite2tf.backends.record import Backend, Format
 from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError, quoted
 from tflite2tf.importer import import_model
 from tflite2tf.ir import DType, Model, Node
@@ -100,7 +100,7 @@ def _rewritten(model: Model, options: Options, format: Format) -> Model:
         raise UsageError("integers have no gradients: train a quantized model with --quantization float or fake-quant")
     model = backend.restructure(model, options, format)
     if options.batch:
-        _change_batch(model, options, backend.keeps_operators)
+        _change_batch(model, options, backend)
     if options.batch and any(signature.state for signature in model.signatures.values()):
         from tflite2tf.passes.explicit_state import require_steady_state
 
@@ -112,15 +112,16 @@ def _rewritten(model: Model, options: Options, format: Format) -> Model:
     return backend.prepare(model, options)
 
 
-def _change_batch(model: Model, options: Options, keeps_operators: bool) -> None:
+def _change_batch(model: Model, options: Options, backend: Backend) -> None:
     from tflite2tf.passes.rebatching import give_any_batch
 
     size = options.batch if isinstance(options.batch, int) else None
     nodes, resets = list(remove_dead_nodes(model).nodes()), options.state == "reset"
+    rebatched = partial(give_any_batch, keeps_kernels=backend.keeps_operators, rows_first=backend.raises_layers)
     try:
-        run_pass(model, partial(give_any_batch, size=size, resets_state=resets, keeps_kernels=keeps_operators))
+        run_pass(model, partial(rebatched, size=size, resets_state=resets))
     except UnsupportedError as error:
-        raise UnsupportedError((not keeps_operators and _unconvertible(nodes)) or error.problems) from error
+        raise UnsupportedError((not backend.keeps_operators and _unconvertible(nodes)) or error.problems) from error
 
 
 def _unconvertible(nodes: list[Node]) -> list[str]:

@@ -42,6 +42,7 @@ class Backend(ABC):
 
     formats: tuple[Format, ...]
     keeps_operators = False  # it writes TFLite's own operators, so composites stay unless an option must see inside
+    raises_layers = False  # its `restructure` does, after which a batch is put first in the outputs
 
     def restructure(self, model: Model, options: Options, format: Format) -> Model:
         """Its own passes that run after dequantizing, and before the batch or the layout is changed."""

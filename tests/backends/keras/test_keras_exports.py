@@ -11,8 +11,9 @@ import pytest
 import tflite2tf
 from tests.support import state_models
 from tests.support.keras_runtime import run_keras
-from tests.support.models import build, feed, op, result
+from tests.support.models import build, feed, op, random, result
 from tests.support.networks import cnn, integer_cnn
+from tests.support.onnx_runtime import run_onnx
 from tests.support.runtimes import assert_same, assert_same_results, calls_of, exported, run_litert, run_saved_model
 from tests.support.tuning import only, tuned_source
 from tflite2tf.errors import UnsupportedError, UsageError
@@ -43,6 +44,10 @@ def test_it_validates_with_its_inner_tensors(data, options, suffix):
         result = tflite2tf.validate(data, conversion.destination, backend="torch", per_op=True)
     assert result.passed, result.reason
     assert "matched" in {operator.status for operator in result.operators}
+
+
+def test_a_back_end_alone_validates_a_temporary_keras_export():
+    assert tflite2tf.validate(INTEGER, backend="torch").changed_by == ["--quantization float"]
 
 
 @pytest.mark.parametrize("backend", KERAS_BACKENDS)
@@ -93,6 +98,11 @@ def test_what_needs_a_class_is_refused_as_a_keras_file_with_the_way_out(tmp_path
     assert files_in(tmp_path) == {}
 
 
+def test_source_under_another_suffix_is_not_run(tmp_path):
+    with pytest.raises(UsageError, match=r"ends in \.py"):
+        tflite2tf.convert(FLOAT, tmp_path / "model.txt", format="python", validate=True)
+
+
 def test_several_signatures_need_a_choice(tmp_path):
     data = build({"plus": op("ABS", feed(1, 2)), "minus": op("NEG", feed(1, 2))}).data
     with pytest.raises(UsageError, match=r'"minus".*"plus"|"plus".*"minus"'):
@@ -123,3 +133,25 @@ def test_force_keeps_the_users_work(work, tmp_path):
     with pytest.raises(UsageError):
         tflite2tf.convert(FLOAT, path, force=True)
     assert files_in(tmp_path) == before
+
+
+def _stacked_and_swapped():
+    """As an unrolled recurrent layer ends. The transpose changes nothing at a batch of one."""
+    steps = op("PACK", op("TANH", feed(1, 4)), values_count=1, axis=0)
+    return op("FULLY_CONNECTED", op("TRANSPOSE", steps, [1, 0, 2]), random(3, 4), None, keep_num_dims=True)
+
+
+def _free_only_in_name():
+    return op("TANH", op("RESHAPE", feed(1, 6, dynamic=(0,)), [1, -1, 3]))
+
+
+@pytest.mark.parametrize("case", [_stacked_and_swapped, _free_only_in_name])
+def test_the_rows_of_a_batch_come_out_on_the_first_axis(case):
+    built = build(case())
+    calls = calls_of(built, 3)
+    batch = [(calls[0][0], {name: np.concatenate([feeds[name] for _, feeds in calls]) for name in calls[0][1]})]
+    rows = run_litert(built, calls)
+    want = [{name: np.concatenate([row[name] for row in rows]) for name in rows[0]}]
+    assert_same_results(want, run_keras(built.data, batch))
+    assert_same_results(want, run_keras(built.data, batch, batch="dynamic"))
+    assert_same_results(want, run_onnx(built.data, batch, batch="dynamic"))

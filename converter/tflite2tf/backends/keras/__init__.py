@@ -30,6 +30,7 @@ PYTHON = Format("python", ".py", "Keras source", _CHOICES, has_one_signature=Tru
 
 class KerasBackend(Backend):
     formats = (KERAS, PYTHON)
+    raises_layers = True
 
     def restructure(self, model: Model, options: Options, format: Format) -> Model:
         from tflite2tf.backends.keras.preparation import as_layers

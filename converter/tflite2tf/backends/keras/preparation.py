@@ -36,11 +36,13 @@ def finished(model: Model) -> Model:
 
 def _with_free_batch(model: Model, options: Options, allows_classes: bool) -> Model:
     """Or as it is, if rows cannot be followed, or if stock layers then no longer do."""
-    inputs = [value for signature in model.signatures.values() for value in signature.inputs.values()]
-    if all(value.shape and not isinstance(value.shape[0], int) for value in inputs):
+    [signature] = model.signatures.values()
+    is_free = all(value.shape and not isinstance(value.shape[0], int) for value in signature.inputs.values())
+    # Converters declare a free batch even where they have built a batch of one into the graph.
+    if is_free and not any(value.shape and value.shape[0] == 1 for value in signature.outputs.values()):
         return model
     try:
-        freed = simplify(rebatch(copy_model(model), None))
+        freed = simplify(rebatch(copy_model(model), None, rows_first=True))
         require_steady_state(freed)
         if not allows_classes:
             network_of(finished(copy_model(freed)), options, allows_classes)

@@ -39,6 +39,7 @@ ONNX = Format(
 
 class OnnxBackend(Backend):
     formats = (ONNX,)
+    raises_layers = True
 
     def restructure(self, model: Model, options: Options, format: Format) -> Model:
         from tflite2tf.backends.onnx.preparation import restructured

@@ -26,15 +26,22 @@ from tflite2tf.passes.rebatching.choosing import Chooser, plans_for_any_batch
 from tflite2tf.passes.rebatching.rewrite import entry_signatures, rewrite
 
 
-def rebatch(model: Model, size: int | None, *, resets_state: bool = False) -> Model:
-    """`size` None is dynamic. Raises UnsupportedError, with the operators, where rows mix or cannot be followed."""
+def rebatch(model: Model, size: int | None, *, resets_state: bool = False, rows_first: bool = False) -> Model:
+    """`size` None is dynamic. Raises UnsupportedError, with the operators, where rows mix or cannot be followed.
+
+    With `rows_first`, an output of [1,1,8] becomes [B,1,8] even if its rows arrive on the second axis. A raised model
+    needs that, since it has lost the transposes of axes of size 1 that would have put them back.
+    """
     plans = [chooser.followed_plan() for chooser in _choosers(model, size, resets_state)]
-    return rewrite(model, plans, size, resets_state)
+    return rewrite(model, [plan and plan._replace(rows_first=rows_first) for plan in plans], size, resets_state)
 
 
-def give_any_batch(model: Model, size: int | None, *, resets_state: bool = False, keeps_kernels: bool = False) -> Model:
+def give_any_batch(
+    model: Model, size: int | None, *, resets_state: bool = False, keeps_kernels: bool = False, rows_first: bool = False
+) -> Model:
     """Refuses little but state that needs a fixed size. `keeps_kernels` is for a model that stays in TFLite."""
     plans = plans_for_any_batch(model, _choosers(model, size, resets_state, keeps_kernels))
+    plans = [plan and plan._replace(rows_first=rows_first) for plan in plans]
     return rewrite(model, plans, size, resets_state, keeps_kernels)
 
 

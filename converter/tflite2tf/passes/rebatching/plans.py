@@ -19,6 +19,7 @@ class Plan(NamedTuple):
     rows: int = 1  # the batch size that the file was made for
     gaining: frozenset[int] = frozenset()  # the inputs that get an axis in front
     outputs_gain: bool = False
+    rows_first: bool = False  # see `rebatch`
     is_one_example: bool = False  # see `Tracker`
     was_mixed: bool = False  # the file takes any batch, but its rows then affect each other
     loops: Loops = Loops.NONE

@@ -85,7 +85,10 @@ def _leading_outputs(signature: Signature, plan: Plan) -> set[Value]:
         return set(signature.graph.outputs)
     axes = dict(zip(signature.graph.inputs, plan.axes))
     pairs = zip(signature.state_inputs.values(), signature.state_outputs.values())
-    return {given for fed, given in pairs if axes[fed] == 0}
+    leading = {given for fed, given in pairs if axes[fed] == 0}
+    if plan.rows_first and not any(plan.axes):
+        leading.update(value for value in signature.outputs.values() if value.shape and value.shape[0] == 1)
+    return leading
 
 
 def _require_steady_state(signature: Signature, tracker: Tracker) -> None:
