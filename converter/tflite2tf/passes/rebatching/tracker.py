@@ -211,7 +211,9 @@ class Tracker(BatchSizes):
                 raise lost(f"the shape of {quoted(value.name)} is dynamic")
             value = self.reshaped(value, self.vector(shape))
         if self.rows != 1:
-            one_row = replace_dim((-1,) * len(shape), axis, dims.divide(shape[axis], self.rows))
+            if (per_row := dims.divide(shape[axis], self.rows)) is None:
+                raise lost(f"{quoted(value.name)} does not divide among the rows")
+            one_row = replace_dim((-1,) * len(shape), axis, per_row)
             value = self.nodes.op("SLICE", value, self.vector([0] * len(shape)), self.vector(one_row))
         return self._register(self.nodes.op("TILE", value, self.factors(len(shape), axis)), shape, position)
 
