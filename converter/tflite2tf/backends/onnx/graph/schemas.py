@@ -13,6 +13,7 @@ from tflite2tf.lowering.builder.scope import Tensor
 
 LOWEST_OPSET = 18
 _HIGHEST_OPSET = 26  # up to here, every operator that we write keeps the meaning that it has at its lowest
+_INFERRED_AS = {"LessOrEqual": "Less", "GreaterOrEqual": "Greater"}  # older releases of onnx have no rule for these
 
 
 def formal_types(op: str, count: int) -> list[str]:
@@ -54,6 +55,7 @@ def _accepts(schema: defs.OpSchema, dtypes: tuple[DType | None, ...], attrs: tup
 
 
 def infer(op: str, inputs: Sequence[Tensor | None], attrs: Mapping[str, Any], count: int) -> list[tuple[DType, Shape]]:
+    op = _INFERRED_AS.get(op, op)
     opset = lowest_opset(op, tuple(x and x.dtype for x in inputs), tuple(attrs))
     schema = _schema(op, _HIGHEST_OPSET if op == "Cast" else opset)  # whose result may be of a newer type
     names = [f"x{index}" if x else "" for index, x in enumerate(inputs)]
