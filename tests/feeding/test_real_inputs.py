@@ -260,3 +260,8 @@ def test_an_array_is_said_not_to_be_normalized_where_that_might_be_expected():
     model = taking(1, 6, 8, 3, said=IMAGENET)
     assert "not normalized" in notes(model, PIXELS) and "not normalized" not in notes(model, STANDARD)
     assert "not normalized" in read_calls(STANDARD, tflite2tf.load(model), Fitting.checked(mean=1)).notes[0]
+
+
+def test_like_inputs_share_a_note():
+    model = build([op("ABS", feed(2, name=f"cache_{n}")) for n in range(6)]).data
+    assert notes(model, ["cache_5=1", "cache_*=0"]) == "Input cache_{0..4}: filled with 0. Input cache_5: filled with 1."

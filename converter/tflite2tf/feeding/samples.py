@@ -36,9 +36,8 @@ class Sample(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        return [
-            f"Input {printable(name)}: {'; '.join(each.steps)}." for name, each in self.fitted.items() if each.steps
-        ]
+        done = [(name, "; ".join(each.steps)) for name, each in self.fitted.items() if each.steps]
+        return [f"Input {printable(run.name)}: {done[run.positions[0]][1]}." for run in folded(done)]
 
 
 def read_samples(data: Data, inputs: _Inputs, fitting: Fitting | None = None) -> Iterator[Sample]:
