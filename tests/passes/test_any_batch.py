@@ -8,6 +8,7 @@ import tflite2tf
 from tests.lowering.plain.test_control_flow import branch, loop
 from tests.lowering.plain.test_detection import detection
 from tests.lowering.plain.test_state import assign, call_once, handle, initializer, read
+from tests.lowering.recurrent.test_lstm import bidirectional
 from tests.passes.test_rebatching import add, dense
 from tests.support.batches import assert_rows_match
 from tests.support.cases import refusal, table
@@ -74,6 +75,11 @@ def test_a_model_without_a_batch_axis_gains_one(case, batch):
 @pytest.mark.parametrize("batch", [3, "dynamic"])
 def test_rows_that_cannot_be_followed_run_one_at_a_time(case, rows, batch):
     assert says(assert_rows_match(case, batch, rows), ROW_LOOP)
+
+
+def test_so_do_those_of_a_kernel_that_takes_only_one():
+    merged = bidirectional(time_major=False, merge_outputs=True, batch=1)
+    assert says(assert_rows_match(merged, "dynamic", state="reset"), ROW_LOOP)
 
 
 def test_a_loop_over_the_rows_validates(tmp_path):

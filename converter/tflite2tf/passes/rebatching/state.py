@@ -94,6 +94,8 @@ def _recurrent(tracker: Tracker, node: Node) -> None:
     definition, source = definition_of(node), node.input(0)
     assert definition is not None
     position = BatchPosition(1 if getattr(node.options, "time_major", False) else 0)
+    if node.op == "BIDIRECTIONAL_SEQUENCE_LSTM" and node.options.merge_outputs and not position.axis:
+        raise lost("with merge_outputs, its kernel takes one row")
     for index, value in enumerate(node.inputs):
         if value is not None and index in definition.initial_states:
             node.inputs[index] = tracker.placed(value, shape_of(value), FIRST)
