@@ -24,7 +24,7 @@ def in_tensorflow(export: Path, signature):
     import tensorflow as tf
 
     decode = tf.saved_model.load(str(export)).signatures["decode"]
-    return lambda feeds: {name: tensor.numpy() for name, tensor in decode(**feeds).items()}
+    return lambda feeds: {name: y.numpy() for name, y in decode(**tf.nest.map_structure(tf.constant, feeds)).items()}
 
 
 def in_onnx_runtime(export: Path, signature):

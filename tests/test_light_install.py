@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+from importlib.metadata import requires
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
+import tflite2tf
 from tests.support.containers import task
 from tests.support.models import build
 from tests.support.networks import cnn
@@ -62,3 +66,21 @@ def test_without_tensorflow(tmp_path):
     for command, (status, package) in LACKING.items():
         assert results[command][0] == status and f"the package {package} is not installed" in results[command][1]
     assert not any((tmp_path / name).exists() for name in ("tunable", "out.keras", "tuned.tflite"))
+
+
+def test_the_documented_line_installs_all_else():
+    def names(requirements):
+        return {re.match(r"[\w-]+", each)[0].replace("_", "-") for each in requirements}
+
+    listed = re.search(r"dependencies = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.DOTALL)[1]
+    line = re.search(r"constraints.txt (.*) && pip install --no-deps", (ROOT / "docs/install.md").read_text())[1]
+    assert names(re.findall(r'"(.*)"', listed)) - names([*line.split(), *requires("ai-edge-litert")]) == {"tensorflow"}
+
+
+@pytest.mark.parametrize(("version", "warns"), [("3.8.0", True), ("3.16.0", False), ("4.0.0.dev1", False)])
+def test_an_older_keras_gets_a_warning(version, warns, tmp_path, monkeypatch):
+    (tmp_path / f"keras-{version}.dist-info").mkdir()
+    (tmp_path / f"keras-{version}.dist-info/METADATA").write_text(f"Name: keras\nVersion: {version}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    warnings = tflite2tf.convert(build(cnn()).data, tmp_path / "m.py").warnings
+    assert any(f"Keras {version} is installed" in warning for warning in warnings) == warns

@@ -102,7 +102,7 @@ def test_a_signature_outlives_the_loaded_object():
     with exported(model.data) as conversion:
         signature = tf.saved_model.load(str(conversion.destination)).signatures[key]
     gc.collect()
-    got = {name: tensor.numpy() for name, tensor in signature(**feeds).items()}
+    got = {name: tensor.numpy() for name, tensor in signature(**tf.nest.map_structure(tf.constant, feeds)).items()}
     assert_same_results(run_graph_def(model.data, calls[:1]), [got])
 
 

@@ -264,4 +264,6 @@ def test_an_array_is_said_not_to_be_normalized_where_that_might_be_expected():
 
 def test_like_inputs_share_a_note():
     model = build([op("ABS", feed(2, name=f"cache_{n}")) for n in range(6)]).data
-    assert notes(model, ["cache_5=1", "cache_*=0"]) == "Input cache_{0..4}: filled with 0. Input cache_5: filled with 1."
+    assert (
+        notes(model, ["cache_5=1", "cache_*=0"]) == "Input cache_{0..4}: filled with 0. Input cache_5: filled with 1."
+    )

@@ -10,6 +10,7 @@ from tflite2tf.backends.keras.archives import write_keras_file, write_weights
 from tflite2tf.backends.keras.network import Network, network_of
 from tflite2tf.backends.keras.source import source_text
 from tflite2tf.backends.keras.stored_arrays import keras_type
+from tflite2tf.backends.keras.versions import version_warnings
 from tflite2tf.backends.record import Written
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model
@@ -18,6 +19,7 @@ from tflite2tf.options import KERAS_BACKENDS, Options
 
 def write(model: Model, options: Options, path: Path, as_source: bool) -> Written:
     network = network_of(model, options, allows_classes=as_source)
+    model.warnings += version_warnings()
     if as_source:
         write_source(network, options, path)
     else:
