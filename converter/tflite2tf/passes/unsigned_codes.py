@@ -72,11 +72,13 @@ def _saturating_weights(layer: Node) -> Node | None:
     """The DEQUANTIZE of its weights, if two of their products may sum to more than 16 bits hold."""
     product = traits_of(layer).product
     data, weights = (layer.input(index).producer for index in product[:2]) if product else (None, None)
-    if not data or not weights or layer.op == "TRANSPOSE_CONV":  # which runs in floats
-        return None
+    if not data or not weights or {data.op, weights.op} != {"DEQUANTIZE"} or layer.op == "TRANSPOSE_CONV":
+        return None  # it runs in floats
     codes, channels = weights.input(0), (layer.input(0).shape or (None,))[-1]
     if data.input(0).dtype not in (DType.INT8, DType.UINT8) or codes.dtype is not DType.INT8 or not codes.constant:
         return None
+    if codes.quantization is None or codes.quantization.block_shape:
+        return None  # no runtime makes an integer kernel of these
     if layer.op == "DEPTHWISE_CONV_2D" and channels == codes.constant.shape[-1] != 1:
         return None  # its kernel takes one product at a time
     array = codes.constant.numpy()

@@ -87,6 +87,46 @@ def test_a_float_operator_whose_first_operand_is_a_constant():
     assert steps_from_litert([op("QUANTIZE", joined, out=result("int8", scale=0.1))]) <= 1
 
 
+def test_blockwise_weights_with_zero_points_between_codes():
+    weights = in_blocks(np.random.default_rng(9), "int8", (5, 16), (2, 8), "float32", "int8")
+    x, out = feed(3, 16, dtype="int8", scale=0.02), result("int8", scale=0.5)
+    assert steps_from_litert([op("FULLY_CONNECTED", x, weights, None, out=out, table="FullyConnectedOptions")]) <= 1
+
+
+def with_an_outlier(*shape):
+    """At 8 bits, all the other weights would be zero. The outlier's input is."""
+    weights = random(*shape, low=-0.3, high=0.3)
+    weights.data[..., 0] = 100
+    return weights
+
+
+FLOAT_LAYERS = {
+    "convolution": lambda x: windowed("CONV_2D", x, with_an_outlier(4, 1, 1, 8), random(4), activation="RELU"),
+    "after pooling": lambda x: windowed(
+        "CONV_2D", windowed("MAX_POOL_2D", x, filter_height=2, filter_width=2), with_an_outlier(4, 1, 1, 8), random(4)
+    ),
+    "transposed": lambda x: op(
+        "TRANSPOSE_CONV", [1, 6, 6, 4], with_an_outlier(4, 2, 2, 8), x, stride_h=2, stride_w=2, padding="SAME"
+    ),
+    "dense": lambda x: op("FULLY_CONNECTED", op("RESHAPE", x, [9, 8]), with_an_outlier(4, 8), random(4)),
+}
+
+
+@pytest.mark.parametrize("name", FLOAT_LAYERS)
+def test_a_float_layer_among_integer_ones_keeps_its_weights(name):
+    x = feed(1, 3, 3, 8, dtype="int8", scale=0.02)
+    x.data[..., 0] = 0
+    real = FLOAT_LAYERS[name](op("DEQUANTIZE", x, out="float32"))
+    assert steps_from_litert([op("QUANTIZE", real, out=result("int8", scale=0.03))]) <= 1
+
+
+def test_a_bias_beyond_32_bits():
+    x, weights, bias, out = layer(np.random.default_rng(10), SCHEMES[3], (1, 4, 4, 8), (4, 1, 1, 8))
+    bias.data[:] = np.array([1, -1, 3, -3]) * 2**32
+    out = out.but(scale=x.scale * weights.scale.max() * 2**20)
+    assert steps_from_litert([windowed("CONV_2D", x, weights, bias, out=out, **bias_type(SCHEMES[3]))]) <= 1
+
+
 def residual_block():
     """One tensor has two readers, and no range says what the activations do."""
     rng, scheme = np.random.default_rng(6), SCHEMES[1]

@@ -8,7 +8,9 @@ from tflite2tf.backends.onnx.translation import before_transpose
 from tflite2tf.ir import DType, Graph, Node, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
+from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import same_quantization
+from tflite2tf.ops.traits import Product, Values
 from tflite2tf.passes.qdq import is_plain_activation, rescaling_may_overflow
 from tflite2tf.passes.unsigned_codes import paired_operators
 
@@ -24,6 +26,8 @@ def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
     forms: dict[Node, FormFunction] = {}
     readers = graph.consumers()
     layers = {node for node in paired_operators(graph) if not _would_be_narrowed(node)}
+    spelled_out = _before_float_layers(graph, layers)
+    layers = {node for node in layers if spelled_out.isdisjoint(node.operands)}
     for node in graph.nodes:
         source = node.input(0) if node.op in ("QUANTIZE", "DEQUANTIZE") else None
         if source is None:
@@ -33,19 +37,55 @@ def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
             if is_plain and is_plain_activation(node.output) and not rescaling_may_overflow(node):
                 forms[node] = _quantize
         elif source.constant is None:
-            if is_plain_activation(source):
+            if is_plain_activation(source) and node.output not in spelled_out:
                 forms[node] = _dequantize
         elif _has_linear_form(source) and layers.intersection(readers.get(node.output, ())):
             forms[node] = _dequantize
     return forms
 
 
+def _before_float_layers(graph: Graph, layers: set[Node]) -> set[Value]:
+    """The values that layers with float weights read, directly or rearranged.
+
+    After a DequantizeLinear, ONNX Runtime would round such a layer's weights to 8 bits, and its bias to 32.
+    """
+    found: set[Value] = set()
+    for node in reversed(graph.nodes):
+        traits = traits_of(node)
+        if traits.product and not (node in layers and _has_integer_parameters(node, traits.product)):
+            found.add(node.input(traits.product.input))
+        elif node.op != "DEQUANTIZE" and _may_pass_codes(node) and not found.isdisjoint(node.outputs):
+            found.update(node.operands)
+    return found
+
+
+def _may_pass_codes(node: Node) -> bool:
+    """Whether a runtime may move a DequantizeLinear past it, or remove it."""
+    return traits_of(node).values is Values.COPIED or node.op in ("MAX_POOL_2D", "CAST")
+
+
+def _has_integer_parameters(layer: Node, product: Product) -> bool:
+    weights = _codes_of(layer.input(product.weights))
+    if weights is None or not (_has_linear_form(weights) if weights.constant else is_plain_activation(weights)):
+        return False
+    bias = None if product.bias is None else layer.optional_input(product.bias)
+    if bias is None:
+        return True
+    codes = _codes_of(bias)
+    if codes is None or codes.constant is None or not codes.is_quantized:
+        return False
+    return bool(np.abs(codes.constant.numpy().astype(np.float64)).max(initial=0) < 2**31)
+
+
+def _codes_of(value: Value) -> Value | None:
+    return value.producer.input(0) if value.producer and value.producer.op == "DEQUANTIZE" else None
+
+
 def _would_be_narrowed(layer: Node) -> bool:
     """For a MatMul with a dequantized matrix, ONNX Runtime rounds the other operand to 8 bits."""
-    source = layer.input(0).producer
-    if layer.op != "BATCH_MATMUL" or source is None or source.op != "DEQUANTIZE":
-        return False
-    return source.input(0).dtype in (DType.INT16, DType.UINT16) and layer.input(1).rank == 2
+    codes = _codes_of(layer.input(0))
+    is_wide = codes is not None and codes.dtype in (DType.INT16, DType.UINT16)
+    return layer.op == "BATCH_MATMUL" and is_wide and layer.input(1).rank == 2
 
 
 def _has_linear_form(weights: Value) -> bool:
