@@ -67,7 +67,7 @@ _PIECES = (
     b"PK\5\6",
     bytes(4),
 )
-_FORMATS = (*["graphdef"] * 6, "savedmodel", "tflite", "tflite", "npz", "inspect")
+_FORMATS = (*["graphdef"] * 6, "savedmodel", "tflite", "tflite", "npz", "onnx", "inspect")
 
 
 class OutOfTime(BaseException):

@@ -18,6 +18,7 @@ from tflite2tf.analyses.state_slots import blank_slot, initializers, read_slots,
 from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Value, dims
 from tflite2tf.ir.graph import CarriedState
+from tflite2tf.limits import DATA_BYTES
 from tflite2tf.passes.constant_folding import fold_constants
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.idle_counters import remove_idle_counters
@@ -33,6 +34,7 @@ def make_state_explicit(model: Model, *, resets: bool) -> Model:
     slots = list(dict.fromkeys([*written_slots([entry]), *read_slots([entry])]))
     names = slot_names(model, written_slots([entry]))
     initial = _take_initial_values(model, slots)
+    DATA_BYTES.budget(model.file_bytes).spend(sum(constant.stored_bytes for constant in initial.values()))
     threader = _Threader(model, entry, initial, list(names))
     if resets:
         threader.thread(entry, {})
@@ -126,6 +128,8 @@ class _Threader:
             elif node.op != "VAR_HANDLE":
                 if node.graphs and node.op != "CALL_ONCE":
                     state |= self._thread_call(node, [latest(slot) for slot in self._passed])
+                if len(self._data(node.operands)) < len(node.operands):
+                    raise UnsupportedError(f"{node.place}: it takes the handle of a variable, and not its value")
                 nodes.append(node)
                 for value in node.outputs:
                     if value.referent is not None and value.dtype is not DType.RESOURCE:

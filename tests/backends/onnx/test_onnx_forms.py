@@ -6,13 +6,13 @@ import tensorflow as tf
 
 from tests.support.flex_nodes import flex
 from tests.support.layer_cases import conv, depthwise, windowed
-from tests.support.models import build, feed, given, op, random
+from tests.support.models import build, feed, given, op, random, variable
 from tests.support.networks import cnn, integer_cnn
 from tests.support.onnx_runtime import check_onnx, export, op_types, run_onnx
 from tests.support.recurrent_loops import add, dense, fused_lstm, layer, mul, one_minus, sigmoid, split, tanh
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert
-from tests.support.state_models import accumulated_in_a_loop, assigned_in_a_branch
-from tflite2tf.errors import UnsupportedError
+from tests.support.state_models import accumulated_in_a_loop, assigned_in_a_branch, handle
+from tflite2tf.errors import Tflite2tfError, UnsupportedError
 
 Attr = tf.compat.v1.AttrValue
 FLOAT, INT32 = Attr(type=1), Attr(type=3)
@@ -116,6 +116,24 @@ def test_every_tensorflow_op_without_a_form_is_named():
     with pytest.raises(UnsupportedError) as raised:
         export(build(cases).data)
     assert [problem.split()[-1] for problem in raised.value.problems] == ["MatrixInverse", "Cholesky"]
+
+
+def computed_axes():
+    x = feed(2, 3)
+    return op("REVERSE_V2", x, op("MUL", op("SHAPE", x, out_type="INT32"), 2))
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        (computed_axes(), "of 2 axes has no axis 4"),
+        (op("RESHAPE", handle(), [1]), "takes the handle of a variable"),
+        (op("ADD", variable(2**15, 2**15), feed(1)), "expands to over"),
+    ],
+)
+def test_a_senseless_model_gets_a_clear_error(case, message):
+    with pytest.raises(Tflite2tfError, match=message):
+        export(build(case).data)
 
 
 def window(padding, **entries):

@@ -19,6 +19,8 @@ _FAR = 2**31 - 2  # past either end of any axis. One more is "to the end" for ON
 
 def _sliced(x: Tensor, ranges: dict[int, tuple[Size, Size, Size]]) -> Tensor:
     """`ranges` has a start, an end and a step for some axes."""
+    if x.shape is not None and (beyond := [axis for axis in ranges if not -x.rank <= axis < x.rank]):
+        raise UnsupportedError(f"its input of {x.rank} axes has no axis {beyond[0]}")
     ranges = {axis: bounds for axis, bounds in ranges.items() if not _is_whole(x, axis, *bounds)}
     if not ranges:
         return x
