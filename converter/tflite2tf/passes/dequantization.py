@@ -121,8 +121,11 @@ class _Rewriter:
         assert value.quantization is not None
         self._codes[value] = codes
         self._nodes.append(Node.const(self._real(codes, value.quantization), value))
+        readers = [traits_of(reader) for reader in self._readers.get(value, ())]
+        if readers and all(traits.writes_resource for traits in readers):
+            return  # a variable's first value is not trained, so it stays on its steps
         # TFLiteConverter fails on some with a per-channel node, but finds the scales again from the weights alone.
-        products = filter(None, (traits_of(reader).product for reader in self._readers.get(value, ())))
+        products = filter(None, (traits.product for traits in readers))
         fakes_per_channel = all(product.fakes_per_channel for product in products)
         if self._fake and _can_fake(value) and (value.quantization.is_per_tensor or fakes_per_channel):
             least = value.quantization.dtype.limits[0]

@@ -11,7 +11,8 @@ import pytest
 import tflite2tf
 from tests.support import state_models
 from tests.support.keras_runtime import run_keras
-from tests.support.models import build, feed, op, random, result
+from tests.support.model_parts import Subgraph
+from tests.support.models import build, constant, feed, op, random, result
 from tests.support.networks import cnn, integer_cnn
 from tests.support.onnx_runtime import run_onnx
 from tests.support.runtimes import assert_same, assert_same_results, calls_of, exported, run_litert, run_saved_model
@@ -89,6 +90,16 @@ def test_explicit_state_carries_on_as_litert_does(tmp_path):
         results = model([*feeds.values(), *state])
         outputs, state = results[: len(want)], results[len(want) :]
         assert_same_results([want], [{name: output.numpy() for name, output in zip(want, outputs)}])
+
+
+def test_a_quantized_variable_has_its_first_value_under_fake_quant(tmp_path):
+    first, resource = constant([2, -4, 6], "int8", scale=0.5), state_models.handle()
+    start = state_models.call_once(state_models.initializer(first))
+    before = op("READ_VARIABLE", resource, out=result("int8", (3,), scale=0.5))
+    store = state_models.assign(resource, feed(3, dtype="int8", scale=0.5))
+    data = build(Subgraph([op("DEQUANTIZE", before, out="float32")], effects=[start, store])).data
+    source = tflite2tf.convert(data, tmp_path / "model.py", quantization="fake-quant").destination
+    np.testing.assert_array_equal(runpy.run_path(str(source))["initial_state"](), [[1, -2, 3]])
 
 
 def test_what_needs_a_class_is_refused_as_a_keras_file_with_the_way_out(tmp_path):
