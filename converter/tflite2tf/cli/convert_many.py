@@ -4,6 +4,7 @@ import gc
 import os
 import time
 from argparse import Namespace
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from importlib import import_module
@@ -72,14 +73,10 @@ def _convert_all(
     pool = ProcessPoolExecutor(min(workers, len(jobs)), initializer=_start_worker, initargs=(plugins,))
     try:
         futures = {pool.submit(_convert_one, model, destination, options): model for model, destination in jobs.items()}
-        for future in track(
-            as_completed(futures),
-            "Converting",
-            len(jobs),
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        ):
+        finished: Iterable[Any] = as_completed(futures)
+        if console.is_terminal:  # before rich 14.3, a disabled bar still prints a line
+            finished = track(finished, "Converting", len(jobs), console=console, transient=True)
+        for future in finished:
             if not isinstance(future.exception(), BrokenProcessPool):
                 outcomes[futures[future]] = future.result()
     except KeyboardInterrupt:
