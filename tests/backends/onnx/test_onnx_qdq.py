@@ -7,6 +7,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 import tflite2tf
+from tests.lowering.plain.test_detection import detection
 from tests.support.blocks import in_blocks
 from tests.support.codes import CODES, Draw
 from tests.support.layer_cases import windowed
@@ -118,6 +119,24 @@ def test_a_float_layer_among_integer_ones_keeps_its_weights(name):
     x.data[..., 0] = 0
     real = FLOAT_LAYERS[name](op("DEQUANTIZE", x, out="float32"))
     assert steps_from_litert([op("QUANTIZE", real, out=result("int8", scale=0.03))]) <= 1
+
+
+def test_so_does_a_layer_that_a_plugin_writes():
+    def lowering(emit, node, x, kernel):
+        return emit("Conv2D", x, kernel, strides=[1, 1, 1, 1], padding="SAME")
+
+    rules = {"dtype": lambda node: node.inputs[0].dtype, "shape": lambda node: node.inputs[0].shape}
+    tflite2tf.register_custom_op("Mixing", lowering=lowering, **rules)
+    real = op("DEQUANTIZE", feed(1, 3, 3, 8, dtype="int8", scale=0.02), out="float32")
+    case = op("QUANTIZE", op("Mixing", real, random(1, 1, 8, 8)), out=result("int8", scale=0.03))
+    assert "DequantizeLinear" not in op_types(build(case).data, qdq_types="int8")
+
+
+def test_a_loop_that_reads_dequantized_numbers():
+    boxes, scores = (op("DEQUANTIZE", feed(1, 9, n, dtype="int8", scale=0.01), out="float32") for n in (4, 8))
+    built = build(detection(boxes, scores, random(9, 4, low=0.2, high=1), use_regular_nms=True))
+    assert {"DequantizeLinear", "Loop"} <= set(op_types(built.data))
+    assert_same_results(run_litert(built), run_onnx(built.data, calls_of(built)))
 
 
 def test_a_bias_beyond_32_bits():

@@ -1,4 +1,4 @@
-"""Adds ONNX nodes exactly as they are given."""
+"""Adds ONNX nodes as they are given, except that what rearranges dequantized numbers is applied to their codes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from tflite2tf.lowering.builder.scope import Primitive, Scope, Tensor, current
 ABSENT = Scope().argument(DType.FLOAT32, None)  # an optional input that is left out
 # Asking twice for one of these gives the same node.
 _SHARED = frozenset({"Cast", "DequantizeLinear", "Reshape", "Shape", "Transpose"})
+# ONNX Runtime moves a DequantizeLinear past these itself, and aborts if a Loop or an If reads the result.
+_MOVE_CODES = frozenset({"MaxPool", "Reshape", "Slice", "Squeeze", "Unsqueeze"})
 
 
 class Subgraph(NamedTuple):
@@ -29,6 +31,10 @@ def add_node(
     results: Sequence[tuple[DType, Shape]] | None = None,
 ) -> list[Tensor]:
     """ONNX infers the types and shapes of the `count` outputs, unless `results` gives them."""
+    if op in _MOVE_CODES and count == 1 and _has_movable_codes(op, inputs[0]):
+        codes, *scaling = inputs[0].node.inputs
+        moved = add_node(op, [codes, *inputs[1:]], attrs, results=results and [(codes.dtype, results[0][1])])
+        return add_node("DequantizeLinear", [*moved, *scaling], {})
     scope = current()
     key = (op, *inputs, repr(attrs)) if op in _SHARED else None
     if key in scope.shared:
@@ -41,6 +47,11 @@ def add_node(
     if key:
         scope.shared[key] = node.outputs[0]
     return node.outputs
+
+
+def _has_movable_codes(op: str, x: Tensor) -> bool:
+    has_one_scale = x.node.op == "DequantizeLinear" and not x.node.attrs
+    return has_one_scale and (op != "MaxPool" or x.node.inputs[0].dtype.bits == 8)
 
 
 def subgraph(parameters: Sequence[tuple[DType, Shape]], body: Callable[..., Sequence[Tensor]]) -> Subgraph:

@@ -10,7 +10,7 @@ from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import same_quantization
-from tflite2tf.ops.traits import Product, Values
+from tflite2tf.ops.traits import Codes, Product, Values
 from tflite2tf.passes.qdq import is_plain_activation, rescaling_may_overflow
 from tflite2tf.passes.unsigned_codes import paired_operators
 
@@ -54,7 +54,9 @@ def _before_float_layers(graph: Graph, layers: set[Node]) -> set[Value]:
         traits = traits_of(node)
         if traits.product and not (node in layers and _has_integer_parameters(node, traits.product)):
             found.add(node.input(traits.product.input))
-        elif node.op != "DEQUANTIZE" and _may_pass_codes(node) and not found.isdisjoint(node.outputs):
+        elif (node.op == "CUSTOM" and traits.codes is Codes.UNKNOWN) or (
+            node.op != "DEQUANTIZE" and _may_pass_codes(node) and not found.isdisjoint(node.outputs)
+        ):  # a Flex op or a plugin's may be such a layer
             found.update(node.operands)
     return found
 
