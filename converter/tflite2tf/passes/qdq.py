@@ -102,7 +102,7 @@ def _kernel_is_near_floats(node: Node) -> bool:
             return weights is not None and (weights.is_per_tensor or weights.has_nd_blocks)
         case "CONCATENATION":  # only this one rescales
             return dtype is DType.UINT8
-        case "DIV":
+        case "DIV" | "REDUCE_PROD":
             return False
         case "RESIZE_BILINEAR" if dtype is not DType.UINT8:
             return dtype is DType.INT8 and _has_exact_positions(node)

@@ -77,6 +77,11 @@ def test_other_operators_are_within_their_steps(dtype):
     assert steps_from_litert(approximating) <= 2
 
 
+def test_a_long_product_gives_what_litert_does():
+    x = feed(6, 40, dtype="int8", scale=0.05, zero_point=-31)
+    assert steps_from_litert([op("REDUCE_PROD", x, [1], table="ReducerOptions")]) == 0
+
+
 def test_a_vanishing_scale_gives_what_litert_does():
     x, dead = feed(40, dtype="int8", scale=0.1), result("int8", scale=1e-12)
     assert steps_from_litert([op("MUL", x, x, out=dead), op("QUANTIZE", x, out=dead)]) == 0
