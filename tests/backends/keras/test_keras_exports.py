@@ -87,9 +87,9 @@ def test_explicit_state_carries_on_as_litert_does(tmp_path):
     module = runpy.run_path(str(tflite2tf.convert(built.data, tmp_path / "model.py").destination))
     model, state, calls = module["build_model"](), module["initial_state"](), calls_of(built, 3)
     for (_, feeds), want in zip(calls, run_litert(built, calls)):
-        results = model([*feeds.values(), *state])
+        results = model.predict_on_batch([*feeds.values(), *state])
         outputs, state = results[: len(want)], results[len(want) :]
-        assert_same_results([want], [{name: output.numpy() for name, output in zip(want, outputs)}])
+        assert_same_results([want], [dict(zip(want, outputs))])
 
 
 def test_a_quantized_variable_has_its_first_value_under_fake_quant(tmp_path):

@@ -25,7 +25,7 @@ def test_bilinear(dtype, flags):
 
 def test_doubling_takes_the_stock_kernel():
     case = op("RESIZE_BILINEAR", Draw("uint8").feed(1, 3, 4, 2), [6, 8], half_pixel_centers=True)
-    assert op_types(build(case).data) == ["ResizeBilinear", "AddV2", "Cast"]
+    assert op_types(build(case).data) == ["EnsureShape", "ResizeBilinear", "AddV2", "Cast"]
 
 
 def test_sizes_at_which_litert_reads_out_of_bounds_are_refused():

@@ -57,6 +57,9 @@ def _matmul(t: Translator, primitive: Primitive, a: Tensor, b: Tensor) -> Code:
     factors = [
         t.let(ops("swapaxes", t(x), -1, -2)) if primitive.attrs.get(flag) else t(x) for x, flag in zip((a, b), flags)
     ]
+    if a.dtype.is_integer:  # on PyTorch, Keras multiplies matrices of integers as floats
+        rows, columns = (t.let(ops("expand_dims", factor, axis)) for factor, axis in zip(factors, (-1, -3)))
+        return ops("sum", t.let(ops("multiply", rows, columns)), axis=-2)
     return ops("matmul", *factors)
 
 
