@@ -82,6 +82,13 @@ def test_a_long_product_gives_what_litert_does():
     assert steps_from_litert([op("REDUCE_PROD", x, [1], table="ReducerOptions")]) == 0
 
 
+def test_a_note_names_the_operators_that_stay_exact():
+    x = feed(2, 3, dtype="int8", scale=0.05)
+    (note,) = export(build(op("REDUCE_PROD", op("ADD", x, x), [1], table="ReducerOptions")).data)[1].notes
+    assert "exact integer arithmetic for REDUCE_PROD," in note
+    assert not export(build(integer_cnn()).data)[1].notes
+
+
 def test_a_vanishing_scale_gives_what_litert_does():
     x, dead = feed(40, dtype="int8", scale=0.1), result("int8", scale=1e-12)
     assert steps_from_litert([op("MUL", x, x, out=dead), op("QUANTIZE", x, out=dead)]) == 0

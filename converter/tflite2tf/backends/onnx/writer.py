@@ -18,8 +18,10 @@ from tflite2tf.backends.onnx.serializing import Serialized
 from tflite2tf.backends.record import Written
 from tflite2tf.cards import CARD_NAME, card_to_json
 from tflite2tf.errors import quoted
-from tflite2tf.ir import Constant, DType, Model
+from tflite2tf.ir import Constant, DType, Model, Node
 from tflite2tf.limits import DATA_BYTES
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Values
 from tflite2tf.options import RECORD_NAME, Options
 
 
@@ -68,11 +70,22 @@ def _initial(state: Constant) -> str:
     return json.dumps({"shape": state.shape, "data": data.tolist()})
 
 
+def _is_exact(node: Node) -> bool:
+    """Whether it still computes with codes, after the QDQ pairs were made."""
+    computes = node.op not in ("Const", "QUANTIZE", "DEQUANTIZE") and traits_of(node).values is Values.CONTINUOUS
+    return computes and any(value.is_quantized for value in node.operands)
+
+
 def _notes(model: Model, options: Options, path: Path) -> Iterator[str]:
     if options.qdq_types != "uint8" and options.quantization == "qdq":
         yield "With int8 weights, ONNX Runtime's sums can saturate on x86 without VNNI: validate it where it will run."
     if options.quantization == "exact" and any(v.is_quantized for graph in model.graphs for v in graph.values()):
         yield "It is exact in ONNX Runtime. For another runtime use --quantization qdq: OpenVINO runs this one wrongly."
+    if options.quantization == "qdq" and (kept := sorted({node.op for node in model.nodes() if _is_exact(node)})):
+        yield (
+            f"It keeps exact integer arithmetic for {', '.join(kept)}, which OpenVINO can run wrongly."
+            " Outside ONNX Runtime, use --quantization float."
+        )
     if data_path(path).exists():
         yield f"Its weights are beside it, in {quoted(data_path(path).name)}; keep that name."
     if model.packed_files:
