@@ -28,6 +28,7 @@ _BEYOND_KERAS = (
     "Keras computes integers in 32",
     "Keras draws other numbers",
     "of an empty tensor",
+    "its condition changes a variable",
     "is zero or not fixed",
     "ARG_MAX: an axis that is not constant",
 )
