@@ -15,6 +15,7 @@ from tflite2tf.validator.float_references import FloatReference, FloatResult
 from tflite2tf.validator.large_batches import Repeating, row_order
 from tflite2tf.validator.reference import Call, Reference
 from tflite2tf.validator.results import Difference, OperatorCheck, OutputCheck
+from tflite2tf.validator.tipping import Doubt, Tipping
 from tflite2tf.validator.tolerances import Rewrites, difference, float_reference_difference
 from tflite2tf.validator.views import expected
 
@@ -66,7 +67,7 @@ class Comparison:
             key: Coverage(reference.signatures[key].graph, {value.tensor_index for value in values})
             for key, values in subject.values.items()
         }
-        self._isolated_runs = 0
+        self._isolated_runs, self._tipping = 0, Tipping(reference)
         self._kept_calls: dict[int, list[ReferenceCall]] = {}  # by the identity of one of `runs`
         self._room = _KEPT_BYTES
         self._operators: dict[tuple[str, Node], OperatorCheck] = {}
@@ -141,12 +142,14 @@ class Comparison:
                 elif not self.subject.values[made.key]:  # it has no operators, only wiring
                     outputs = self.in_call(candidate, made).outputs(made.key, made.feeds)
                     self.compare_outputs(self.isolated_outputs, made, outputs)
+        self._tipping.settle()
 
     def _compare_pinned(self, candidate: Candidate, made: ReferenceCall, wanted: list[Value]) -> None:
         tensors, outputs = candidate.inner(made.key, made.feeds, wanted, {value: made.wants[value] for value in wanted})
         differences = {value: self._difference(value, got, made) for value, got in tensors.items()}
         doubted = {value.tensor_index for value, found in differences.items() if not found.is_within_tolerance}
         in_floats = self._float_results(made, doubted)
+        judged_apart = set(in_floats)
         for value, got in tensors.items():
             found, check = differences[value], self._check(made.key, value)
             if value.is_quantized and found.is_within_tolerance:
@@ -157,10 +160,13 @@ class Comparison:
                 self.lacks_float_reference.append(check.place)
                 check.end_to_end = None
                 continue
+            elif self._tipping.puts_off(Doubt(made.key, value, found, check, made.parts)):
+                judged_apart.add(value)
+                continue
             check.isolated = found.worse(check.isolated)
         for name, value in self.subject.model.signatures[made.key].outputs.items():
             # An output that is its operator's very result has just been judged with it.
-            if value in in_floats and value in tensors and np.array_equal(outputs.get(name, ()), tensors[value]):
+            if value in judged_apart and value in tensors and np.array_equal(outputs.get(name, ()), tensors[value]):
                 outputs[name] = made.wants[value]
         self.compare_outputs(self.isolated_outputs, made, outputs)
 

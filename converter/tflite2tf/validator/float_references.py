@@ -39,7 +39,7 @@ class FloatResult(NamedTuple):
     slack: float  # how far roundings that the export keeps may take it from `array`
 
 
-def _feeds_back(node: Node) -> bool:
+def feeds_back(node: Node) -> bool:
     return bool(node.graphs) or traits_of(node).axes is Axes.RECURRENT
 
 
@@ -64,13 +64,13 @@ def _may_overflow(node: Node) -> bool:
 
 def needs_float_reference(span: Span, options: Options) -> bool:
     """Whether the options change its rounding, by more than one operator's tolerance may allow for."""
-    is_special = span.is_chain or any(map(_feeds_back, span.nodes))
+    is_special = span.is_chain or any(map(feeds_back, span.nodes))
     if any(map(is_quantized, span.nodes)):
         return options.quantization != "exact" and (is_special or any(map(_may_overflow, span.nodes)))
     return options.weights_dtype != "float32" and is_special
 
 
-def _alone(model: Model, key: str, nodes: Sequence[Node], outputs: Sequence[Value]) -> Model:
+def cut_out(model: Model, key: str, nodes: Sequence[Node], outputs: Sequence[Value]) -> Model:
     """The operators, with the constants that they need. Their other operands are the inputs."""
     whole, made = model.signatures[key].graph, {value for node in nodes for value in node.outputs}
     operands = list(dict.fromkeys(value for node in nodes for value in node.operands if value not in made))
@@ -119,7 +119,7 @@ class FloatReference:
         self.key, self.tensors, self.has_wrapped = key, tensors, False
         self.overflowing = next(filter(_may_overflow, span.nodes), None)
         # For any other span, it is enough to be as close to LiteRT's own result as a single operator would be.
-        self.is_sole_judge = self.overflowing is not None or any(map(_feeds_back, span.nodes))
+        self.is_sole_judge = self.overflowing is not None or any(map(feeds_back, span.nodes))
         self._reference, self._nodes = reference, span.nodes
         self._outputs = [value for value in span.nodes[-1].outputs if value.tensor_index in tensors]
         self._rounding = WEIGHT_ROUNDING[options.weights_dtype]
@@ -153,7 +153,7 @@ class FloatReference:
         return {}
 
     def _variant(self, way: str, nodes: Sequence[Node], outputs: Sequence[Value], *edits: Edit) -> Variant:
-        alone = _alone(self._reference.model, self.key, nodes, outputs)
+        alone = cut_out(self._reference.model, self.key, nodes, outputs)
         name = f"{way} {nodes[-1].place} for {self._nodes[-1].place}"
         return Variant(name, alone, self._reference.resolver, in_floats, *edits)
 
