@@ -21,6 +21,7 @@ _BEYOND_ONNX = (
     "give the inputs' shapes with --input-shape",
     "which ONNX Runtime has no tensors of",
     "the numbers of its seeds",
+    "a constant holds other bytes",
     "its condition changes a variable",
     "may be too large to be exact",
     "LSH_PROJECTION: ONNX has no form of",

@@ -11,14 +11,14 @@ import pytest
 
 import tflite2tf
 from tests.support.files import with_packed_files
-from tests.support.models import build, feed, op, random
+from tests.support.models import build, constant, feed, op, random
 from tests.support.networks import cnn, integer_cnn
 from tests.support.onnx_runtime import export, run_onnx
 from tests.support.runtimes import assert_same, calls_of
 from tests.support.state_models import accumulator
 from tflite2tf.backends.onnx import files
 from tflite2tf.cli import main
-from tflite2tf.errors import UsageError
+from tflite2tf.errors import UnsupportedError, UsageError
 
 
 def in_another_process(prelude, *arguments, seed="0"):
@@ -137,3 +137,9 @@ def test_the_op_of_a_plugin_converts_if_its_primitives_do():
     x = feed(2, 3)
     built = build(op("TwiceSinh", x))
     assert_same(2 * np.sinh(x.data), *run_onnx(built.data, calls_of(built))[0].values())
+
+
+def test_a_string_that_is_no_text_is_refused():
+    words = constant(np.array([b"one", b"\xff"], object))
+    with pytest.raises(UnsupportedError, match="GATHER: ONNX's strings are UTF-8 text"):
+        export(build(op("GATHER", words, feed(2, dtype="int32", low=0, high=1))).data)

@@ -8,7 +8,7 @@ from typing import Any
 from tflite2tf.backends.onnx.graph.complex_numbers import COMPONENTS
 from tflite2tf.backends.onnx.primitives.registry import apply
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.ir import DType, Node, Shape
+from tflite2tf.ir import Constant, DType, Node, Shape
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Function, Primitive, Scope, Tensor, current
 
@@ -88,10 +88,19 @@ def _translated(primitive: Primitive, inputs: list[Tensor]) -> list[Tensor]:
     return results
 
 
+def _require_text(constant: Constant) -> None:
+    try:
+        b"\n".join(constant.numpy().flat).decode()
+    except UnicodeDecodeError:
+        raise UnsupportedError("ONNX's strings are UTF-8 text, and a constant holds other bytes") from None
+
+
 def _constant(primitive: Primitive) -> Tensor:
     constant = primitive.attrs["value"]
     if constant.is_small and not primitive.weight and constant.dtype is not DType.STRING:
         return emit.constant(constant.numpy())
+    if constant.dtype is DType.STRING:
+        _require_text(constant)
     result = current().constant(constant)
     result.node.weight = primitive.weight
     return result
