@@ -66,7 +66,8 @@ def test_transpose_conv_to_a_size_that_does_not_convolve_back_is_an_error():
 )
 def test_it_reads_as_written_by_hand(name, filter, expected):
     case = op(name, feed(1, 4, 5, 3), random(*filter), random(3), **window(fused_activation_function="RELU6"))
-    assert op_types(build(case).data) == [expected, "BiasAdd", "Relu6"]
+    computing = [kind for kind in op_types(build(case).data) if kind != "EnsureShape"]  # which checks the input
+    assert computing == [expected, "BiasAdd", "Relu6"]
 
 
 def test_an_unknown_padding_is_refused():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node
+from tflite2tf.lowering import high_ranks
 from tflite2tf.lowering.builder import emit, functions
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 from tflite2tf.lowering.target import Contraction, Target
@@ -21,7 +22,11 @@ class KerasTarget(Target):
         raise UnsupportedError("Keras has no exact products of integers")
 
     def rewrite_for(self, primitive: Primitive) -> Callable[[Primitive], Tensor] | None:
-        return {"NonMaxSuppressionV3": _suppress, "NextAfter": _just_below}.get(primitive.op)
+        own = {"NonMaxSuppressionV3": _suppress, "NextAfter": _just_below}.get(primitive.op)
+        return own or high_ranks.rewrite_for(primitive)
+
+    def check(self, primitive: Primitive) -> None:
+        high_ranks.require_rank_fits(primitive)
 
 
 def _just_below(primitive: Primitive) -> Tensor:

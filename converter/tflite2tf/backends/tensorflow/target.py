@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tflite2tf.backends.tensorflow import high_ranks
 from tflite2tf.ir import DType, Node, dims
+from tflite2tf.lowering import high_ranks
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.emit import Size
 from tflite2tf.lowering.builder.scope import Primitive, Tensor

@@ -19,7 +19,7 @@ from tflite2tf.lowering.registry import FLOATS, WIDE_INTEGERS, lowers
 from tflite2tf.ops.activation import fused_bounds
 from tflite2tf.ops.arithmetic import selects_lone_element
 
-_MOST_BROADCAST_RUNS = _MOST_BIAS_AXES = 5
+MOST_BROADCAST_RUNS = _MOST_BIAS_AXES = 5
 
 
 def _if_one(size: Size, then: Size, otherwise: Size) -> Size:
@@ -37,14 +37,14 @@ def tiled_to(x: Tensor, target: list[Size]) -> Tensor:
 
 def needs_tiling(*operands: Tensor) -> bool:
     """TensorFlow broadcasts over at most five runs of like axes."""
-    if any(x.shape is None for x in operands) or (rank := max(x.rank for x in operands)) <= _MOST_BROADCAST_RUNS:
+    if any(x.shape is None for x in operands) or (rank := max(x.rank for x in operands)) <= MOST_BROADCAST_RUNS:
         return False
     aligned = [(1,) * (rank - x.rank) + x.dims for x in operands]
     patterns = (
         [size == 1 if isinstance(size, int) else str(axis) for size in sizes]
         for axis, sizes in enumerate(zip(*aligned))
     )
-    return len(list(groupby(p for p in patterns if p != [True] * len(operands)))) > _MOST_BROADCAST_RUNS
+    return len(list(groupby(p for p in patterns if p != [True] * len(operands)))) > MOST_BROADCAST_RUNS
 
 
 def broadcastable(*operands: Tensor) -> list[Tensor]:

@@ -9,6 +9,7 @@ from tflite2tf.backends.keras.code import Code, ops, unless_default
 from tflite2tf.backends.keras.forms import form_of
 from tflite2tf.backends.keras.parameters import Weight
 from tflite2tf.ir import Node, dims
+from tflite2tf.lowering.plain.arithmetic import MOST_BROADCAST_RUNS
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
 
@@ -94,7 +95,7 @@ def _prelu(network: Network, node: Node) -> Code | None:
     ):
         return None
     rows, *shape = (1,) * (len(x.shape) - len(alpha.shape)) + alpha.shape
-    if rows != 1 or not shape:
+    if rows != 1 or not shape or len(x.shape) > MOST_BROADCAST_RUNS:
         return None
     shared = [axis for axis, size in enumerate(shape, 1) if size == 1]
     weights = {"alpha": Weight(alpha, lambda array: array.reshape(shape))}

@@ -9,6 +9,7 @@ from tflite2tf.backends.keras.code import Code, unless_default
 from tflite2tf.backends.keras.forms import form_of
 from tflite2tf.backends.keras.forms.activations import clamped
 from tflite2tf.ir import Node, Value
+from tflite2tf.lowering.plain.arithmetic import MOST_BROADCAST_RUNS
 from tflite2tf.ops.rules import integers
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ def _permute(network: Network, node: Node) -> Code | None:
 @form_of(" ".join(_MERGES))
 def _merge(network: Network, node: Node) -> Code | None:
     if not _have_one_batch(network, node, node.operands) or not node.input(0).rank == node.input(1).rank != 1:
+        return None
+    if (node.output.rank or 0) > MOST_BROADCAST_RUNS and node.input(0).shape != node.input(1).shape:
         return None
     merged = network.apply(network.layer(node, f"layers.{_MERGES[node.op]}"), list(map(network.read, node.operands)))
     return clamped(network, node, merged)

@@ -14,6 +14,7 @@ from tflite2tf.backends.keras.primitives.translator import Complex, NeedsClass, 
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.ir import Dim, DType, Symbol, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
+from tflite2tf.lowering.high_ranks import MOST_SLICED_AXES
 
 _ARITHMETIC: dict[str, tuple[Callable[[Dim, Dim], Dim], str]] = {
     "AddV2": (dims.add, "{} + {}"),
@@ -126,12 +127,19 @@ def _picked(t: Translator, primitive: Primitive, x: Tensor, *settings: Tensor) -
     ]
 
 
+def _column(source: Code, axis: int, rank: int) -> Code:
+    """Any vector that is as long as the axis."""
+    if rank > MOST_SLICED_AXES:
+        return ops("max", source, axis=tuple(other for other in range(rank) if other != axis))
+    return indexed(source, [slice(None) if other == axis else 0 for other in range(rank)])
+
+
 def ones_of_length(t: Translator, length: Dim, dtype: str) -> Code:
     """For a functional model."""
     for symbol, (source, axis, rank) in t.axes.items():
         if isinstance(times := dims.divide(length, symbol), int):
             if (symbol, dtype) not in t.ones:
-                column = indexed(source, [slice(None) if other == axis else 0 for other in range(rank)])
+                column = _column(source, axis, rank)
                 t.ones[symbol, dtype] = t.body.assign(
                     ops("ones_like", column, dtype), "ones", "one for each row" * (not axis)
                 )

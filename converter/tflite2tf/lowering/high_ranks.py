@@ -1,6 +1,6 @@
 """Primitives on more axes than TensorFlow's kernels take, in terms of those that take any number.
 
-Past its limit a kernel fails, and only once the model runs.
+Past its limit a kernel fails, and only once the model runs. Keras on TensorFlow calls the same kernels.
 """
 
 from collections.abc import Callable
@@ -13,11 +13,12 @@ from tflite2tf.lowering.builder.output_shapes import BROADCASTING
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 from tflite2tf.lowering.plain.arithmetic import broadcastable, needs_tiling, tiled_to
 
+MOST_SLICED_AXES = 8
 _GREATEST_RANKS = {
     **dict.fromkeys(["MirrorPad", "ReverseSequence", "Softmax"], 5),
     **dict.fromkeys(["Pad", "PadV2"], 6),
     **dict.fromkeys(["ArgMax", "ArgMin"], 7),
-    **dict.fromkeys(["ReverseV2", "SelectV2", "Slice", "StridedSlice", "Where"], 8),
+    **dict.fromkeys(["ReverseV2", "SelectV2", "Slice", "StridedSlice", "Where"], MOST_SLICED_AXES),
     "BatchMatMulV2": 12,
 }
 _MOST_INDEXED_AXES = 7
