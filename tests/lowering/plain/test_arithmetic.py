@@ -115,3 +115,28 @@ def test_arithmetic_on_bounded_values_is_not_clamped():
         "Sqrt",
         "RealDiv",
     ]
+
+
+def mask(*is_kept):
+    return op("SELECT_V2", given(is_kept, "bool"), 0.0, float(np.finfo(np.float32).min), out="float32")
+
+
+def counts(*numbers):
+    return op("CAST", given(numbers), out="float32")
+
+
+@table(
+    [
+        op("SOFTMAX", op("ADD", op("ADD", counts(1, 2), mask(False, False)), mask(False, False)), beta=1.0),
+        op("MUL", counts(0, 1, 3), float(np.finfo(np.float32).min)),
+        op("DIV", mask(False, True), 0.5),
+        op("MUL", op("MUL", op("LOG", counts(0, 1, 3)), 0.4), 8.0),
+    ]
+)
+def test_a_mask_or_a_clamped_infinity_does_not_overflow(case):
+    [want] = check(case)
+    assert all(np.isfinite(array).all() for array in want.values())
+
+
+def test_one_mask_is_added_without_a_clamp():
+    assert "Maximum" not in op_types(build(op("ADD", counts(1, 2), mask(False, True))).data)

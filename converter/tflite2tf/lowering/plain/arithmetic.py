@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from tflite2tf.analyses.non_finite import avoids_zero
+from tflite2tf.analyses.non_finite import avoids_zero, exceeds
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node, dims
 from tflite2tf.lowering.builder import emit
@@ -88,9 +88,17 @@ def _arithmetic(lowerer: Lowerer, node: Node, x: Tensor, y: Tensor) -> Tensor:
         raise _needs_scale(x)
     name = "TruncateDiv" if node.op == "DIV" and x.dtype.is_integer else _FUSING[node.op]
     result = fused_activation(node, add_bias(x, y) if node.op == "ADD" and _is_bias(y, x) else binary(name, x, y))
-    may_overflow = any(value in lowerer.non_finite for value in node.operands)
-    may_overflow |= node.op == "DIV" and not avoids_zero(node.input(1))
-    return _kept_finite(node, result) if may_overflow or x.dtype is DType.FLOAT16 else result
+    return _kept_finite(node, result) if x.dtype is DType.FLOAT16 or _may_overflow(lowerer, node) else result
+
+
+def _may_overflow(lowerer: Lowerer, node: Node) -> bool:
+    x, y = node.operands
+    if x in lowerer.non_finite or y in lowerer.non_finite:
+        return True
+    x_is_huge, y_is_huge = map(lowerer.non_finite.is_near_limit, (x, y))
+    if node.op == "MUL":
+        return (x_is_huge and exceeds(y, 1)) or (y_is_huge and exceeds(x, 1))
+    return (x_is_huge or not avoids_zero(y)) if node.op == "DIV" else (x_is_huge and y_is_huge)
 
 
 _BINARY = {
