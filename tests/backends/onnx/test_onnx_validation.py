@@ -7,9 +7,10 @@ from onnx import numpy_helper
 
 import tflite2tf
 from tests.support.layer_cases import conv
-from tests.support.models import build, feed
+from tests.support.models import build, feed, op, random
 from tests.support.networks import cnn, integer_cnn
-from tests.support.recurrent_loops import fused_lstm
+from tests.support.recurrent import CELLS
+from tests.support.recurrent_loops import add, fused_lstm, loop, tanh
 
 MODELS = {"float": cnn, "int8": integer_cnn, "uint8": lambda: integer_cnn("uint8")}
 
@@ -77,4 +78,15 @@ def test_state_that_is_not_handed_on_is_found(tmp_path):
 @pytest.mark.parametrize("options", [{"batch": "dynamic"}, {"channels_first": True}, {"outputs": "deep"}], ids=str)
 def test_options_validate_in_qdq(options, tmp_path):
     result = tflite2tf.validate(*converted(integer_cnn(), tmp_path, **options))
+    assert result.passed, result.reason
+
+
+def test_a_dynamic_range_recurrence_whose_last_result_is_also_its_state(tmp_path):
+    def dense(x):
+        weights = random(CELLS, x.shape[-1], dtype="int8", low=-127).quantized(0.01)
+        return op("FULLY_CONNECTED", x, weights, None, out="float32", table="FullyConnectedOptions")
+
+    steps = loop(lambda x, state: [tanh(add(dense(x), dense(state)))])[1]
+    last = op("STRIDED_SLICE", steps, [-1], [0], [1], shrink_axis_mask=1)
+    result = tflite2tf.validate(*converted(tanh(last), tmp_path, quantization="float"))
     assert result.passed, result.reason

@@ -36,7 +36,7 @@ def find_taps(inner: Mapping[Value, Tensor], written: Container[Tensor]) -> dict
     A tensor serves only the first value that it holds. `inner` is in the order of execution.
     """
     taps: dict[Value, Tap] = {}
-    taken: set[Tensor] = set()
+    taken: dict[Tensor, Value] = {}
     for value, x in inner.items():
         steps: tuple[Tensor, ...] = ()
         while value.origin and x not in taken and x.node.inputs and x.dtype is not DType.VARIANT:
@@ -45,8 +45,10 @@ def find_taps(inner: Mapping[Value, Tensor], written: Container[Tensor]) -> dict
             if not _can_be_undone(x):
                 break
             x, steps = x.node.inputs[0], (x, *steps)
-        if value in taps:
-            taken.add(taps[value].tensor)
+        if x in taken and taken[x].producer is value.producer:  # as a recurrence's last result is also its state
+            taps.pop(value, None)
+        elif value in taps:
+            taken[taps[value].tensor] = value
     return taps
 
 
