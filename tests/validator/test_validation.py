@@ -113,6 +113,15 @@ def test_noise_that_grows_is_drift():
     assert all(operator.isolated.error <= 1e-4 for operator in result.operators)
 
 
+def test_drift_that_reaches_no_output_is_located():
+    x = op("FULLY_CONNECTED", feed(8, 300), random(30, 300), table="FullyConnectedOptions")
+    for _ in range(3):
+        x = op("SIN", op("MUL", x, 40.0, table="MulOptions"))
+    result = validate(build(op("ADD", op("MUL", x, 1e-4, table="MulOptions"), feed(8, 30), table="AddOptions")).data)
+    assert (result.verdict, result.passed) == ("drift", True)
+    assert "but in no output" in result.reason
+
+
 def test_an_export_by_another_tool_is_judged_by_its_outputs(tmp_path):
     source = build({"serving_default": op("SIN", feed(4, name="x"), out=result(name="y"))}).data
     for name, function in (("right", tf.sin), ("wrong", tf.cos)):

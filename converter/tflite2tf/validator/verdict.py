@@ -72,6 +72,10 @@ def _agrees(comparison: Comparison) -> bool:
     return not differing(comparison.outputs.values()) and all(found.is_within_tolerance for found in built_up if found)
 
 
+def _first_built_up(comparison: Comparison) -> str:
+    return next((o.place for o in comparison.operators if o.end_to_end and not o.end_to_end.is_within_tolerance), "")
+
+
 def _isolated_fault(comparison: Comparison) -> str | None:
     for operator in comparison.operators:
         if (found := operator.isolated) and not found.is_within_tolerance:
@@ -106,10 +110,7 @@ def _unexplained_drift(comparison: Comparison, candidate: Candidate) -> str | No
     has_unchecked = any(operator.end_to_end and not operator.isolated for operator in comparison.operators)
     has_unchecked |= any(output.difference is None for output in comparison.isolated_outputs.values())
     if has_unchecked or not comparison.has_float_noise:
-        first = next(
-            (o.place for o in comparison.operators if o.end_to_end and not o.end_to_end.is_within_tolerance), ""
-        )
-        return describe(wrong[0]) if wrong else f"{first}: its output differs"
+        return describe(wrong[0]) if wrong else f"{_first_built_up(comparison)}: its output differs"
     if not wrong:
         return None
     if candidate.optimizer and (fault := optimizer_fault(comparison, candidate)):
@@ -137,6 +138,8 @@ def _pass(comparison: Comparison, changed_by: list[str]) -> tuple[str, str]:
         reason = (
             f"the numbers are changed on purpose by {' '.join(changed_by)}: {moved}" + f"; {_AGREES}" * has_operators
         )
+    elif verdict == "drift" and not differing(outputs):
+        reason = f"rounding builds up past the tolerance in {_first_built_up(comparison)}, but in no output; {_AGREES}"
     elif verdict == "drift":
         reason = f"rounding builds up past the tolerance: {moved}; {_AGREES}"
     else:

@@ -14,12 +14,14 @@ from tflite2tf.validator.variants import real_values
 def comparable_values(graph: Graph, subgraph: int) -> list[Value]:
     """The op outputs that are tensors of the original too."""
     found: dict[tuple[int, object], Value] = {}
+    read = {*graph.consumers(), *graph.outputs}
     for node in graph.nodes:
         for index, value in enumerate(node.outputs if node.op != "Const" else ()):
             origin = value.origin
             if origin is None or origin.subgraph != subgraph or index in traits_of(node).private_outputs:
                 continue
-            if value.dtype and not value.dtype.is_handle:
+            may_be_stale = bool(node.graphs) and value not in read  # LiteRT need not copy it out of the subgraph
+            if value.dtype and not value.dtype.is_handle and not may_be_stale:
                 found[origin.tensor, origin.permutation] = value  # of a tensor written twice, only the last is left
     return list(found.values())
 
