@@ -20,7 +20,7 @@ _BEYOND_KERAS = (
     "on some back ends",
     "on all of its back ends",
     "a Keras model needs an input",
-    "give the inputs' shapes with --input-shape",
+    "Keras needs the rank of",
     "fixed size in Keras",
     "its axes and settings to be constants",
     "keras.ops cannot read the bits",

@@ -126,7 +126,9 @@ def _strided_slice(primitive: Primitive) -> Tensor:
 
 def _strides(sizes: Tensor) -> Tensor:
     """How many elements lie between neighbors along each axis."""
-    return emit.op("Cumprod", sizes, 0, exclusive=True, reverse=True)
+    if (known := sizes.known()) is not None:
+        return emit.constant([known[axis + 1 :].prod() for axis in range(known.size)], sizes.dtype)
+    return emit.op("Cumprod", sizes, 0, exclusive=True, reverse=True, out_shape=sizes.shape)
 
 
 def _where(primitive: Primitive) -> Tensor:
@@ -138,15 +140,21 @@ def _where(primitive: Primitive) -> Tensor:
 def _merged_axes(indices: Tensor, shape: Tensor) -> tuple[Tensor, Tensor]:
     """The indices and the shape, once the indexed axes are one."""
     count, shape = emit.size(indices, -1), emit.cast(shape, DType.INT64)
-    indexed, others = emit.slice_(shape, [0], [count]), emit.slice_(shape, [count], [-1])
-    flat = emit.reduction("Sum", emit.cast(indices, DType.INT64) * _strides(indexed), [-1], keep_dims=True)
-    return flat, emit.concat([emit.reduction("Prod", indexed, [0], keep_dims=True), others], 0)
+    if (known := shape.known()) is not None and isinstance(count, int):
+        indexed = emit.constant(known[:count], DType.INT64)
+        merged = emit.constant([known[:count].prod(), *known[count:]], DType.INT64)
+    else:
+        indexed, others = emit.slice_(shape, [0], [count]), emit.slice_(shape, [count], [-1])
+        merged = emit.concat([emit.reduction("Prod", indexed, [0], keep_dims=True), others], 0)
+    return emit.reduction("Sum", emit.cast(indices, DType.INT64) * _strides(indexed), [-1], keep_dims=True), merged
 
 
 def _gather_nd(primitive: Primitive) -> Tensor:
     x, indices = primitive.inputs
     flat, merged = _merged_axes(indices, emit.shape_of(x))
-    return emit.op("GatherNd", emit.op("Reshape", x, merged), flat)
+    rank = merged.shape and merged.shape[0]
+    rows = emit.reshape(x, emit.elements(merged, rank)) if isinstance(rank, int) else emit.op("Reshape", x, merged)
+    return emit.op("GatherNd", rows, flat)
 
 
 def _scatter_nd(primitive: Primitive) -> Tensor:

@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 
 import tflite2tf
+from tests.support import recurrent_loops as loops
 from tests.support import state_models
 from tests.support.keras_runtime import run_keras
 from tests.support.model_parts import Subgraph
 from tests.support.models import build, constant, feed, op, random, result
 from tests.support.networks import cnn, integer_cnn
 from tests.support.onnx_runtime import run_onnx
+from tests.support.recurrent import BATCH, CELLS, STEPS, WIDTH
 from tests.support.runtimes import assert_same, assert_same_results, calls_of, exported, run_litert, run_saved_model
 from tests.support.tuning import only, tuned_source
 from tflite2tf.errors import UnsupportedError, UsageError
@@ -166,3 +168,26 @@ def test_the_rows_of_a_batch_come_out_on_the_first_axis(case):
     assert_same_results(want, run_keras(built.data, batch))
     assert_same_results(want, run_keras(built.data, batch, batch="dynamic"))
     assert_same_results(want, run_onnx(built.data, batch, batch="dynamic"))
+
+
+def unusual_cell(x, state):
+    return [loops.mul(loops.tanh(loops.dense(x, bias=True)), loops.sigmoid(loops.add(loops.dense(state), 1.0)))]
+
+
+def test_the_weights_inside_a_loop_that_is_no_stock_layer_are_trained(tmp_path):
+    path = tflite2tf.convert(build(loops.layer(unusual_cell)).data, tmp_path / "model.py").destination
+    model = runpy.run_path(str(path))["build_model"]()
+    before = model.get_weights()
+    model.compile("sgd", "mean_squared_error", run_eagerly=True)
+    x = np.random.default_rng(0).random((BATCH, STEPS, WIDTH))
+    model.train_on_batch(x, np.ones((BATCH, STEPS, CELLS)))
+    assert sorted(weight.shape for weight in before) == sorted([(CELLS,), (CELLS, CELLS), (CELLS, WIDTH)])
+    assert all((old != new).any() for old, new in zip(before, model.get_weights()))
+
+
+def test_the_results_of_a_loop_that_nothing_reads_are_not_compared(tmp_path):
+    """LiteRT leaves some of them stale."""
+    data = build(loops.layer(unusual_cell)).data
+    result = tflite2tf.validate(data, tflite2tf.convert(data, tmp_path / "model.py").destination)
+    assert result.verdict == "match"
+    assert [check.operator for check in result.operators].count("WHILE") == 1

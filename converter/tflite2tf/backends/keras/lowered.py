@@ -5,9 +5,26 @@ from tflite2tf.backends.keras.code import Code
 from tflite2tf.backends.keras.primitives.translator import Result, Translator
 from tflite2tf.backends.keras.target import KerasTarget
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.ir import Graph, Model, Node, Value
-from tflite2tf.lowering.builder.scope import Scope, Tensor
+from tflite2tf.ir import Constant, Graph, Model, Node, Value
+from tflite2tf.lowering.builder.scope import Scope, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer, primitive_type
+
+
+class _KerasLowerer(Lowerer):
+    """No lowering may take a parameter for a fixed number, at whatever depth of subgraphs it reads one."""
+
+    def __init__(self, non_finite: NonFiniteValues, parameters: set[Value], translator: Translator) -> None:
+        super().__init__(KerasTarget(), non_finite, parameters)
+        self._translator = translator
+
+    def _constant(self, value: Value, constant: Constant) -> Tensor:
+        if value not in self._parameters:
+            return super()._constant(value, constant)
+        if value not in self._constants:
+            tensor = self._constants[value] = current().root.argument(constant.dtype, constant.shape)
+            self._translator.parameters[tensor] = constant, value.name
+            self._translator.symbolic.add(tensor)
+        return self._constants[value]
 
 
 class Lowered:
@@ -22,7 +39,7 @@ class Lowered:
     ) -> None:
         self.translator, self._parameters = translator, parameters
         self._scope = Scope(file_bytes=model.file_bytes)
-        self._lowerer = Lowerer(KerasTarget(), non_finite, parameters)
+        self._lowerer = _KerasLowerer(non_finite, parameters, translator)
         self._tensors: dict[Value, Tensor] = {}
 
     def bind(self, value: Value, code: Code) -> None:
@@ -32,7 +49,7 @@ class Lowered:
         self.translator.symbolic.add(tensor)
 
     def tensor(self, value: Value) -> Tensor:
-        if value in self._parameters and value not in self._tensors:  # no lowering may take it for a fixed number
+        if value in self._parameters and value not in self._tensors:
             assert value.constant is not None
             self.bind(value, self.translator.weight(value.constant, value.name))
         with self._scope.entered():

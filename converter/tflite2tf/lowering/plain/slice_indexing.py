@@ -85,9 +85,10 @@ def _combined(function: str, matrix: Tensor, numbers: Tensor, updates: Tensor) -
     height = emit.size(matrix, 0)
     matrix = emit.pad(matrix, [(0, 1), (0, 0)])
     if function == "MUL":
-        matrix = matrix * emit.op("UnsortedSegmentProd", updates, numbers, height + 1)
+        matrix = matrix * emit.op("UnsortedSegmentProd", updates, numbers, height + 1, out_shape=matrix.shape)
     else:
-        matrix = emit.op(f"TensorScatter{_SCATTERS[function]}", matrix, emit.expand_dims(numbers, 1), updates)
+        scatter = f"TensorScatter{_SCATTERS[function]}"
+        matrix = emit.op(scatter, matrix, emit.expand_dims(numbers, 1), updates, out_shape=matrix.shape)
     return emit.slice_(matrix, [0, 0], [height, -1])
 
 

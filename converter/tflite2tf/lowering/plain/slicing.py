@@ -79,7 +79,7 @@ def _dynamic_update_slice(node: Node, x: Tensor, update: Tensor, start: Tensor) 
     """The update is padded out to the whole shape, and selected where it lies. The start is clamped to fit."""
     room = emit.cast(emit.shape_of(x) - emit.shape_of(update), start.dtype)
     before = emit.clip(start, 0, room)
-    paddings = emit.op("Pack", [before, room - before], axis=1)
+    paddings = emit.op("Pack", [before, room - before], axis=1, out_shape=(*(room.shape or [None]), 2))
     inside = emit.op("Fill", emit.shape_of(update), emit.constant(True, DType.BOOL), out_shape=update.shape)
     covered, placed = (emit.op("Pad", part, paddings, out_shape=x.shape) for part in (inside, update))
     return emit.op("SelectV2", covered, placed, x)

@@ -121,8 +121,26 @@ def sliced(t: Translator, x: Tensor, index: list[Any]) -> Code:
     return indexed(t(x), index + [slice(None)] * (x.rank - len(index)))
 
 
+def _placed(t: Translator, x: Tensor, margins: Tensor, grown: dict[int, tuple[int, ...]]) -> Code:
+    """Padding by lookup. Unlike `ops.pad`, it can be compiled where the margins depend on the data."""
+    placed = t(x)
+    for axis, (inner, outer) in grown.items():
+        places = t.let(ops("subtract", ops("arange", outer, dtype="int32"), indexed(t(margins), [axis, 0])))
+        nearest = t.let(ops("clip", places, 0, inner - 1))
+        is_inside = t.let(ops("reshape", ops("equal", places, nearest), (outer, *[1] * (x.rank - axis - 1))))
+        spread = t.let(ops("take", placed, nearest, axis=axis))
+        placed = t.let(ops("where", is_inside, spread, ops("zeros_like", spread)))
+    return placed
+
+
 @translates("Pad PadV2")
 def _pad(t: Translator, primitive: Primitive, x: Tensor, margins: Tensor, *fill: Tensor) -> Code:
+    if not fill and t.sizes(margins) is None:
+        extents = zip(x.dims, primitive.outputs[0].dims)
+        changed = {axis: (old, new) for axis, (old, new) in enumerate(extents) if old != new or old is None}
+        fixed = {axis: pair for axis, pair in changed.items() if dims.is_static(pair) and pair[0]}
+        if fixed == changed:
+            return _placed(t, x, margins, fixed)
     flat = t.integers(margins)
     pairs = list(zip(flat[::2], flat[1::2]))
     if fill and fill[0].constant is None:

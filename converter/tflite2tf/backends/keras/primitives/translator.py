@@ -60,6 +60,7 @@ class Translator:
         self.is_in_layer = names is None
         self.symbolic: set[Tensor] = set()  # computed from the inputs; the rest is evaluated as the model is built
         self.results: dict[Tensor, Result] = {}
+        self.parameters: dict[Tensor, tuple[Constant, str]] = {}  # each becomes a weight once it is read
         self.axes: dict[Symbol, tuple[Code, int, int]] = {}  # a tensor that has each size, with the axis and its rank
         self.ones: dict[tuple[Symbol, str], Code] = {}  # a vector of that length and type
         self.needs_eager = False  # some shape depends on the data, so it cannot be compiled
@@ -70,8 +71,12 @@ class Translator:
                 continue
             try:
                 found = self._translate(primitive)
-            except (NeedsClass, UnsupportedError) as failure:
+            except NeedsClass as failure:
                 found = (failure,) * len(primitive.outputs)
+            except UnsupportedError as failure:
+                earlier = (self.results.get(tensor) for tensor in primitive.inputs)
+                cause = next((result for result in earlier if isinstance(result, UnsupportedError)), failure)
+                found = (cause,) * len(primitive.outputs)
             results = found if type(found) is tuple else (found,)
             if any(map(self._is_or_makes_symbolic, primitive.inputs)):
                 self.symbolic.update(primitive.outputs)
@@ -101,12 +106,13 @@ class Translator:
         return code if isinstance(code, Variable) else self.body.assign(code)
 
     def result(self, tensor: Tensor) -> Code | list[Size] | Complex:
-        if tensor not in self.results:
+        if tensor not in self.results and tensor in self.parameters:
+            self.results[tensor] = self.let(self.weight(*self.parameters[tensor]))
+        elif tensor not in self.results:
             assert tensor.constant is not None
             if tensor.constant.size == 0 and tensor.rank > 1:
                 self.require_layer("an empty table, whose shape a .keras file would lose")
-            make = self.weight if tensor.node.is_parameter else self.arrays.constant
-            self.results[tensor] = self.let(make(tensor.constant, tensor.node.label))
+            self.results[tensor] = self.let(self.arrays.constant(tensor.constant, tensor.node.label))
         result = self.results[tensor]
         if isinstance(result, Exception):
             raise result
