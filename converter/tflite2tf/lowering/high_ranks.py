@@ -128,7 +128,7 @@ def _strides(sizes: Tensor) -> Tensor:
     """How many elements lie between neighbors along each axis."""
     if (known := sizes.known()) is not None:
         return emit.constant([known[axis + 1 :].prod() for axis in range(known.size)], sizes.dtype)
-    return emit.op("Cumprod", sizes, 0, exclusive=True, reverse=True, out_shape=sizes.shape)
+    return emit.op("Cumprod", sizes, 0, exclusive=True, reverse=True)
 
 
 def _where(primitive: Primitive) -> Tensor:

@@ -68,12 +68,11 @@ def judge(
 
 
 def _agrees(comparison: Comparison) -> bool:
-    built_up = (operator.end_to_end for operator in comparison.operators)
-    return not differing(comparison.outputs.values()) and all(found.is_within_tolerance for found in built_up if found)
+    return not differing(comparison.outputs.values()) and _first_built_up(comparison) is None
 
 
-def _first_built_up(comparison: Comparison) -> str:
-    return next((o.place for o in comparison.operators if o.end_to_end and not o.end_to_end.is_within_tolerance), "")
+def _first_built_up(comparison: Comparison) -> str | None:
+    return next((o.place for o in comparison.operators if o.end_to_end and not o.end_to_end.is_within_tolerance), None)
 
 
 def _isolated_fault(comparison: Comparison) -> str | None:

@@ -5,10 +5,11 @@ from functools import reduce
 from tflite2tf.ir import Shape, dims
 
 _LIKE_FIRST_INPUT = frozenset(
-    """Abs BiasAdd Cast Ceil ClipByValue ComplexAbs Cos Cumsum Elu Erf Erfc Exp Expm1 FakeQuantWithMinMaxArgs
+    """Abs BiasAdd Cast Ceil ClipByValue ComplexAbs Cos Cumprod Cumsum Elu Erf Erfc Exp Expm1 FakeQuantWithMinMaxArgs
     FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel Floor Identity Imag Invert IsFinite IsNan LeakyRelu Log
     Log1p LogicalNot LogSoftmax Neg OnesLike Real Reciprocal Relu Relu6 ReverseV2 Rint Round Rsqrt Sigmoid Sign Sin
-    Softmax Sqrt Square StopGradient Tanh TensorScatterUpdate ZerosLike""".split()
+    Softmax Sqrt Square StopGradient Tanh TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub
+    TensorScatterUpdate ZerosLike""".split()
 )
 BROADCASTING = frozenset(
     """AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Complex DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual

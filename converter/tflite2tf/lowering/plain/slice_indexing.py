@@ -87,8 +87,7 @@ def _combined(function: str, matrix: Tensor, numbers: Tensor, updates: Tensor) -
     if function == "MUL":
         matrix = matrix * emit.op("UnsortedSegmentProd", updates, numbers, height + 1, out_shape=matrix.shape)
     else:
-        scatter = f"TensorScatter{_SCATTERS[function]}"
-        matrix = emit.op(scatter, matrix, emit.expand_dims(numbers, 1), updates, out_shape=matrix.shape)
+        matrix = emit.op(f"TensorScatter{_SCATTERS[function]}", matrix, emit.expand_dims(numbers, 1), updates)
     return emit.slice_(matrix, [0, 0], [height, -1])
 
 
