@@ -10,6 +10,10 @@ from tflite2tf.validator import large_batches, model_bytes
 ROWS = 23
 
 
+def made_for_five_rows():
+    return build(op("TANH", op("FULLY_CONNECTED", feed(5, 3), random(2, 3), None))).data
+
+
 def network():
     x = op("CONV_2D", feed(1, 5, 4, 3), random(6, 1, 1, 3), random(6), padding="SAME", stride_w=1, stride_h=1)
     x = op("TRANSPOSE", op("RESHAPE", op("TANH", x), [20, 6]), [1, 0])
@@ -39,16 +43,17 @@ def test_the_order_of_rows_has_no_like_neighbours_and_no_period():
 
 
 @pytest.mark.parametrize(
-    ("make", "options"),
+    ("make", "options", "calls"),
     [
-        (network, {}),
-        (network, {"channels_first": True}),
-        (network, {"format": "tflite"}),
-        (recurrent, {}),
-        (without_a_batch_axis, {}),
+        (network, {}, 4),
+        (network, {"channels_first": True}, 4),
+        (network, {"format": "tflite"}, 4),
+        (recurrent, {}, 4),
+        (without_a_batch_axis, {}, 4),
+        (made_for_five_rows, {}, 2),
     ],
 )
-def test_litert_computes_only_a_few_rows_of_a_large_batch(make, options, monkeypatch, tmp_path):
+def test_litert_computes_only_a_few_rows_of_a_large_batch(make, options, calls, monkeypatch, tmp_path):
     tflite2tf.convert(model := make(), tmp_path / "out", batch=ROWS, **options)
     slots, call = set(), LITERT.call
 
@@ -60,7 +65,7 @@ def test_litert_computes_only_a_few_rows_of_a_large_batch(make, options, monkeyp
     found = tflite2tf.validate(model, tmp_path / "out", per_op=True)
     assert found.verdict == "match", found.reason
     assert all(operator.isolated for operator in found.operators)
-    assert sum(slot.startswith("reference") for slot in slots) == large_batches.MOST_PARTS
+    assert sum(slot.startswith("reference") for slot in slots) == calls
 
 
 def _one_wrong(row):
@@ -70,11 +75,12 @@ def _one_wrong(row):
 @pytest.mark.parametrize(
     "spoil", [_one_wrong(0), _one_wrong(11), _one_wrong(ROWS - 1), lambda y: np.roll(y, 4, 0), lambda y: y[:4]]
 )
-def test_a_fault_in_any_row_is_found(spoil, monkeypatch):
+@pytest.mark.parametrize("original_rows", [1, 3, 5])
+def test_a_fault_in_any_row_is_found(spoil, original_rows, monkeypatch):
     outputs = TensorFlowCandidate.outputs
     spoilt = lambda *arguments: {name: spoil(y) for name, y in outputs(*arguments).items()}  # noqa: E731
     monkeypatch.setattr(TensorFlowCandidate, "outputs", spoilt)
-    model = build(op("FULLY_CONNECTED", feed(1, 3), random(2, 3), None)).data
+    model = build(op("FULLY_CONNECTED", feed(original_rows, 3), random(2, 3), None)).data
     assert tflite2tf.validate(model, batch=ROWS).verdict == "differs"
 
 

@@ -17,8 +17,13 @@ from tflite2tf.runtimes.candidate import Candidate, Named
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.results import Difference
 
-MOST_PARTS = 4  # calls of the original for one call of the export
+_ENOUGH_ROWS = 4
 _GROUP_BYTES = 2**27  # of the inner tensors that are fetched at once
+
+
+def most_different_rows(original_rows: int) -> int:
+    """Those of whole calls of the original. Two at least, so that the export's rows are not all from one call."""
+    return original_rows * max(2, -(-_ENOUGH_ROWS // original_rows))
 
 
 @cache

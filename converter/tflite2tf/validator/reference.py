@@ -20,7 +20,7 @@ from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.sources import ModelFile
 from tflite2tf.validator.inputs import INTEGER_STYLES, Feeds, InputPlan, sample, trial_shapes
 from tflite2tf.validator.interpreters import Interpreters
-from tflite2tf.validator.large_batches import MOST_PARTS
+from tflite2tf.validator.large_batches import most_different_rows
 from tflite2tf.validator.reference_model import loadable, with_trap
 
 REFERENCE, OPTIMIZED, XNNPACK = "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
@@ -142,7 +142,7 @@ class Batching(NamedTuple):
         if key not in self.original_rows:
             return Call(key, [next(feeds)])
         rows = self.sizes[run % len(self.sizes)]
-        different = min(rows, MOST_PARTS * self.original_rows[key])
+        different = min(rows, most_different_rows(self.original_rows[key]))
         parts = list(islice(feeds, -(-different // self.original_rows[key])))
         common = {value: data for value, data in parts[0].items() if (key, value.tensor_index) in self.shared}
         return Call(key, [part | common for part in parts], different, rows if rows > different else None)
