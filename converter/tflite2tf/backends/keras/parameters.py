@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.analyses.parameters import parameters
-from tflite2tf.ir import Array, Constant, Model, Node, Value
+from tflite2tf.ir import Array, Constant, Model, Node, Shape, Value
 
 
 class Weight(NamedTuple):
@@ -24,10 +24,15 @@ class Parameters:
     def __init__(self, model: Model) -> None:
         self.values = parameters(model)
         self._readers: dict[Constant, list[Node]] = defaultdict(list)
+        self._result_sizes: dict[Constant, set[Shape]] = defaultdict(set)
         for node in model.nodes():
             for constant in filter(None, self._constants(node) if node.op != "FakeQuantize" else ()):
                 self._readers[constant].append(node)
+                self._result_sizes[constant].update(value.shape[1:] for value in node.outputs[:1] if value.shape)
         self._inner = {inner for node in model.nodes() for graph in node.graphs for inner in graph.nodes}
+        self._kinds_of_reader = {
+            constant: {self._likeness(reader) for reader in readers} for constant, readers in self._readers.items()
+        }
 
     def _constants(self, node: Node) -> tuple[Constant | None, ...]:
         sources = (value and unrounded(value) for value in node.inputs)
@@ -42,8 +47,12 @@ class Parameters:
         constants = [value.constant if value in self.values else None for value in values if value is not None]
         if len(set(constants)) < len(constants):
             return False
-        readers = (reader for constant in filter(None, constants) for reader in self._readers[constant])
-        return all(constants) and all(self._likeness(reader) == self._likeness(node) for reader in readers)
+        own_kind = {self._likeness(node)}
+        return all(constant and self._kinds_of_reader.get(constant, own_kind) == own_kind for constant in constants)
+
+    def serves_several_shapes(self, node: Node) -> bool:
+        """Whether the operators that share its layer have results of different sizes, apart from the batch."""
+        return any(len(self._result_sizes[constant]) > 1 for constant in filter(None, self._constants(node)))
 
     def is_shared(self, node: Node) -> bool:
         return any(len(self._readers[constant]) > 1 for constant in filter(None, self._constants(node)))

@@ -73,6 +73,8 @@ def _channel_by_channel(network: Network, node: Node) -> Code | None:
     settings = unless_default(bias_axes=(offset and "c", None)) | activation_argument(network, node)
     # Keras takes the axes that "..." stands for in reverse, so it will do for no more than one.
     shape = keras_shape(node.output)[1:]
+    if network.parameters.serves_several_shapes(node):
+        shape = (*[None] * (len(shape) - 1), shape[-1])
     axes = "b" + "stuvwxyz"[-len(shape) + 1 :] if len(shape) > 2 else "..."
     arguments = (f"{axes}c,c->{axes}c", shape if len(shape) > 2 else shape[-1])
     layer = network.layer(node, "layers.EinsumDense", *arguments, weights=weights, role="scale", **settings)
