@@ -3,7 +3,9 @@ from functools import partial
 import numpy as np
 import pytest
 
+from tests.support.keras_runtime import run_keras
 from tests.support.models import build, feed, given, op, random
+from tests.support.onnx_runtime import run_onnx
 from tests.support.raised_layers import after, is_left_alone, proven
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert
 from tflite2tf.analyses.parameters import parameters
@@ -110,8 +112,8 @@ def zeroed(mask, other=None):
     return lambda scores: op("SELECT_V2", other or mask, selected(mask)(scores), 0.0)
 
 
-def multiplied(mask):
-    return lambda scores: op("MUL", added(penalty(mask))(scores), op("CAST", mask, out="float32"))
+def multiplied(mask, size=-1e9):
+    return lambda scores: op("MUL", added(penalty(mask, size))(scores), op("CAST", mask, out="float32"))
 
 
 UNMASKED = {
@@ -143,7 +145,11 @@ def test_cross_attention_has_three_inputs():
         keys, values = dense(feed(BATCH, 8, 2), HEADS * DEPTH, 2), dense(feed(BATCH, 8, 9), HEADS * 6, 9)
         return heads(dense(x, HEADS * DEPTH)), heads(keys), heads(values, depth=6)
 
-    (node,) = proven(attention(project, finish=lambda x: merged(x, 6)), raise_attention)
+    built = build(attention(project, finish=lambda x: merged(x, 6)))
+    model, wants = after(built.data, raise_attention), run_litert(built)
+    assert_same_results(wants, run_graph_def(model, calls_of(built)))
+    assert_same_results(wants, run_keras(built.data, calls_of(built), "torch"))  # on JAX, Keras needs equal depths
+    (node,) = (node for node in model.nodes() if node.op != "Const")
     assert [value.shape[1:] for value in node.inputs[:3]] == [(LENGTH, WIDTH), (8, 9), (8, 2)]
     assert node.options == (HEADS, DEPTH, 6, False)
 
@@ -161,7 +167,7 @@ def test_sequences_that_come_before_the_batch_are_transposed():
 PER_ROW, PADDING = (BATCH, LENGTH, LENGTH), ALLOWED[:, :, :1]
 MASKED = {
     "selected": (selected(given(ALLOWED)), PER_ROW, False),
-    "added": (added(penalty(given(ALLOWED))), PER_ROW, False),
+    "added": (added(penalty(given(ALLOWED), -1e30)), PER_ROW, False),
     "padding": (added(op("SELECT_V2", given(PADDING), -3e38, 0.0)), (BATCH, 1, LENGTH), False),
     "by head": (selected(given(ALLOWED & (np.arange(HEADS) > 0)[:, None, None])), (BATCH, HEADS, *PER_ROW[1:]), False),
     "causal": (selected(CAUSAL), None, True),
@@ -205,6 +211,9 @@ DECLINED = {
     "scaled weights": attention(weigh=lambda scores: op("MUL", softmax(scores), 2.0)),
     "position bias": attention(weigh=added(random(LENGTH, LENGTH))),
     "a mild penalty": attention(weigh=added(penalty(given(ALLOWED), -1e4))),
+    "a mild causal term": attention(weigh=added(np.where(CAUSAL, 0, -1e4).astype("f"))),
+    "a mild fill": attention(weigh=selected(CAUSAL, -1e4)),
+    "a penalty that leaves large scores in an empty row": attention(weigh=added(penalty(given(ALLOWED)))),
     "an infinite fill": attention(weigh=selected(given(ALLOWED), -np.inf)),
     "a constant mask with an empty row": attention(weigh=selected(ALLOWED)),
     "another mask afterward": attention(weigh=zeroed(given(ALLOWED), given(~ALLOWED))),
@@ -221,6 +230,24 @@ DECLINED = {
 @pytest.mark.parametrize("case", DECLINED.values(), ids=DECLINED)
 def test_a_near_miss_is_declined(case):
     assert is_left_alone(case, raise_attention)
+
+
+WITH_LARGE_SCORES = {
+    "a mild causal term": (added(np.where(CAUSAL, 0, -1e4).astype("f")), 2000),
+    "a mild penalty, and zeros afterward": (multiplied(given(ALLOWED), -1e4), 2000),
+    "an empty row": (added(penalty(given(ALLOWED))), 20),
+    "an empty row under a vast penalty": (added(penalty(given(ALLOWED), -1e30)), 20),
+    "an empty row that is selected": (selected(given(ALLOWED)), 20),
+}
+
+
+@pytest.mark.parametrize("run", [run_keras, run_onnx])
+@pytest.mark.parametrize(("weigh", "factor"), WITH_LARGE_SCORES.values(), ids=WITH_LARGE_SCORES)
+def test_masks_with_large_scores(weigh, factor, run):
+    built = build(attention(weigh=weigh))
+    [(key, feeds)] = calls_of(built)
+    calls = [(key, {name: x if x.dtype == bool else x * np.float32(factor) for name, x in feeds.items()})]
+    assert_same_results(run_litert(built, calls), run(built.data, calls))
 
 
 def test_the_parameters_are_only_rearranged():

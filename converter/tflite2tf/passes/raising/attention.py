@@ -43,8 +43,10 @@ from tflite2tf.passes.raising.indices import Layout, after_move, flat, is_move, 
 from tflite2tf.passes.raising.matching import Site
 from tflite2tf.passes.rewiring import NodeList
 
-_HIDING = -1e4  # a score this far below another gets no weight
-_ABSORBING = -1e9  # and adding this rounds a score away, so that a target with only masked sources weighs them equally
+# The layer gives a masked source no weight. So does a fill this low, the usual one, unless scores are of its own size.
+_HIDING = -1e9
+# Adding this rounds such scores away, so that a target with only masked sources weighs them equally, as the layer does.
+_ABSORBING = -1e17
 
 
 def raise_attention(model: Model) -> Model:
@@ -167,7 +169,7 @@ def _input(tensor: Indexed, layout: Layout) -> _Input:
 def _mask(attention: Attention, roles: Roles) -> _Mask:
     if attention.masking is None:
         return _Mask()
-    _, condition, is_negated, fill = attention.masking
+    _, condition, is_negated, fill, is_added = attention.masking
     require(fill <= _HIDING)
     axes, has_causal_term = (roles.batch, roles.heads, roles.targets, attention.sources), False
     if not is_negated:
@@ -181,7 +183,9 @@ def _mask(attention: Attention, roles: Roles) -> _Mask:
         return _Mask(
             constant=NodeList().constant(allowed[:, 0] if allowed.shape[1] == 1 else allowed, DType.BOOL, "mask")
         )
-    require(math.isfinite(fill) and (fill <= _ABSORBING or attention.zeroes_masked))
+    # A computed mask may leave a target without a source.
+    require(math.isfinite(fill))
+    require(not is_added or fill <= _ABSORBING or attention.zeroes_masked)
     batch, heads, targets, sources = spanned(condition, *axes)
     require(not (heads and attention.zeroes_masked))
     layout = (batch, heads, targets, sources) if heads else (batch, targets, sources)

@@ -30,6 +30,7 @@ class Masking(NamedTuple):
     condition: Indexed
     is_negated: bool
     fill: float
+    is_added: bool = False
 
     def has_condition_of(self, other: "Masking") -> bool:
         mine, theirs = self.condition.source(), other.condition.source()
@@ -52,7 +53,7 @@ def masking_of(node: Node, result: Indexed) -> Masking:
             is_negated = choice.if_true != neutral
             fill = choice.if_true if is_negated else choice.if_false
             require(node.op == "ADD" or fill == 0)
-            return Masking(result.operand(tensor), choice.condition, is_negated, fill)
+            return Masking(result.operand(tensor), choice.condition, is_negated, fill, is_added=node.op == "ADD")
     raise NoMatch
 
 
