@@ -57,9 +57,11 @@ SPELLINGS = [
     ("PRELU", lambda x: op("SUB", relu(x), mul(relu(op("NEG", x)), random(4)))),
     ("PRELU", lambda x: add(relu(x), mul(op("SUB", x, op("ABS", x)), random(5, 4), 0.5))),
     ("PRELU", lambda x: add(op("MAXIMUM", x, 0.0), mul(op("MINIMUM", x, 0.0), random(1, 1, 4)))),
-    ("Softplus", softplus),
+    ("Softplus Clip", softplus),
     ("Mish", lambda x: mul(x, op("TANH", softplus(x)))),
     ("Selu", selu),
+    ("ELU", lambda x: op("SELECT_V2", op("GREATER", x, 0.0), x, op("SUB", op("EXP", op("MINIMUM", x, 0.0)), 1.0))),
+    ("Softplus", lambda x: add(relu(x), softplus(op("NEG", op("ABS", x))))),
 ]
 
 

@@ -29,7 +29,6 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "leaky_relu": partial(emit.op, "LeakyRelu", alpha=0.2),
     "gelu": lambda x: 0.5 * x * emit.op("Erfc", -x * math.sqrt(0.5)),
     "silu": lambda x: x * emit.op("Sigmoid", x),
-    "softplus": lambda x: emit.op("Log", emit.op("Exp", x) + 1),
     "softsign": lambda x: x / (emit.op("Abs", x) + 1),
     "hard_sigmoid": lambda x: emit.op("Relu6", x + 3) * (1 / 6),
     KERAS_2_HARD_SIGMOID: lambda x: emit.clip(x * 0.2 + 0.5, 0, 1),

@@ -6,7 +6,7 @@ may be fused or not. Its values are the same in all of them.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,14 +18,15 @@ from tflite2tf.passes.raising.matching import lone_number
 
 MOST_OPERATORS = 14  # in one spelling
 
+LARGEST = float(np.finfo(np.float32).max)
+
 # Dense where activations bend, and out to the end of float32, where a clamp that is part of the chain shows.
-_MAGNITUDES = np.concatenate([np.arange(1, 129) / 16, np.geomspace(1e-4, 500, 48), np.geomspace(1e3, 1e38, 16)])
+_MAGNITUDES = np.concatenate([np.arange(1, 129) / 16, np.geomspace(1e-4, 500, 48), np.geomspace(1e3, LARGEST, 16)])
 POINTS = np.concatenate([[-1.0, 0.0], _MAGNITUDES, -_MAGNITUDES])
-_MAY_OVERFLOW = np.abs(POINTS) > 500
-_SLOPES = np.array([[-1.75], [0.25], [2.5]])  # tried in the place of a tensor of constants, each in a row of its own
-_TOLERANCE = 2e-6  # a few roundings of the constants to float32
+SLOPES = np.array([[-1.75], [0.25], [2.5]])  # tried in the place of a tensor of constants, each in a row of its own
 
 _erf = np.vectorize(math.erf, otypes=[float])
+_erfc = np.vectorize(math.erfc, otypes=[float])
 
 
 def _sigmoid(x: Array) -> Any:
@@ -37,8 +38,10 @@ def _elu(x: Array) -> Array:
 
 
 def _gelu(x: Array, approximate: bool) -> Any:
-    inner = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)) if approximate else _erf(x / math.sqrt(2))
-    return x * (1 + inner) / 2
+    """Computes GELU in forms that keep their precision far below zero."""
+    if approximate:
+        return x * _sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
+    return x * _erfc(-x / math.sqrt(2)) / 2
 
 
 def leaky(x: Array, slope: float | Array) -> Array:
@@ -57,11 +60,13 @@ ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "ELU": _elu,
     "LEAKY_RELU": leaky,
 }
+_CLAMPS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "Clip")
+_SATURATING = ("ADD", "SUB", "MUL", "DIV")  # LiteRT keeps their results finite
 _COMPARISONS = {"GREATER": np.greater, "GREATER_EQUAL": np.greater_equal, "LESS": np.less, "LESS_EQUAL": np.less_equal}
 _STEPS: dict[str, Callable[..., Any]] = {
     **_COMPARISONS,
     **dict.fromkeys(("SELECT", "SELECT_V2"), np.where),
-    **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"), np.positive),  # their traits give the clamp
+    **dict.fromkeys(_CLAMPS, np.positive),  # `bounds_of` gives the clamp
     "ADD": np.add,
     "SUB": np.subtract,
     "MUL": np.multiply,
@@ -77,7 +82,7 @@ _STEPS: dict[str, Callable[..., Any]] = {
     "TANH": np.tanh,
     "LOGISTIC": _sigmoid,
     "CUSTOM:FlexErf": _erf,
-    "CUSTOM:FlexErfc": lambda x: 1 - _erf(x),
+    "CUSTOM:FlexErfc": _erfc,
     "CUSTOM:FlexLog1p": np.log1p,
     "CUSTOM:FlexExpm1": np.expm1,
 }
@@ -91,22 +96,36 @@ def can_evaluate(node: Node) -> bool:
     return all(value.dtype in (DType.FLOAT32, DType.BOOL) for value in (*node.operands, *node.outputs))
 
 
-def agree(values: Array, expected: Array) -> Array:
-    """For each row. Far out, a spelling may overflow where its function does not, as `log(1 + exp(x))` does."""
-    is_close = np.abs(values - expected) <= _TOLERANCE * np.maximum(np.abs(expected), 1)
-    return np.asarray((is_close | (_MAY_OVERFLOW & ~np.isfinite(values))).all(axis=-1))
+def bounds_of(node: Node) -> tuple[float, float]:
+    """Returns what the node clamps its result to, as a clamp of its own or as a fused activation."""
+    if node.op == "Clip":
+        return node.options.low, node.options.high
+    return traits_of(node).bounds if node.op in _CLAMPS else fused_bounds(node)
+
+
+class Omission(NamedTuple):
+    """A part of an operator to leave out: one of its two operands, or one of its two bounds."""
+
+    node: Node
+    operand: int | None = None
+    bound: int | None = None
 
 
 class Curve:
-    """Evaluates operators with `POINTS` in the place of `x`. NumPy's warnings are for the caller to turn off."""
+    """Evaluates operators with `POINTS` in the place of `x`. NumPy's warnings are for the caller to turn off.
 
-    def __init__(self, x: Value) -> None:
+    It computes in float64. With `overflows`, a result that is too large for float32 becomes what LiteRT makes of it.
+    """
+
+    def __init__(self, x: Value, omission: Omission | None = None, *, overflows: bool = False) -> None:
         self.inner: list[Node] = []
         self.slopes: Value | None = None  # the one constant with several elements that the operators may read
+        self._omission = omission
+        self._overflows = overflows
         self._values: dict[Value, Array | None] = {x: POINTS}
 
-    def before_clamp(self, node: Node) -> Array | None:
-        """The node's result without its fused activation. None if that depends on more than `x` and constants."""
+    def result(self, node: Node, *, is_clamped: bool = True) -> Array | None:
+        """Returns the node's values, or None if they depend on more than `x` and constants."""
         operands = []
         for value in node.operands:
             if value not in self._values:
@@ -114,29 +133,38 @@ class Curve:
             if (operand := self._values[value]) is None:
                 return None
             operands.append(operand)
+        values = np.asarray(self._step(node, operands))
+        if values.dtype == bool:
+            return values
+        if self._overflows:
+            limit = LARGEST if node.op in _SATURATING else math.inf
+            values = np.where(np.abs(values) > LARGEST, np.sign(values) * limit, values)
+        return self._clamped(node, values) if is_clamped else values
+
+    def _step(self, node: Node, operands: list[Array]) -> Any:
         if node.op in ACTIVATIONS:
-            return np.asarray(ACTIVATIONS[node.op](*operands, *(node.options or ())))
-        result = _STEPS[node.kind](*operands)
-        return np.asarray(np.clip(result, *traits_of(node).bounds) if node.op.startswith("RELU") else result)
+            return ACTIVATIONS[node.op](*operands, *(node.options or ()))
+        omission = self._omission
+        if omission and omission.node is node and omission.operand is not None:
+            neutral = {"MAXIMUM": -math.inf, "MINIMUM": math.inf}.get(node.op, 0.0)
+            operands[omission.operand] = np.full_like(operands[omission.operand], neutral)
+        return _STEPS[node.kind](*operands)
+
+    def _clamped(self, node: Node, values: Array) -> Array:
+        bounds, unbounded = list(bounds_of(node)), [-math.inf, math.inf]
+        omission = self._omission
+        if omission and omission.node is node and omission.bound is not None:
+            bounds[omission.bound] = unbounded[omission.bound]
+        return values if bounds == unbounded else np.asarray(np.clip(values, bounds[0], bounds[1]))
 
     def _evaluate(self, value: Value) -> Array | None:
         if (number := lone_number(value)) is not None:
             return np.asarray(number)
         if value.constant is not None and self.slopes is None:
             self.slopes = value
-            return _SLOPES
+            return SLOPES
         node = value.producer
         if node is None or not can_evaluate(node) or len(self.inner) >= MOST_OPERATORS:
             return None
         self.inner.append(node)
-        result = self.before_clamp(node)
-        return None if result is None else clamped(node, result)
-
-
-def clamped(node: Node, values: Array) -> Array:
-    low, high = fused_bounds(node)
-    return values if low == -math.inf else np.clip(values, low, high)
-
-
-def is_prelu(values: Array) -> bool:
-    return values.ndim == 2 and bool(agree(values, leaky(POINTS, _SLOPES)).all())
+        return self.result(node)

@@ -181,6 +181,7 @@ class Expansion:
             return self._power(node, a, b.factor_of({}))
         if node.op in ("MUL", "DIV"):
             return a * (b if node.op == "MUL" else _inverse(b))
+        require(not a.would_absorb(b))
         if node.op == "SQUARED_DIFFERENCE":
             return (a - b) * (a - b)
         return {"ADD": a + b, "SUB": a - b, "NEG": b - a}[node.op]

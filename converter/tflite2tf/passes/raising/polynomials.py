@@ -9,7 +9,8 @@ from typing import TypeAlias
 
 # A product of symbols, each with its power.
 Monomial: TypeAlias = frozenset[tuple[Hashable, int]]
-_ROUNDING = 1e-6  # of a float32 such as 1/n, after a few operations
+_ROUNDING = 3e-7  # of a float32 such as 1/n, after a few operations
+_FAINT = 1e-4  # a term this much smaller than a like one is no part of any layer's formula
 
 
 def monomial(powers: Mapping[Hashable, int]) -> Monomial:
@@ -22,7 +23,8 @@ class Polynomial:
         self.terms: dict[Monomial, float] = {}
         for product, factor in terms:
             earlier = self.terms.pop(product, 0.0)
-            if not math.isclose(earlier, -factor, rel_tol=_ROUNDING):
+            tolerance = _ROUNDING if product else 0  # what is left of two plain numbers is an epsilon
+            if not math.isclose(earlier, -factor, rel_tol=tolerance):
                 self.terms[product] = earlier + factor
 
     @staticmethod
@@ -42,6 +44,14 @@ class Polynomial:
 
     def is_close(self, other: Polynomial) -> bool:
         return not (self - other).terms
+
+    def would_absorb(self, other: Polynomial) -> bool:
+        """Tells whether a sum would hide a term of either in a far larger one, where it could pass for rounding."""
+        for product in self.terms.keys() & other.terms.keys():
+            smaller, larger = sorted([abs(self.terms[product]), abs(other.terms[product])])
+            if product and smaller < _FAINT * larger:
+                return True
+        return False
 
     def with_numbers(self, numbers: Mapping[Hashable, float]) -> Polynomial:
         """With numbers in place of some symbols."""

@@ -88,7 +88,9 @@ class BodyReader:
         """They may be handed to the loop, and be cut up or widened only inside it."""
         value = self._frame.outside(value)
         require(depth and value.shape)
-        if node := made_by(value, "DEQUANTIZE", "CAST"):
+        if symmetric_codes(value):
+            block = Block.of(value)
+        elif node := made_by(value, "DEQUANTIZE", "CAST"):
             require(value.dtype is DType.FLOAT32)
             block = self._weights(node.input(0), depth - 1)
         elif node := made_by(value, "TRANSPOSE"):

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from tflite2tf.ir import Value
 from tflite2tf.ops.recurrent_layers import KERAS_2_HARD_SIGMOID
 from tflite2tf.passes.raising.recurrent.weights import Block
@@ -71,7 +73,7 @@ class Clamp:
 
 Term: TypeAlias = float | Step | State | Bias | Product | Sum | Times | Function | Clamp
 
-NO_ACTIVATIONS = ("abs", "log", "one minus")
+NO_ACTIVATIONS = ("abs", "one minus")
 
 
 def addends(term: Term) -> tuple[Term, ...]:
@@ -86,8 +88,11 @@ def both_ways(term: Term, kind: type[Sum] | type[Times]) -> Iterator[tuple[Term,
 
 
 def is_number(term: Term, number: float) -> bool:
-    """To the precision of float32."""
-    return isinstance(term, float) and math.isclose(term, number, rel_tol=1e-7)
+    """Tells whether the term is that number, once both are rounded to float32."""
+    if not isinstance(term, float):
+        return False
+    with np.errstate(over="ignore", under="ignore"):
+        return bool(np.float32(term) == np.float32(number))
 
 
 def add(*terms: Term) -> Term:
@@ -122,13 +127,6 @@ def divide(numerator: Term, denominator: Term) -> Term | None:
         return multiply(numerator, 1 / denominator)
     is_softsign = _without_addend(denominator, 1) == Function("abs", numerator)
     return Function("softsign", numerator) if is_softsign else None
-
-
-def apply(name: str, argument: Term) -> Term:
-    power = _without_addend(argument, 1) if name == "log" else None
-    if isinstance(power, Function) and power.name == "exponential":
-        return Function("softplus", power.argument)
-    return Function(name, argument)
 
 
 def clamp(low: float, high: float, term: Term) -> Term:
