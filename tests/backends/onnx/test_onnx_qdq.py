@@ -144,6 +144,32 @@ def test_so_does_a_layer_that_a_plugin_writes():
     assert "DequantizeLinear" not in op_types(build(case).data, qdq_types="int8")
 
 
+def dequantized(x):
+    return op("DEQUANTIZE", x, out="float32")
+
+
+REQUANTIZATIONS = {
+    "direct": lambda x, out: op("QUANTIZE", x, out=out),
+    "after a reshape": lambda x, out: op("QUANTIZE", op("RESHAPE", x, [1, 8, 4, 8]), out=out),
+    "through floats": lambda x, out: op("QUANTIZE", dequantized(x), out=out),
+    "through moved floats": lambda x, out: op("QUANTIZE", op("TRANSPOSE", dequantized(x), [0, 2, 1, 3]), out=out),
+    "through reshaped floats": lambda x, out: op("QUANTIZE", op("RESHAPE", dequantized(x), [1, 8, 4, 8]), out=out),
+    "through a factor of one": lambda x, out: op("QUANTIZE", op("MUL", dequantized(x), 1.0), out=out),
+    "by an activation": lambda x, out: op("RELU", x, out=out),
+}
+
+
+@pytest.mark.parametrize("types", ["uint8", "int8"])
+@pytest.mark.parametrize("requantized", REQUANTIZATIONS.values(), ids=REQUANTIZATIONS)
+def test_two_roundings_in_a_row_both_happen(requantized, types):
+    """A default session would merge them into one, with a scale of its own."""
+    x = feed(1, 4, 8, 8, dtype="int8", scale=0.0071)
+    coarse = op("ADD", x, x, out=result("int8", scale=0.3, zero_point=10))
+    fine = requantized(coarse, result("int8", scale=0.01, zero_point=-128))
+    case = op("ADD", fine, fine, out=result("int8", scale=0.02, zero_point=-128))
+    assert steps_from_litert([case], qdq_types=types) <= 1
+
+
 def test_a_loop_that_reads_dequantized_numbers():
     boxes, scores = (op("DEQUANTIZE", feed(1, 9, n, dtype="int8", scale=0.01), out="float32") for n in (4, 8))
     built = build(detection(boxes, scores, random(9, 4, low=0.2, high=1), use_regular_nms=True))

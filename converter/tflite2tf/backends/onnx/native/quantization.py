@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tflite2tf.backends.onnx.graph.build import clamp_before, clip, onnx
+from tflite2tf.analyses.ranges import real_range
+from tflite2tf.backends.onnx.graph.build import clamp_before, clip, lone_number, onnx
 from tflite2tf.backends.onnx.native.registry import FormFunction
 from tflite2tf.backends.onnx.translation import before_transpose
 from tflite2tf.ir import DType, Graph, Node, Value
@@ -15,6 +16,11 @@ from tflite2tf.passes.qdq import is_plain_activation, rescaling_may_overflow
 from tflite2tf.passes.unsigned_codes import paired_operators
 
 _FUSED = ("Add", "Conv", "Gemm", "MatMul", "Mul")
+# ONNX Runtime may move a DequantizeLinear past these, or remove them.
+_SEE_THROUGH = frozenset(
+    "Cast Clip Expand Flatten Gather Identity MaxPool Relu Reshape Resize Slice Squeeze Transpose Unsqueeze".split()
+)
+_NEUTRAL_NUMBERS = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
 
 def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
@@ -122,12 +128,47 @@ def _dequantize(node: Node, x: Tensor) -> Tensor:
     return onnx("DequantizeLinear", x, *_parameters(node.input(0), x.dtype), **attrs)
 
 
+def _changes_codes(real: Tensor, result: Value) -> bool:
+    """Tells whether the numbers have just been dequantized, from another scale or range than the result's."""
+    while source := _seen_through(real):
+        real = source
+    if real.node.op != "DequantizeLinear":
+        return False
+    codes, *parameters = real.node.inputs
+    numbers = [lone_number(parameter) for parameter in parameters]
+    if len(numbers) != 2 or numbers[0] is None or numbers[1] is None:
+        return False  # runtimes merge only pairs with one scale and a zero point
+    assert result.quantization is not None and result.dtype is not None
+    # An int8 code and the uint8 one that is 128 higher stand for the same number.
+    before = numbers[0], numbers[1] - codes.dtype.limits[0]
+    after = float(result.quantization.scale.flat[0]), result.quantization.zero_point.flat[0] - result.dtype.limits[0]
+    return bool(before != after)
+
+
+def _seen_through(x: Tensor) -> Tensor | None:
+    """Returns the operand of an operator that does not keep a runtime from joining what is on its two sides."""
+    node = x.node
+    if node.op in _SEE_THROUGH:
+        return node.inputs[0]
+    if node.op in _NEUTRAL_NUMBERS:
+        for operand, other in (node.inputs, node.inputs[::-1]):
+            data = other.known()
+            if data is not None and (data == _NEUTRAL_NUMBERS[node.op]).all():
+                return operand
+    return None
+
+
 def _quantize(node: Node, x: Tensor) -> Tensor:
     assert node.output.dtype is not None
     if x.dtype is node.output.dtype and same_quantization(node.input(0), node.output):
         return x
     real = x if x.dtype is DType.FLOAT32 else _dequantize(node, x)
     parameters, clamped = _parameters(node.output, node.output.dtype), clamp_before(real)
+    if _changes_codes(real, node.output):
+        # ONNX Runtime merges two QuantizeLinear and DequantizeLinear pairs in a row into one, with a scale of its own.
+        # A Min between them prevents that. It changes nothing, because the codes end there anyway.
+        ceiling = emit.constant(real_range(node.output)[1], DType.FLOAT32)
+        return onnx("QuantizeLinear", onnx("Min", real, ceiling), *parameters)
     if clamped is None or before_transpose(clamped[0]).node.op not in _FUSED or node.output.dtype.bits > 8:
         return onnx("QuantizeLinear", real, *parameters)
     # A clamp between the layer and its QuantizeLinear would keep it in floats. That of the codes gives the same.
