@@ -78,6 +78,10 @@ def _rewritten(model: Model, options: Options, format: Format) -> Model:
     if not backend.keeps_operators or options.batch or options.channels_first or options.input_shape:
         inline(model)
     # Each pass is loaded only if it is asked for, because start-up is most of a conversion's time.
+    if backend.raises_layers and any(node.op == "WHILE" for node in model.nodes()):
+        from tflite2tf.passes.loop_constants import inline_loop_constants
+
+        run_pass(model, inline_loop_constants)
     if options.input_shape:
         from tflite2tf.passes.input_shapes import set_input_shapes
 

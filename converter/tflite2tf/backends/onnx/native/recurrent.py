@@ -75,9 +75,13 @@ def _merged(node: Node, outputs: list[Tensor]) -> Tensor:
 
 
 def _by_gate(value: Value, cell: str) -> Array:
-    """With the gates, which run along the last axis, in ONNX's order."""
     assert value.constant is not None
-    gates = np.split(value.constant.numpy(), len(_GATE_ORDERS[cell]), -1)
+    return _in_onnx_order(value.constant.numpy(), cell)
+
+
+def _in_onnx_order(data: Array, cell: str) -> Array:
+    """Reorders the gates, which run along the last axis."""
+    gates = np.split(data, len(_GATE_ORDERS[cell]), -1)
     return np.concatenate([gates[gate] for gate in _GATE_ORDERS[cell]], -1)
 
 
@@ -86,6 +90,17 @@ def _weights(layer: Direction) -> tuple[Array, Array, Array]:
     kernel, recurrent_kernel = (_by_gate(value, layer.options.cell).T for value in layer[1:3])
     bias = np.zeros(0, np.float32) if layer.bias is None else _by_gate(layer.bias, layer.options.cell).ravel()
     return kernel, recurrent_kernel, np.pad(bias, (0, 2 * len(kernel) - len(bias)))
+
+
+def _stored(matrices: Sequence[Array], values: Sequence[Value], cell: str) -> Tensor:
+    """Stacks the directions' matrices. Dynamic-range weights stay int8, and the runtime scales them when it loads."""
+    stacked = np.stack(matrices)
+    known = [value.quantization.scale for value in values if value.quantization]
+    if len(known) < len(values):
+        return emit.constant(stacked)
+    scales = np.stack([_in_onnx_order(scale, cell) for scale in known]).astype(np.float32)[:, :, None]
+    codes = np.rint(stacked / scales).astype(np.int8)
+    return onnx("Cast", emit.constant(codes), to=DType.FLOAT32) * emit.constant(scales)
 
 
 def _attrs(layers: Sequence[Direction], units: int) -> dict[str, Any]:
@@ -105,9 +120,13 @@ def _attrs(layers: Sequence[Direction], units: int) -> dict[str, Any]:
 def _run(layers: Sequence[Direction], steps: Tensor, tensors: dict[Value, Tensor]) -> list[list[Tensor]]:
     """One operator, on [time, batch, width]. For each direction: its results in the input's order, then its states."""
     options = layers[0].options
-    weights = [emit.constant(np.stack(arrays)) for arrays in zip(*map(_weights, layers))]
-    units, batch = emit.size(weights[1], 2), emit.size(steps, 1)
-    assert isinstance(units, int)
+    kernels, recurrent_kernels, biases = zip(*map(_weights, layers))
+    weights = [
+        _stored(kernels, [layer.kernel for layer in layers], options.cell),
+        _stored(recurrent_kernels, [layer.recurrent_kernel for layer in layers], options.cell),
+        emit.constant(np.stack(biases)),
+    ]
+    units, batch = recurrent_kernels[0].shape[1], emit.size(steps, 1)
 
     def stacked(states: Sequence[Value | None]) -> Tensor:
         rows = [emit.fill([batch, units], 0, DType.FLOAT32) if state is None else tensors[state] for state in states]

@@ -19,9 +19,10 @@ from tflite2tf.passes.raising.recurrent.reading import (
     uniform_number,
 )
 from tflite2tf.passes.raising.recurrent.terms import Term
-from tflite2tf.passes.raising.recurrent.weights import Block
+from tflite2tf.passes.raising.recurrent.weights import Block, symmetric_codes
 
-_FUNCTIONS = {"TANH": "tanh", "LOGISTIC": "sigmoid", "ELU": "elu", "EXP": "exponential", "ABS": "abs", "LOG": "log"}
+# Not LOG: LiteRT's `log(1 + exp(x))` levels off at 88.7, and the softplus of a Keras cell does not.
+_FUNCTIONS = {"TANH": "tanh", "LOGISTIC": "sigmoid", "ELU": "elu", "EXP": "exponential", "ABS": "abs"}
 _CLAMPS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 # A formula repeats what the graph shares, so it could be vastly larger. A cell's stays far below these.
 _MOST_TERMS, _MOST_DEPTH = 4000, 60
@@ -136,5 +137,5 @@ class BodyReader:
             case op, [x] if op in _CLAMPS:
                 return terms.clamp(*traits_of(node).bounds, x)
             case op, [x] if op in _FUNCTIONS:
-                return terms.apply(_FUNCTIONS[op], x)
+                return terms.Function(_FUNCTIONS[op], x)
         raise Declined
