@@ -39,7 +39,8 @@ def test_a_replaced_weight_is_what_the_export_computes_with(storage, suffix, tmp
     [
         ("float32", "w", WEIGHTS.T, r"is \[3,4\], not \[4,3\]"),
         ("float16", "w", WEIGHTS * 2e4, "cannot hold 1 of"),
-        ("int8", "w", WEIGHTS * 16, "cannot hold 1 of the numbers at its scales"),
+        ("int8", "w", WEIGHTS * [[1], [1], [16]], "cannot hold 1 of the numbers at its scales"),
+        ("int8", "w", WEIGHTS * [[16], [1], [1]], "cannot hold 1 of the numbers at its scales"),  # it would be -128
         ("int8", "w", WEIGHTS * np.nan, "cannot hold 12 of"),
         ("float32", "y", WEIGHTS, 'is no weight; its operator reads "w"'),
         ("float32", "ww", WEIGHTS, 'the nearest are "w"'),

@@ -90,6 +90,17 @@ def test_a_changed_architecture_is_refused_by_its_first_layer(old, new, reason, 
     assert not (tmp_path / "new.tflite").exists()
 
 
+def test_weights_beside_an_edited_source_are_held_against_that_source(tmp_path):
+    source = tuned_source(FLOAT.data, tmp_path)
+    weights, text = source.with_suffix(".weights.npz"), source.read_text()
+    source.write_text(text.replace('activation="relu6"', 'activation="tanh"'))
+    with pytest.raises(ValidationError, match=r'model\.py has another architecture .* layer "stem" .* has activation'):
+        tflite2tf.update(FLOAT.data, weights, tmp_path / "new.tflite")
+    assert not (tmp_path / "new.tflite").exists()
+    source.write_text(text + "# Only a comment is new.\n")
+    assert tflite2tf.update(FLOAT.data, weights, tmp_path / "new.tflite").changed
+
+
 def test_the_comparison_catches_a_weight_that_is_stored_wrongly(tmp_path, monkeypatch):
     rounded = updating.rounded
 

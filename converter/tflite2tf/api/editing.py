@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite2tf.analyses.ranges import code_limits
 from tflite2tf.errors import UsageError, listed, quoted
 from tflite2tf.ir import Array, Constant, DType, Graph, Model, Node, Value, verify
 from tflite2tf.ir.dims import format_shape
@@ -74,7 +75,7 @@ def _stored(model: Model, weight: str | Value) -> Value:
 
 def _stored_form(array: Array, value: Value) -> Array:
     """Raises UsageError where the type cannot hold a number, short of rounding it."""
-    assert value.dtype is not None
+    assert value.dtype is not None and value.constant is not None
     dtype, scheme = value.dtype, value.quantization
     if value.is_quantized and scheme is not None:
         zero = scheme.dequantize(np.zeros(array.shape, np.int32)).astype(float)
@@ -83,7 +84,8 @@ def _stored_form(array: Array, value: Value) -> Array:
     with np.errstate(all="ignore"):
         stored = array.astype(dtype.numpy)
     if dtype.is_integer:
-        fits = (array >= dtype.limits[0]) & (array <= dtype.limits[1]) & (stored == array)
+        least, most = code_limits(value.constant, scheme) if scheme else dtype.limits
+        fits = (array >= least) & (array <= most) & (stored == array)
     else:
         fits = np.isfinite(stored) == np.isfinite(array) if dtype.is_float else np.ones(array.shape, bool)
     if not fits.all():

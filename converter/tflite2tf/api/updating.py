@@ -18,7 +18,7 @@ from tflite2tf.options import Options
 from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
 from tflite2tf.sources import Source, open_source
 from tflite2tf.updating.results import UpdateResult
-from tflite2tf.updating.update import update_file
+from tflite2tf.updating.update import Update
 from tflite2tf.validator.validation import Request
 
 
@@ -58,7 +58,7 @@ def update(
     target = Destination(Path(destination), Kind(".tflite file of ours", is_earlier), force, sources)
     with exclusive_use(), tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch, target.staged() as staging:
         try:
-            result = update_file(file, tuned_path, staging, given, backend, request, Path(scratch))
+            result = Update(file, tuned_path, given, backend, Path(scratch)).write(staging, request)
         except RuntimeUnavailable as error:
             raise UnsupportedError(str(error)) from error
         except RuntimeFailure as error:

@@ -41,7 +41,7 @@ def _print_weights(result: UpdateResult) -> None:
     for storage, count in Counter(tensor.storage for tensor in result.changed).items():
         tensors = [tensor for tensor in result.changed if tensor.storage == storage]
         error, widened = max(tensor.error for tensor in tensors), sum(tensor.widened_scales for tensor in tensors)
-        rounding = "to the nearest step" if "int" in storage else f"within {error:.2g} of a tensor's largest weight"
+        rounding = "within a step" if "int" in storage else f"within {error:.2g} of a tensor's largest weight"
         rounding = rounding if error else "exactly"
         rows.append((f"{count} {storage}", rounding, f"{widened} scales widened" * bool(widened)))
     print_columns(rows)

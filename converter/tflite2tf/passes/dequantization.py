@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.analyses.float_forms import why_no_float_form
-from tflite2tf.analyses.ranges import real_range
+from tflite2tf.analyses.ranges import code_limits, real_range
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
@@ -128,10 +128,9 @@ class _Rewriter:
         products = filter(None, (traits.product for traits in readers))
         fakes_per_channel = all(product.fakes_per_channel for product in products)
         if self._fake and _can_fake(value) and (value.quantization.is_per_tensor or fakes_per_channel):
-            least = value.quantization.dtype.limits[0]
-            is_symmetric = least < 0 and not value.quantization.zero_point.any()
+            is_narrow = code_limits(codes, value.quantization) != codes.dtype.limits
             rounded = Value(f"{value.name}/rounded", DType.FLOAT32, value.shape, value.quantization)
-            self._round(value, rounded, is_symmetric and codes.numpy().min(initial=0) > least)
+            self._round(value, rounded, is_narrow)
             self._aliases[value] = rounded
 
     def _real(self, codes: Constant, quantization: Quantization) -> Constant:

@@ -1,7 +1,6 @@
 """How `update` reads an export whose weights the user has changed, whatever its format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,14 +19,14 @@ class TunedWeight(NamedTuple):
 
 class Tuned(NamedTuple):
     weights: list[TunedWeight]
-    can_run: bool = True  # it is a model, and not only weights
-    warnings: Sequence[str] = ()
+    runnable: ExportFile | None = None  # the model that has them; None if they come alone
 
 
 class TunedReader(ABC):
     # A converter stores equal tensors once. These say which tensors of zeros the export has as separate weights.
     unties_biases = True  # of different layers
     unties_gates = False  # of a recurrent layer
+    goes_by_names = False  # it has a weight for each name in the file, whatever the operators do with it
 
     @abstractmethod
     def open(self, path: Path, original: Model) -> ExportFile | None:
@@ -38,24 +37,28 @@ class TunedReader(ABC):
         """`model` is the original, converted again with those options. Raises UnsupportedError if they differ."""
 
 
-def changed_architecture(export: ExportFile, difference: str) -> UnsupportedError:
-    return UnsupportedError(
-        [
-            f"{printable(export.path.name)} has another architecture than the original: {difference}",
-            "only weights can go back into a file; a changed model goes through TFLiteConverter."
-            " If it is unchanged, pass the options that it was converted with",
-        ]
-    )
+class ChangedArchitecture(UnsupportedError):
+    """The tuned model differs from the original by more than its weights."""
+
+    @staticmethod
+    def of(export: ExportFile, difference: str) -> "ChangedArchitecture":
+        return ChangedArchitecture(
+            [
+                f"{printable(export.path.name)} has another architecture than the original: {difference}",
+                "only weights can go back into a file; a changed model goes through TFLiteConverter."
+                " If it is unchanged, pass the options that it was converted with",
+            ]
+        )
 
 
 def paired(export: ExportFile, exported: dict[str, Derivation], found: dict[str, Array]) -> list[TunedWeight]:
     """Both must have the same names and shapes."""
     for name, derivation in exported.items():
         if name not in found:
-            raise changed_architecture(export, f"it lacks the weight {quoted(name)}")
+            raise ChangedArchitecture.of(export, f"it lacks the weight {quoted(name)}")
         if (shape := derivation.load().shape) != found[name].shape:
             sizes = f"{format_shape(found[name].shape)}, not {format_shape(shape)}"
-            raise changed_architecture(export, f"its weight {quoted(name)} is {sizes}")
+            raise ChangedArchitecture.of(export, f"its weight {quoted(name)} is {sizes}")
     if added := [name for name in found if name not in exported]:
-        raise changed_architecture(export, f"the original has no weight {quoted(added[0])}")
+        raise ChangedArchitecture.of(export, f"the original has no weight {quoted(added[0])}")
     return [TunedWeight(name, derivation, found[name]) for name, derivation in exported.items()]

@@ -1,4 +1,4 @@
 """Tuned weights back into the original file.
 
-slots -> tracing -> rounding -> editing -> checking
+slots -> tracing -> other_signatures -> rounding -> writing -> checking
 """

@@ -1,96 +1,116 @@
-"""Compares the new file, in LiteRT, with the model that the user has tuned."""
+"""Checks in LiteRT that the new file follows the tuned model. Raises ValidationError if it does not."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
 
-from tflite2tf.backends import DEFAULT_FORMAT, backend_of
-from tflite2tf.errors import ValidationError
-from tflite2tf.ir import Array, Constant, Model
-from tflite2tf.ir.constant import Derivation
-from tflite2tf.ir.copying import copy_model
-from tflite2tf.options import Options
-from tflite2tf.planning import prepare
+from tflite2tf.errors import UnsupportedError, ValidationError, listed, quoted
 from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.sources import ModelFile
-from tflite2tf.updating.clipping import clipped_shares
-from tflite2tf.updating.results import Clipping, OutputDistance, UpdateResult
-from tflite2tf.updating.rounding import stored_reals
-from tflite2tf.updating.slots import Slot
-from tflite2tf.updating.tracing import evaluate, sources_of
-from tflite2tf.validator.export_files import open_export
-from tflite2tf.validator.results import ValidationResult
+from tflite2tf.updating.results import OutputDistance, UpdateResult
+from tflite2tf.validator.distances import Distance, Distances, measure
 from tflite2tf.validator.validation import Request, validate_export
 
-_NOTABLE_FACTOR = 3  # times the original's distance from its own export
-_NOTABLE_CLIPPING = 0.01
+_USUAL_FACTOR = 3  # times the original's distance from its own float form
+# Shares of the size of the tuned model's output.
+_SMALL_ERROR, _LARGE_ERROR, _GROSS_ERROR = 0.05, 0.25, 0.75
 
 
-def float_export(
-    model: Model, options: Options, slots: Mapping[Constant, Slot], reals: Mapping[Slot, Array], path: Path
-) -> ExportFile:
-    """A SavedModel with these real numbers, unrounded. It stands in for weights that come without a model to run."""
-    mode = "fake-quant" if options.quantization == "fake-quant" else "float"
-    options = options._replace(
-        quantization=mode, trainable=False, state="reset" if options.state == "reset" else "keep"
-    )
-    prepared = prepare(copy_model(model), options, DEFAULT_FORMAT)
-    for node in (node for node in prepared.nodes() if node.op == "Const"):
-        derivation = Derivation(lambda array: array, (node.options,))
-        if any(slots[source] in reals for source in sources_of(derivation, slots)):
-            sources = (slots[source] for source in sources_of(derivation, slots))
-            data = {slot.stored: reals[slot] if slot in reals else stored_reals(slot) for slot in sources}
-            node.options = Constant.of(evaluate(derivation, data), node.options.dtype)
-    backend_of(DEFAULT_FORMAT).write(prepared, options, DEFAULT_FORMAT, path)
-    return open_export(path)
+class Models(NamedTuple):
+    """What one check compares. The two in floats have the original's operators, and are made when they are needed."""
+
+    original: ModelFile
+    new: ModelFile
+    tuned: ExportFile | None  # None if there are only weights
+    untuned_in_floats: Callable[[], ExportFile]
+    tuned_in_floats: Callable[[], ExportFile]
 
 
-def compare(
-    result: UpdateResult, new: ModelFile, tuned: ExportFile, request: Request, baseline: ValidationResult | None
-) -> None:
-    """`baseline` is the original against its own float export, if the file rounds. If not, the two must agree."""
-    found = validate_export(new, tuned, request)
-    if baseline is None and found.verdict == "differs":
+def check_exact_file(result: UpdateResult, models: Models, request: Request) -> None:
+    """A file that stores its weights as they are must pass a validation against the tuned model."""
+    found = validate_export(models.new, models.tuned or models.tuned_in_floats(), request)
+    if found.verdict == "differs":
         raise ValidationError(
             f"the tuned model differs by more than its weights, so nothing was written: {found.reason}", found
         )
-    before = {(output.signature, output.name): output.difference for output in (baseline.outputs if baseline else ())}
-    result.outputs = [
-        OutputDistance(output.signature, output.name, output.difference, before.get((output.signature, output.name)))
+    outputs = [
+        OutputDistance(output.signature, output.name, output.difference, None)
         for output in found.outputs
         if output.difference
     ]
-    if any(output.difference.detail for output in result.outputs) or (
-        found.verdict == "differs" and not result.outputs
-    ):
-        raise ValidationError(
-            f"the tuned model differs by more than its weights, so nothing was written: {found.reason}", found
-        )
-    if not result.outputs:
+    result.outputs += outputs
+    if not outputs:
         result.warnings.append(f"the new file was not compared with the tuned model: {found.reason}")
-    result.notes += [note for note in found.notes if request.data is not None]
-    if any(map(_is_notable, result.outputs)):
+    if request.data is not None:
+        result.notes += found.notes
+
+
+def check_rounded_file(result: UpdateResult, models: Models, clipped: Sequence[str], request: Request) -> None:
+    """A file that rounds must be about as close to the tuned model as the original is to its own float form.
+
+    `clipped` names the tensors that could not hold their tuned weights.
+    """
+    if models.tuned is None:
+        now = _against_floats(models.new, models.tuned_in_floats, request)
+    else:
+        now = measure(models.new, models.tuned, request)
+    if not now.outputs and clipped:
+        raise ValidationError(f"nothing was written: {_clipping_cause(clipped)}")
+    if not now.outputs:
+        result.warnings.append(f"the new file was not compared with the tuned model: {now.obstacle}")
+        return
+    result.notes += now.notes
+    usual = _against_floats(models.original, models.untuned_in_floats, request).outputs
+    without_update = cache(lambda: _against_floats(models.original, models.tuned_in_floats, request).outputs)
+    is_doubtful = False
+    for key, distance in now.outputs.items():
+        before = usual.get(key)
+        result.outputs.append(OutputDistance(*key, distance.worst, before and before.worst))
+        if _is_usual(distance, before):
+            continue
+        original = without_update().get(key)
+        keeps_tuning = original is not None and distance.error < original.error / 2
+        bearable = 0 if clipped else _GROSS_ERROR if keeps_tuning else _LARGE_ERROR
+        if distance.error > bearable * distance.size:
+            raise ValidationError(_refusal(key, distance, clipped, request))
+        is_doubtful |= not keeps_tuning
+    if is_doubtful:
         result.warnings.append(
-            "the new file is further from the tuned model than the original was from its export;"
-            " measure it on your own data before you ship it"
+            "rounding moves the outputs about as far as the tuning did; measure the file on your own data"
         )
 
 
-def _is_notable(output: OutputDistance) -> bool:
-    usual = max(output.before.error if output.before else 0, output.difference.tolerance, 1e-2)
-    return output.difference.error > _NOTABLE_FACTOR * usual
+def _against_floats(file: ModelFile, in_floats: Callable[[], ExportFile], request: Request) -> Distances:
+    try:
+        return measure(file, in_floats(), request)
+    except (UnsupportedError, RuntimeFailure) as error:
+        return Distances({}, [], f"LiteRT cannot run it in floats: {error}")
 
 
-def report_clipping(
-    result: UpdateResult, original: ModelFile, new: ModelFile, options: Options, request: Request
-) -> None:
-    assert request.data is not None
-    before, after = (clipped_shares(file, options, request.data, request.fitting) for file in (original, new))
-    found = (
-        Clipping(key, name, before.get((key, index, name), 0.0), share) for (key, index, name), share in after.items()
+def _is_usual(distance: Distance, before: Distance | None) -> bool:
+    """Returns whether the error is what any file of this kind has."""
+    usual = _USUAL_FACTOR * before.error if before else 0
+    return distance.error <= max(usual, _SMALL_ERROR * distance.size, distance.step / 2)
+
+
+def _refusal(key: tuple[str, str], distance: Distance, clipped: Sequence[str], request: Request) -> str:
+    signature, name = key
+    share = f"is off by {distance.error / distance.size:.0%} of its size" if distance.size else "is not zero"
+    symptom = f"output {quoted(name)} of {quoted(signature)} {distance.worst.detail or share}"
+    cause = (
+        "The file's types and ranges are too coarse for what has changed. Tune a --quantization fake-quant export,"
+        " which sees the rounding, or quantize the tuned model anew with TFLiteConverter"
     )
-    result.clipping = sorted(found, key=lambda activation: activation.before - activation.after)
-    if grown := [each for each in result.clipping if each.after - each.before > _NOTABLE_CLIPPING]:
-        result.warnings.append(
-            f"{len(grown)} activations clip more than {_NOTABLE_CLIPPING:.0%} of their values anew, since ranges stay"
-            " as they were; tune an export with --quantization fake-quant, or calibrate again with TFLiteConverter"
-        )
+    lines = [f"the new file would not follow the tuned model, so nothing was written: {symptom}."]
+    lines.append(f"That is because {_clipping_cause(clipped)}." if clipped else f"{cause}.")
+    if request.data is None:
+        lines.append("The inputs were random; pass --data to have the file judged on real ones.")
+    return "\n".join(lines)
+
+
+def _clipping_cause(clipped: Sequence[str]) -> str:
+    return (
+        f"weights of {listed(clipped)} have outgrown a range that other tensors depend on."
+        " Keep them frozen, or tune a --quantization fake-quant export, which stays within the ranges"
+    )

@@ -13,12 +13,32 @@ from tflite2tf.options import Options
 from tflite2tf.planning import cut_down, typed_model
 from tflite2tf.runtimes.worker import LITERT, exclusive_use
 from tflite2tf.sources import ModelFile
+from tflite2tf.updating.results import Clipping, UpdateResult
 from tflite2tf.validator.reference import Reference
+from tflite2tf.validator.validation import Request
 
 _RELU6 = (0, 6)  # old converters wrote this activation as a range, and nowhere else
+_NOTABLE_CLIPPING = 0.01
 
 
-def clipped_shares(
+def report_clipping(
+    result: UpdateResult, original: ModelFile, new: ModelFile, options: Options, request: Request
+) -> None:
+    """Adds to the result how much each activation clips on the request's data, before and after tuning."""
+    assert request.data is not None
+    before, after = (_clipped_shares(file, options, request.data, request.fitting) for file in (original, new))
+    found = (
+        Clipping(key, name, before.get((key, index, name), 0.0), share) for (key, index, name), share in after.items()
+    )
+    result.clipping = sorted(found, key=lambda activation: activation.before - activation.after)
+    if grown := [each for each in result.clipping if each.after - each.before > _NOTABLE_CLIPPING]:
+        result.warnings.append(
+            f"{len(grown)} activations clip more than {_NOTABLE_CLIPPING:.0%} of their values anew, since ranges stay"
+            " as they were; tune an export with --quantization fake-quant, or calibrate again with TFLiteConverter"
+        )
+
+
+def _clipped_shares(
     file: ModelFile, options: Options, data: Data, fitting: Fitting | None
 ) -> dict[tuple[str, int, str], float]:
     """By signature, tensor index and name. Where the data enters at a cut, only the part after it is run."""

@@ -59,12 +59,15 @@ class Scales:
 
     def _link_bias(self, node: Node, product: Product) -> None:
         source, weights = (node.input(index).quantization for index in (product.input, product.weights))
-        bias = self._slot_of(node.optional_input(product.bias) if product.bias else None)
+        tensor = node.optional_input(product.bias) if product.bias else None
+        bias = self._slot_of(tensor)
         if bias is None or bias.stored.dtype not in _SUMS or source is None or weights is None or weights.has_nd_blocks:
             return
         scale = (source.scale * weights.scale).ravel()
         axis = len(bias.stored.shape) - 1
         bias.quantization = Quantization(bias.stored.dtype, scale, np.zeros(len(scale), np.int64), axis)
+        if tensor is not None and tensor.quantization is None:
+            tensor.quantization = bias.quantization
         self._link(bias, self._slot_of(node.input(product.weights)))
 
     def _link_by_ratio(self, node: Node) -> None:

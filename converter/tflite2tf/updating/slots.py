@@ -1,17 +1,21 @@
 """The places where a file stores its weights. Each slot gets a `Constant` of its own, by which it is found again.
 
 A converter stores equal tensors in one buffer, and gives all layers without a bias one tensor of zeros. Exports have
-those as separate weights (see `passes.untying`), so they are separate slots.
+those as separate weights (see `passes.untying`), so they are separate slots. Outside the part that was tuned, each
+reading of a tensor that is not distinctive is a slot too, since it may have nothing to do with the tuned weight.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from tflite2tf.analyses.weight_uses import holds_real_numbers, is_distinctive
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
+from tflite2tf.passes.rewiring import uncompared
+from tflite2tf.passes.unrelated_weights import separate_unrelated_weights
 from tflite2tf.runtimes.tuning import TunedReader
 
 _UNPACKING = ("DEQUANTIZE", "DENSIFY")
@@ -38,12 +42,24 @@ class Slot:
     quantization: Quantization | None
     places: list[Place] = field(default_factory=list)
 
+    @property
+    def channel_axis(self) -> int:
+        """The axis whose entries feed different results: a layer's output channels, or else the first."""
+        for node, position in (read for place in self.places for read in place.reads):
+            product = traits_of(node).product
+            if product and product.weights == position:
+                return product.channel_axis_of(node)
+        return 0
 
-def find_slots(model: Model, reader: TunedReader) -> dict[Constant, Slot]:
+
+def find_slots(model: Model, reader: TunedReader, tuned_part: Model) -> dict[Constant, Slot]:
     """Changes the model, so that each of its stored numbers comes from a slot's constant."""
+    if not reader.goes_by_names:
+        separate_unrelated_weights(model)
     slots: dict[Hashable, Slot] = {}
+    tuned_operators = {node.position for node in tuned_part.nodes()}
     for graph in model.graphs:
-        _GraphSlots(graph, reader, slots).run()
+        _GraphSlots(graph, reader, tuned_operators, slots).run()
     return {slot.stored: slot for slot in slots.values()}
 
 
@@ -57,19 +73,25 @@ def unpacking(value: Value) -> list[Node]:
 
 
 class _GraphSlots:
-    def __init__(self, graph: Graph, reader: TunedReader, slots: dict[Hashable, Slot]) -> None:
-        self._graph, self._reader, self._slots = graph, reader, slots
+    def __init__(
+        self, graph: Graph, reader: TunedReader, tuned_operators: Container[object], slots: dict[Hashable, Slot]
+    ) -> None:
+        self._graph, self._reader, self._tuned_operators, self._slots = graph, reader, tuned_operators, slots
         self._reads: dict[Value, list[Read]] = defaultdict(list)
         for node in (node for node in graph.nodes if node.op not in _UNPACKING):
             for position, value in enumerate(node.inputs):
                 if value is not None and (source := unpacking(value)):
                     self._reads[source[0].output].append(Read(node, position))
-        # The n-th tensor of a buffer is the same weight in every subgraph.
-        seen, self._identities = Counter[Constant](), dict[Value, Hashable]()
-        for node in graph.nodes:
-            if node.op == "Const" and node.output.origin and node.options.dtype is not DType.STRING:
-                self._identities[node.output] = node.options, seen[node.options]
-                seen[node.options] += 1
+        self._identities: dict[Value, Hashable] = {}
+        stored = [node for node in graph.nodes if node.op == "Const" and node.output.origin]
+        counts, seen = Counter(node.options for node in stored), Counter[Constant]()
+        for node in (node for node in stored if node.options.dtype is not DType.STRING):
+            constant = node.options
+            if reader.goes_by_names and (counts[constant] > 1 or not is_distinctive(constant)):
+                self._identities[node.output] = constant, node.output.name
+            else:  # the n-th tensor of a buffer is the same weight in every subgraph
+                self._identities[node.output] = constant, seen[constant]
+            seen[constant] += 1
 
     def run(self) -> None:
         copies: dict[Node, list[Node]] = defaultdict(list)
@@ -97,15 +119,21 @@ class _GraphSlots:
 
     def _owners(self, value: Value, constant: Constant) -> dict[Hashable, list[Read]]:
         """The reads of a tensor, by the weight that each stands for. None is the tensor as such, and comes first."""
-        owned = [(self._owner(read), read) for read in self._reads[value]]
-        if all(owner is None for owner, _ in owned) or constant.numpy().any():
-            return {None: self._reads[value]}
+        owned = [(self._layer_of(read), read) for read in self._reads[value]]
+        if any(owner is not None for owner, _ in owned) and constant.numpy().any():
+            owned = [(None, read) for _, read in owned]
+        outside = {read for owner, read in owned if owner is None and read.node.position not in self._tuned_operators}
+        if outside and holds_real_numbers(value) and not is_distinctive(constant):
+            owned = [(read if read in outside else owner, read) for owner, read in owned]
+        if not owned:
+            return {None: []}
         found: dict[Hashable, list[Read]] = defaultdict(list)
         for owner, read in sorted(owned, key=lambda pair: pair[0] is not None):
             found[owner].append(read)
         return found
 
-    def _owner(self, read: Read) -> Hashable:
+    def _layer_of(self, read: Read) -> Hashable:
+        """The layer or gate whose own bias the export makes of this read, if its tensor is all zeros."""
         traits, operand = traits_of(read.node), read.node.input(read.position)
         if traits.product and traits.product.bias == read.position and self._reader.unties_biases:
             return self._identity(read.node.input(traits.product.weights))
@@ -124,8 +152,12 @@ def _matrices(node: Node) -> Iterator[Value]:
 
 def _copy_for(read: Read, slot: Slot) -> list[Node]:
     first, *steps = unpacking(read.node.input(read.position))
-    nodes = [Node.const(slot.stored, replace(first.output))]
+    nodes = [Node.const(slot.stored, _copied(first.output))]
     for step in steps:
-        nodes.append(replace(step, inputs=[nodes[-1].output], outputs=[replace(step.output)]))
+        nodes.append(replace(step, inputs=[nodes[-1].output], outputs=[_copied(step.output)]))
     read.node.inputs[read.position] = nodes[-1].output
     return nodes
+
+
+def _copied(value: Value) -> Value:
+    return replace(value, origin=uncompared(value.origin))

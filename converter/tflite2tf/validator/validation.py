@@ -1,6 +1,8 @@
 """One validation, from the two files to the result."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,30 +44,50 @@ class Request(NamedTuple):
 
 
 def validate_export(file: ModelFile, export: ExportFile, request: Request) -> ValidationResult:
+    if request.round_trip and not _runner_of(export).can_round_trip:
+        raise UsageError(f"--round-trip needs an export that TFLiteConverter takes, not a {export.format} file")
+    try:
+        with runtimes_for(export) as scratch:
+            return Validation(file, export, request).run(scratch)
+    except RuntimeUnavailable as cause:
+        return ValidationResult(file.label, request.seed, reason=str(cause))
+
+
+def _runner_of(export: ExportFile) -> Runner:
     runner = backend_of(FORMATS[export.format]).runner()
     assert runner is not None
-    if request.round_trip and not runner.can_round_trip:
-        raise UsageError(f"--round-trip needs an export that TFLiteConverter takes, not a {export.format} file")
-    own_worker = runner.worker_for(export)
+    return runner
+
+
+@contextmanager
+def runtimes_for(export: ExportFile) -> Iterator[Path]:
+    """Starts LiteRT and the export's runtime, and yields a folder that lasts as long as they hold the models."""
+    own_worker = _runner_of(export).worker_for(export)
     with exclusive_use(), tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
         try:
             LITERT.start()
             own_worker.start()  # it loads while LiteRT is at work
-            return _Validation(file, export, request).run(runner, Path(scratch))
-        except RuntimeUnavailable as cause:
-            return ValidationResult(file.label, request.seed, reason=str(cause))
+            yield Path(scratch)
         finally:
             for worker in (LITERT, own_worker):
                 worker.release()
 
 
-class _Validation:
+class Sides(NamedTuple):
+    """The two models, ready to be called."""
+
+    comparison: Comparison
+    candidate: Candidate
+    runs: list[list[Call]]
+
+
+class Validation:
     def __init__(self, file: ModelFile, export: ExportFile, request: Request) -> None:
         self._file, self._export, self._request = file, export, request
         self._options: Options = export.options
         self._original = typed_model(file)
         self._model = prepare(copy_model(self._original), self._options, FORMATS[export.format])
-        self._result = ValidationResult(file.label, request.seed)
+        self.result = ValidationResult(file.label, request.seed)
         self._changes_rounding = self._options.quantization != "exact" or self._options.weights_dtype != "float32"
         self._plans: dict[str, list[InputPlan]] = {}
         self._values = {
@@ -73,18 +95,40 @@ class _Validation:
             for key, signature in self._model.signatures.items()
         }
 
-    def run(self, runner: Runner, scratch: Path) -> ValidationResult:
-        result, options = self._result, self._options
+    def run(self, scratch: Path) -> ValidationResult:
+        sides = self.sides(scratch)
+        if sides is None:
+            return self.result
+        comparison, candidate, runs = sides
+
+        def explore() -> list[list[Call]]:
+            if self._request.data is not None:
+                return []
+            reference, coverage = comparison.reference, comparison.coverage
+            return further_runs(reference, coverage, self._plans, self._batching(), self._request.seed)
+
+        judge(comparison, candidate, self.result, runs, explore, self._request.per_op)
+        if self._request.round_trip and self.result.passed:
+            self._round_trip(candidate, comparison, comparison.reference)
+        return self.result
+
+    def random_runs(self, reference: Reference, seed: int) -> list[list[Call]]:
+        return sampled_runs(reference, self._plans, self._batching(), seed)
+
+    def sides(self, scratch: Path) -> Sides | None:
+        """Loads both models. Returns None, with the reason in `result`, if LiteRT cannot run the original."""
+        result, options = self.result, self._options
         found = self._find_reference()
         if found is None:
-            return result
+            return None
         reference, runs = found
         result.reference = str(reference)
         result.notes += [
             f"XNNPACK misreads 64-bit options, as in {node.place}; it was given them as 32-bit ones"
             for node in misread_by_xnnpack(self._original)[:1]
         ]
-        candidate = runner.candidate(self._export, Setting(self._model, scratch, reference.resolver, read_tflite))
+        setting = Setting(self._model, scratch, reference.resolver, read_tflite)
+        candidate = _runner_of(self._export).candidate(self._export, setting)
         candidate = Widened(candidate, self._model) if candidate.narrows_64_bits else candidate
         spans = {key: self._spans(reference, key, candidate) for key in self._values} if self._changes_rounding else {}
         quantized_nodes = {
@@ -98,17 +142,7 @@ class _Validation:
         result.changed_by = [f"--quantization {options.quantization}"] * bool(quantized_nodes)
         result.changed_by += [f"--weights-dtype {options.weights_dtype}"] * bool(trained)
         subject = Subject(self._model, self._values, rewrites, options.state == "reset")
-        comparison = Comparison(subject, reference, self._float_references(reference, spans))
-
-        def explore() -> list[list[Call]]:
-            if self._request.data is not None:
-                return []
-            return further_runs(reference, comparison.coverage, self._plans, self._batching(), self._request.seed)
-
-        judge(comparison, candidate, result, runs, explore, self._request.per_op)
-        if self._request.round_trip and result.passed:
-            self._round_trip(candidate, comparison, reference)
-        return result
+        return Sides(Comparison(subject, reference, self._float_references(reference, spans)), candidate, runs)
 
     def _find_reference(self) -> tuple[Reference, list[list[Call]]] | None:
         """The whole original if LiteRT runs it. Failing that, and for data that enters at a cut, the part kept."""
@@ -134,7 +168,7 @@ class _Validation:
                 if fed is not None:
                     runs = user_runs(reference, self._batching(), fed)
                     if reference.accepts(runs[0][0].key, runs[0][0].parts[0]):
-                        self._result.notes += fed.notes
+                        self.result.notes += fed.notes
                         return reference, runs
                     continue
                 plans = {
@@ -143,16 +177,16 @@ class _Validation:
                 if any(plans.values()):
                     self._plans = plans
                     self._describe_sizes(plans, shapes)
-                    return reference, sampled_runs(reference, plans, self._batching(), self._request.seed)
+                    return reference, self.random_runs(reference, self._request.seed)
             refusal = reference.refusal
-        self._result.reason = f"there is no reference, because LiteRT cannot run the original: {refusal}"
+        self.result.reason = f"there is no reference, because LiteRT cannot run the original: {refusal}"
         return None
 
     def _describe_sizes(self, plans: dict[str, list[InputPlan]], shapes: dict[str, dict[Value, Shape]]) -> None:
         for key, accepted in plans.items():
-            self._result.input_shapes += [f"{key}: {plan}" for plan in accepted]
+            self.result.input_shapes += [f"{key}: {plan}" for plan in accepted]
             if len(accepted) == 1 and any(s is not None and not dims.is_static(s) for s in shapes[key].values()):
-                self._result.notes.append(
+                self.result.notes.append(
                     f"LiteRT ran {quoted(key)} at only one of the sizes tried; pass others with --data"
                 )
 
@@ -192,7 +226,7 @@ class _Validation:
         ]
 
     def _round_trip(self, candidate: Candidate, comparison: Comparison, reference: Reference) -> None:
-        result = self._result
+        result = self.result
         before = operator_count(cut_down(copy_model(self._original), self._options))
         result.round_trip = round_trip(candidate, comparison, before, reference.resolver)
         if not result.round_trip.passed:

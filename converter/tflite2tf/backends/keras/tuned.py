@@ -15,13 +15,13 @@ from tflite2tf.backends.keras.opening import loadable_path, open_keras
 from tflite2tf.backends.keras.runner import KerasRunner
 from tflite2tf.backends.keras.source import source_text
 from tflite2tf.backends.keras.writer import write_source
-from tflite2tf.errors import UnsupportedError, UsageError, printable, quoted
+from tflite2tf.errors import UnsupportedError, UsageError, ValidationError, printable, quoted
 from tflite2tf.files.archives import member_names
 from tflite2tf.files.arrays import read_arrays
 from tflite2tf.ir import Array, Model
-from tflite2tf.options import RECORD_NAME
+from tflite2tf.options import KERAS_BACKENDS, RECORD_NAME
 from tflite2tf.runtimes.candidate import ExportFile
-from tflite2tf.runtimes.tuning import Tuned, TunedReader, changed_architecture, paired
+from tflite2tf.runtimes.tuning import ChangedArchitecture, Tuned, TunedReader, TunedWeight, paired
 
 _MODEL_NAME = re.compile(r'name="([\w-]+)",?\s*\)\s*if weights is not None')
 
@@ -44,14 +44,20 @@ class KerasReader(TunedReader):
 
     def read(self, export: ExportFile, model: Model, scratch: Path) -> Tuned:
         network = network_of(model, export.options, allows_classes=export.format == PYTHON.name)
-        if export.contents is not None:
+        if export.contents is None:
+            return _from_model(export, network, scratch)
+        source = _source_beside(export.path)
+        if source is None or source.read_bytes() == source_text(network).encode():
             return _from_arrays(export, network)
-        write_source(network, export.options, fresh := scratch / "fresh.py")
-        worker = KerasRunner().worker_for(export)
-        difference, found = worker.call("tuned_weights", str(loadable_path(export.path, scratch)), str(fresh))
-        if difference:
-            raise changed_architecture(export, difference)
-        return _from_weights(export, network, found)
+        # The source may have been edited, and then the weights mean something else than they do in the original.
+        with_source = export._replace(path=source.resolve(), contents=None, keras_backend=KERAS_BACKENDS[0])
+        try:
+            return _from_model(with_source, network, scratch)
+        except ChangedArchitecture as error:
+            raise ValidationError(
+                f"the new file would not follow the model that {printable(export.path.name)} belongs to, so nothing"
+                f" was written: {error}"
+            ) from error
 
 
 def _name_in_archive(path: Path) -> str:
@@ -71,9 +77,13 @@ def _source_beside(weights: Path) -> Path | None:
     return source if weights_path(source) == weights and source.is_file() else None
 
 
-def _from_weights(export: ExportFile, network: Network, found: dict[str, Array]) -> Tuned:
-    weights = paired(export, network.arrays.weights, found)
-    return Tuned([weight for weight in weights if weight.name not in network.arrays.idle])
+def _from_model(export: ExportFile, network: Network, scratch: Path) -> Tuned:
+    write_source(network, export.options, fresh := scratch / "fresh.py")
+    worker = KerasRunner().worker_for(export)
+    difference, found = worker.call("tuned_weights", str(loadable_path(export.path, scratch)), str(fresh))
+    if difference:
+        raise ChangedArchitecture.of(export, difference)
+    return Tuned(_weights(export, network, found), export)
 
 
 def _from_arrays(export: ExportFile, network: Network) -> Tuned:
@@ -83,7 +93,9 @@ def _from_arrays(export: ExportFile, network: Network) -> Tuned:
         table = found.pop(name)
         if not any(np.array_equal(table, other, equal_nan=True) for other in tables):
             raise UnsupportedError(f"{quoted(name)} is a table and no weight, and it has changed")
-    source, warnings = _source_beside(export.path), []
-    if source and source.read_bytes() != source_text(network).encode():
-        warnings = [f"{printable(source.name)} has been edited; pass it, and not its weights, to have that checked"]
-    return _from_weights(export, network, found)._replace(can_run=False, warnings=warnings)
+    return Tuned(_weights(export, network, found), None)
+
+
+def _weights(export: ExportFile, network: Network, found: dict[str, Array]) -> list[TunedWeight]:
+    weights = paired(export, network.arrays.weights, found)
+    return [weight for weight in weights if weight.name not in network.arrays.idle]

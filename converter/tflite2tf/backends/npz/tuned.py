@@ -10,17 +10,20 @@ from tflite2tf.backends.npz.writer import named_weights
 from tflite2tf.errors import UnsupportedError, UsageError, quoted
 from tflite2tf.files.archives import member_names
 from tflite2tf.files.arrays import read_arrays
-from tflite2tf.ir import Array, Constant, DType, Model, Value
+from tflite2tf.ir import Array, Constant, DType, Model, Quantization, Value
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.options import RECORD_NAME, Options
 from tflite2tf.runtimes.candidate import ExportFile
-from tflite2tf.runtimes.tuning import Tuned, TunedReader, paired
+from tflite2tf.runtimes.tuning import Tuned, TunedReader, TunedWeight, paired
 
 _FIELDS = ("scale", "zero_point", "axis", "block_shape")
+_FLOAT_ROUNDING = 1e-6
+_MOST_GROWTH = 8  # the factor within which an edited array is taken to be as large as the original
 
 
 class NpzReader(TunedReader):
     unties_biases = False
+    goes_by_names = True
 
     def open(self, path: Path, original: Model) -> ExportFile | None:
         keys, known = {name.removesuffix(".npy") for name in member_names(path)}, named_weights(original)
@@ -30,9 +33,7 @@ class NpzReader(TunedReader):
         arrays = read_arrays(path)
         if 2 * sum(key in known and arrays[key].shape == known[key].shape for key in weights) < len(weights):
             return None
-        quantized = [key for key in weights & known.keys() if known[key].is_quantized]
-        has_codes = any(f"{key}/scale" in keys or arrays[key].dtype.kind != "f" for key in quantized)
-        return ExportFile(path, NPZ.name, Options(quantization="float" if quantized and not has_codes else "exact"))
+        return ExportFile(path, NPZ.name, Options())
 
     def read(self, export: ExportFile, model: Model, scratch: Path) -> Tuned:
         arrays, known = read_arrays(export.path), named_weights(model)
@@ -50,23 +51,60 @@ class NpzReader(TunedReader):
                 exported[name], found[name] = _as_reals(name, value, value.constant, arrays[name], fields)
             elif not np.array_equal(arrays[name], value.constant.numpy().astype("S")):
                 raise UnsupportedError(f"{quoted(name)} holds strings, which are no weights, and they have changed")
-        return Tuned(paired(export, exported, found), can_run=False)
+        return Tuned(_without_stale_copies(paired(export, exported, found), given), None)
+
+
+def _without_stale_copies(weights: list[TunedWeight], values: dict[str, Value]) -> list[TunedWeight]:
+    """Signatures have their own names for a weight that they share. Editing it under one name edits it for all."""
+    edited = {weight.name for weight in weights if not np.array_equal(weight.data, weight.exported.load())}
+    constants = {values[name].constant for name in edited}
+    return [weight for weight in weights if weight.name in edited or values[weight.name].constant not in constants]
 
 
 def _as_reals(
     name: str, value: Value, stored: Constant, data: Array, fields: dict[str, Array]
 ) -> tuple[Derivation, Array]:
-    """Both the exported weight and the edited one, with the scales that each has."""
+    """Returns both the exported weight and the edited one in real numbers."""
     quantization = value.quantization
     if quantization is None or not value.is_quantized or data.shape != stored.shape:
         return Derivation(np.asarray, (stored,)), data
+    exported = Derivation(np.asarray, (Constant.derived(DType.FLOAT32, stored.shape, quantization.dequantize, stored),))
+    if not _holds_codes(name, data, stored.numpy(), quantization, "scale" in fields):
+        before = exported.load()  # a float export may have multiplied by a bias's scale in another order
+        return exported, np.where(np.isclose(data, before, _FLOAT_ROUNDING, 0), before, data)
     edited = quantization._replace(
         scale=fields.get("scale", quantization.scale), zero_point=fields.get("zero_point", quantization.zero_point)
     )
     try:
-        reals = edited.dequantize(data).reshape(data.shape)
+        return exported, edited.dequantize(data).reshape(data.shape)
     except (ValueError, IndexError) as error:
         raise UsageError(f"the scales or zero points of {quoted(name)} do not fit its shape") from error
-    return Derivation(
-        np.asarray, (Constant.derived(DType.FLOAT32, stored.shape, quantization.dequantize, stored),)
-    ), reals
+
+
+def _holds_codes(name: str, data: Array, codes: Array, quantization: Quantization, has_scales: bool) -> bool:
+    """Decides whether an array for a quantized tensor has codes or real numbers. Raises UsageError if it may be either.
+
+    Integers are codes, and floats without scales are real numbers. But `codes * 0.9` is floats, and real numbers may
+    have been put beside the old scales, so floats are also held against the size of the original in both forms.
+    """
+    if data.dtype.kind != "f":
+        return True
+    if not np.isfinite(data).all():
+        return False  # which is refused for what it is
+    like_codes, like_reals = (_are_alike_in_size(data, form) for form in (codes, quantization.dequantize(codes)))
+    if not has_scales and (like_reals or not like_codes):
+        return False
+    are_whole = np.array_equal(data, np.rint(data))
+    if has_scales and like_codes != like_reals:
+        return like_codes
+    if has_scales and are_whole and (data.any() or not quantization.zero_point.any()):
+        return True
+    raise UsageError(
+        f"{quoted(name)} is floats that may be codes or real numbers. Store codes as integers; give real numbers"
+        f" without {quoted(name + '/scale')}, or if they are as large as the codes, as integers with a scale"
+    )
+
+
+def _are_alike_in_size(first: Array, second: Array) -> bool:
+    smaller, larger = sorted(float(np.abs(array.astype(np.float32)).mean()) for array in (first, second))
+    return 0 < larger <= _MOST_GROWTH * smaller
