@@ -31,6 +31,29 @@ class Port(NamedTuple):
     role: str = ""  # "state"; or among detections "boxes", "classes", "scores" or "count"
     class_count: int = 0  # of a detector
     initial: Any = None  # of state: a number that fills it, or nested lists
+    rows_per_box: int = 1  # of a detector that reports several classes for each box
+    curves: tuple[tuple[float, ...], ...] = ()  # that calibrate each class's score
+    problems: tuple[str, ...] = ()  # with the packed files that should have given its labels or curves
+
+
+def is_normalized_by_the_app(port: Port) -> bool:
+    """Returns whether a photo's pixels go through the metadata's mean and deviation on their way to this input.
+
+    MediaPipe hands a uint8 input the pixels as they are. An int8 input gets them less 128, unless the metadata asks for
+    something else that its codes can hold: a mean of 0 and a deviation of 1 is often written just to say "as they are".
+    """
+    mean, std = port.metadata.mean, port.metadata.std
+    if not mean or not std or 0 in std:
+        return False
+    if port.codes is None:
+        return "float" in port.dtype
+    code_type, scale, zero_point = port.codes
+    if code_type != "int8":
+        return code_type != "uint8"
+    moments = list(zip(mean * 4, std * 4))  # either may have one number for all channels
+    black, white = ([(pixel - m) / s / scale + zero_point + 128 for m, s in moments] for pixel in (0, 255))
+    is_plain = all(abs(code) <= 1.5 for code in black) and all(abs(code - 255) <= 1.5 for code in white)
+    return not is_plain and all(-64 < code < 255 + 64 for code in (*black, *white))
 
 
 class Ports(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tflite2tf_schema.tables import DamageError, Table
 
 NAME = "TFLITE_METADATA"
+ANCHOR_OFFSETS = "anchor offsets"
 
 # The schema's enums and unions.
 _FILE_KINDS = {1: "description", 2: "labels", 3: "value labels", 4: "score calibration", 5: "vocabulary", 6: "index"}
@@ -15,14 +16,16 @@ _BOX_FORMS = {
     2: ("left", "top", "width", "height"),
     3: ("center x", "center y", "width", "height"),
 }
-_NORMALIZATION, _THRESHOLD = 1, 3
+_NORMALIZATION, _CALIBRATION, _THRESHOLD = 1, 2, 3
+_SCORE_TRANSFORMATIONS = {0: "identity", 1: "log", 2: "inverse logistic"}
+_MASK_ACTIVATIONS = {1: "sigmoid", 2: "softmax"}
 _TOKENIZERS = {4: ("BERT", (0,)), 5: ("SentencePiece", (0, 1)), 6: ("regex", (1,))}  # with the fields that list files
 
 
 class TensorMetadata(NamedTuple):
     name: str = ""
     description: str = ""
-    content: str = ""  # "image", "audio" or "boxes"
+    content: str = ""  # "image", "audio", "boxes", or ANCHOR_OFFSETS for boxes that the app has yet to decode
     color: str = ""
     sample_rate: int = 0
     channels: int = 0  # of audio
@@ -36,6 +39,9 @@ class TensorMetadata(NamedTuple):
     tokenizer: str = ""
     axes: tuple[str, ...] = ()
     files: tuple[tuple[str, str], ...] = ()  # the kind and the name of each
+    calibration: str = ""  # what is done to a score before its class's curve; empty if there are no curves
+    default_score: float = 0  # of a class without a curve
+    activation: str = ""  # that the app applies to a segmenter's output
 
     def file(self, *kinds: str) -> str | None:
         """Further ones of a kind are translations."""
@@ -61,13 +67,26 @@ def read_metadata(data: bytes) -> ModelMetadata:
     about = ModelMetadata(root.text(0), root.text(1), root.text(2), root.text(4), root.text(5))
     for graph in root.children(3)[:1]:
         inputs, outputs = (tuple(map(_tensor, graph.children(side))) for side in (2, 3))
+        for custom in graph.children(9):
+            outputs = tuple(_as_mediapipe_reads_it(output, custom) for output in outputs)
         about = about._replace(inputs=inputs, outputs=outputs, tokenizer=_tokenizer(graph.children(5)))
     return about
 
 
+def _as_mediapipe_reads_it(output: TensorMetadata, custom: Table) -> TensorMetadata:
+    """Adds what MediaPipe's own entries say. A detector's other fields describe its results after decoding."""
+    if custom.text(0) == "DETECTOR_METADATA":
+        content = ANCHOR_OFFSETS if output.content == "boxes" else output.content
+        return output._replace(content=content, box=(), box_in_pixels=False, threshold=None)
+    if custom.text(0) == "SEGMENTER_METADATA":
+        options = Table.root(bytes(custom.numbers(1, "B")))
+        return output._replace(activation=_MASK_ACTIVATIONS.get(options.number(0, "b"), ""))
+    return output
+
+
 def _tensor(table: Table) -> TensorMetadata:
     units = {unit.number(0, "B"): unit.child(1) for unit in reversed(table.children(4))}
-    normalization, stats = units.get(_NORMALIZATION), table.child(5)
+    normalization, calibration, stats = units.get(_NORMALIZATION), units.get(_CALIBRATION), table.child(5)
     return _content(table.child(3))._replace(
         name=table.text(0),
         description=table.text(1),
@@ -79,6 +98,8 @@ def _tensor(table: Table) -> TensorMetadata:
         threshold=units[_THRESHOLD].number(0, "f") if _THRESHOLD in units else None,
         tokenizer=_tokenizer(table.children(4)),
         files=tuple((_FILE_KINDS.get(file.number(2, "b"), "file"), file.text(0)) for file in table.children(6)),
+        calibration=_SCORE_TRANSFORMATIONS.get(calibration.number(0, "b"), "") if calibration else "",
+        default_score=calibration.number(1, "f") if calibration else 0,
     )
 
 

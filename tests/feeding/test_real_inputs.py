@@ -58,7 +58,7 @@ STANDARD = (PIXELS - np.array([124.0, 116, 104])) / [58, 57, 56]
         (UINT8, {}, PIXELS),
         (dict(UINT8, said=tensor(mean=127.5, std=127.5)), {}, PIXELS),
         (dict(UINT8, said=tensor(mean=0, std=1)), {}, PIXELS),
-        (dict(UINT8, said=tensor(mean=0, std=256)), {}, np.rint(PIXELS / 2 + 128).clip(0, 255)),
+        (dict(UINT8, said=tensor(mean=0, std=256)), {}, PIXELS),  # as MediaPipe feeds it
         (INT8, {}, PIXELS.astype(int) - 128),
         (dict(INT8, said=IMAGENET), {}, np.rint(STANDARD / np.float32(0.02) - 10)),
         (dict(dtype="int16", scale=2**-14), {}, np.rint(PIXELS / 255 * 2**14)),
@@ -267,3 +267,54 @@ def test_like_inputs_share_a_note():
     assert (
         notes(model, ["cache_5=1", "cache_*=0"]) == "Input cache_{0..4}: filled with 0. Input cache_5: filled with 1."
     )
+
+
+def test_a_folder_gives_every_image_and_names_what_it_passes_over():
+    for name in ("photos", "elsewhere"):
+        Path(name).mkdir()
+    for name, format in {"1.jfif": "JPEG", "2.ppm": "PPM", "3.dib": "BMP", "../elsewhere/4.png": "PNG"}.items():
+        Image.fromarray(PIXELS).save(Path("photos", name), format)
+    Path("photos/linked").symlink_to("../elsewhere")
+    Path("elsewhere/back").symlink_to("../photos")
+    Path("photos/labels.csv").write_text("ID3,P1 cat")
+    assert len(calls(taking(1, 6, 8, 3), "photos")) == 4
+    assert 'Passed over what is no image, sound or array: "photos/labels.csv".' in notes(taking(1, 6, 8, 3), "photos")
+    Path("photos/5.png").symlink_to("gone.png")
+    with pytest.raises(UsageError, match=r"cannot read photos/5\.png"):
+        calls(taking(1, 6, 8, 3), "photos")
+
+
+@pytest.mark.parametrize("data", ["*.png", "x=*.png", "phot?.*", "[1]*"])
+def test_wildcards_that_the_shell_has_left(data):
+    for name in ("photo.jpg", "[1]a.bmp", "[1]b.png"):
+        Image.fromarray(PIXELS).save(name)
+    assert len(calls(taking(1, 6, 8, 3), data)) == 2
+
+
+@pytest.mark.parametrize(("white", "peak"), [(1, 1), (1, 1.01), (1, 3.5), (255, 255), (255, 256.5), (65535, 65535)])
+def test_a_float_image_that_overshoots_keeps_its_brightness(white, peak):
+    levels = np.float32(PIXELS[..., 0] / 255 * white)
+    levels[0, 0] = peak
+    Image.fromarray(levels).save("float.tiff")
+    np.testing.assert_array_equal(fed(taking(6, 8, dtype="uint8"), "float.tiff")[1:], PIXELS[1:, :, 0])
+    assert ("clipped" in notes(taking(6, 8), "float.tiff")) == (peak > white)
+
+
+@pytest.mark.parametrize("name", ["frames.gif", "pages.tiff"])
+def test_further_frames_are_mentioned(name):
+    Image.fromarray(PIXELS).save(name, save_all=True, append_images=[Image.fromarray(255 - PIXELS)])
+    assert "only the first of its frames" in notes(taking(1, 6, 8, 3), name)
+    assert "frames" not in notes(taking(1, 6, 8, 3))
+
+
+def test_integers_that_are_taken_as_codes_are_mentioned():
+    assert "taken as the input's codes" in notes(taking(2, **INT8), np.array([3, 100]))
+    assert "codes" not in notes(taking(2, dtype="int32"), np.array([3, 100]))
+
+
+@pytest.mark.parametrize("name", ["sound.wav", "sound.aiff"])
+def test_a_recording_that_is_cut_short_is_mentioned(name):
+    soundfile.write(name, np.zeros(16000), 16000)
+    assert "header" not in notes(taking(1, 400), name)
+    Path(name).write_bytes(Path(name).read_bytes()[:16050])
+    assert f"{name} ends after 0.5 s, before its header says it does" in notes(taking(1, 400), name)

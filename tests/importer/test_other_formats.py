@@ -40,6 +40,8 @@ FILES = {
     "page.tflite": (b"\n\n<!DOCTYPE html>\n<html>", "saved web page"),
     "pointer.tflite": (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "git lfs pull"),
     "error.tflite": (b"404: Not Found", "a text file"),
+    "listing.txt": (b"00000000: 1c00 0000 5446 4c33 1400 2000 1c00 1800  ....TFL3.. .....\n", "`xxd -r FILE"),
+    "plain.hex": (MODEL[:30].hex().encode() + b"\n", "`xxd -r -p FILE"),
     "model.keras": (with_packed_files(b"", {"metadata.json": "{}", "config.json": "{}"}), "Keras (.keras)"),
     "model.h5": (b"\x89HDF\r\n\x1a\n" + bytes(99), "Keras HDF5"),
     "model.onnx": (b"\x08\x07\x12\x07pytorch\x1a\x032.1:\x00", "ONNX"),

@@ -30,6 +30,18 @@ def _written(builder, value):
     return builder.EndObject()
 
 
+def calibrated(table, file, transformation=0, default_score=0):
+    """Adds to a `tensor` the file of curves for its scores."""
+    table[4].append({0: np.uint8(2), 1: {0: np.uint8(transformation), 1: np.float32(default_score)}})
+    return table | {6: [*table.get(6, []), {0: file, 2: np.uint8(4)}]}
+
+
+def flatbuffer(table):
+    builder = flatbuffers.Builder(0)
+    builder.Finish(_written(builder, table), file_identifier=b"M001")
+    return bytes(builder.Output())
+
+
 def tensor(name="", description="", *, mean=None, std=None, audio=None, box=None, labels=None, threshold=None):
     """`audio` is a rate and channels; `box` the index, the type and whether in pixels; `labels` a file and its kind."""
     table = {0: name, 1: description, 4: []}
@@ -47,11 +59,12 @@ def tensor(name="", description="", *, mean=None, std=None, audio=None, box=None
     return table
 
 
-def metadata_blob(inputs=(), outputs=(), name="Sorter", description="Sorts things."):
-    builder = flatbuffers.Builder(0)
-    root = {0: name, 1: description, 2: "v2", 3: [{2: list(inputs), 3: list(outputs)}], 4: "Acme", 5: "MIT"}
-    builder.Finish(_written(builder, root), file_identifier=b"M001")
-    return bytes(builder.Output())
+def metadata_blob(inputs=(), outputs=(), name="Sorter", description="Sorts things.", custom=None):
+    """`custom` has the tables of MediaPipe's own entries, by name."""
+    graph = {2: list(inputs), 3: list(outputs)}
+    if custom:
+        graph[9] = [{0: key, 1: np.frombuffer(flatbuffer(table), np.uint8)} for key, table in custom.items()]
+    return flatbuffer({0: name, 1: description, 2: "v2", 3: [graph], 4: "Acme", 5: "MIT"})
 
 
 def with_blob(case, blob):

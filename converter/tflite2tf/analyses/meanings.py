@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tflite2tf.cards import Port, is_normalized_by_the_app
 from tflite2tf.errors import printable
 from tflite2tf.ir import DType, Model, Signature, Value
 from tflite2tf.options import RECORD_NAME
-from tflite2tf_schema.metadata import NAME, ModelMetadata, TensorMetadata, read_metadata
+from tflite2tf_schema.metadata import ANCHOR_OFFSETS, NAME, ModelMetadata, TensorMetadata, read_metadata
 from tflite2tf_schema.tables import DamageError
 from tflite2tf_schema.tflite import items
 
+DETECTOR = "TFLite_Detection_PostProcess"
 _LONGEST_TEXT = 400
 _MOST_NUMBERS = 4
 
@@ -47,6 +49,22 @@ def described_ends(model: Model, signature: Signature) -> Described:
     return Described(side("inputs"), side("outputs"))
 
 
+def as_computed(entry: TensorMetadata, output: Value) -> TensorMetadata:
+    """Corrects what is said of a detector's results by its operator. Metadata often has those four in a wrong order."""
+    node = output.producer
+    if node is None or node.custom_code != DETECTOR:
+        return entry
+    return entry._replace(box=("top", "left", "bottom", "right") if output is node.output else (), box_in_pixels=False)
+
+
+def codes_of(value: Value) -> tuple[str, float, int] | None:
+    """Returns the type, scale and zero point of the codes that the file has here."""
+    scheme = value.quantization
+    if scheme is None or not scheme.dtype.is_integer or not scheme.is_per_tensor or not scheme.scale.flat[0] > 0:
+        return None
+    return str(scheme.dtype), float(scheme.scale.flat[0]), int(scheme.zero_point.flat[0])
+
+
 def metadata_lines(model: Model) -> list[str]:
     """What the model is, and what its inputs and outputs mean. The lines have no control characters."""
     metadata = metadata_of(model)
@@ -66,7 +84,7 @@ def metadata_lines(model: Model) -> list[str]:
 
 
 def _line(side: str, name: str, entry: TensorMetadata, value: Value) -> str:
-    said = _sentences([_short(entry.description), *_facts(entry, value, side == "Input")])
+    said = _sentences([_short(entry.description), *_facts(as_computed(entry, value), value, side == "Input")])
     alias = f" ({_short(entry.name)})" if entry.name not in ("", name) else ""
     return f"{side} {_short(name)}{alias}" + f": {said}" * bool(said) if said or alias else ""
 
@@ -79,24 +97,36 @@ def _facts(entry: TensorMetadata, value: Value, is_input: bool) -> Iterator[str]
         yield f"Audio{f' at {entry.sample_rate} Hz' * bool(entry.sample_rate)}{channels}"
     if entry.box:
         yield f"Each box is {', '.join(entry.box)}, {'in pixels' if entry.box_in_pixels else 'from 0 to 1'}"
+    if entry.content == ANCHOR_OFFSETS:
+        yield "These are offsets from anchors, which the app decodes into boxes as DETECTOR_METADATA says"
     if entry.mean and entry.std:
         moments = f"Mean {format_numbers(entry.mean)}, standard deviation {format_numbers(entry.std)}"
-        if is_input and value.dtype is DType.UINT8 and entry.content == "image":
-            yield f"{moments}, which the model applies itself: feed pixels of 0 to 255"
-        else:
-            yield moments + f": feed (x - mean) / deviation{', quantized' * value.is_quantized}" * is_input
+        yield moments + _how_to_feed(entry, value) if is_input else moments
     # Where the file has codes, tools record the range of those or of the real numbers, as they please.
     if entry.min and entry.max and value.quantization is None:
         yield f"From {format_numbers(entry.min)} to {format_numbers(entry.max)}"
     if entry.axes:
         yield f"Axes: {_short(', '.join(entry.axes))}"
     if entry.threshold is not None:
-        yield f"Scores count from {entry.threshold:g}"
+        yield f"Scores count from {entry.threshold:g}" + (", after their calibration" if entry.calibration else "")
     if entry.tokenizer:
         yield f"From {_short(entry.tokenizer)}"
     for kind in dict.fromkeys(kind for kind, _ in entry.files):
         names = ", ".join(name for other, name in entry.files if other == kind)
         yield f"{kind.removeprefix('value ').capitalize()}: {_short(names)}"
+
+
+def _how_to_feed(entry: TensorMetadata, value: Value) -> str:
+    """Says what `run` does with a photo."""
+    codes = codes_of(value)
+    if entry.content == "audio" or is_normalized_by_the_app(Port(str(value.dtype), None, codes=codes, metadata=entry)):
+        return ": feed (x - mean) / deviation" + (", quantized" if value.is_quantized else "")
+    if value.dtype is DType.INT8:
+        return ", which the model applies itself: feed pixel - 128"
+    if codes and not value.is_quantized:  # a float export of a model that takes pixels
+        code_type, scale, zero_point = codes
+        return f", but the original takes pixels: feed (pixel - {zero_point - DType(code_type).limits[0]}) * {scale:g}"
+    return ", which the model applies itself: feed pixels of 0 to 255" if value.dtype and value.dtype.is_integer else ""
 
 
 def format_numbers(numbers: Sequence[float]) -> str:

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Mapping
 
-from tflite2tf.analyses.meanings import described_ends
+from tflite2tf.analyses.label_files import parse_curves, parse_labels
+from tflite2tf.analyses.meanings import DETECTOR, as_computed, codes_of, described_ends
 from tflite2tf.cards import Card, Port, Ports, plain_shape
-from tflite2tf.errors import InvalidModelError
+from tflite2tf.errors import InvalidModelError, UsageError
 from tflite2tf.ir import Constant, Model, Signature, Value
-from tflite2tf_schema.metadata import TensorMetadata
+from tflite2tf_schema.metadata import ANCHOR_OFFSETS, TensorMetadata
 
 _MOST_LABEL_BYTES = 2**22
 _MOST_INITIAL_ELEMENTS = 2**16  # of state that does not start from one number
 _LABEL_FILE = re.compile(r"(?i)(label|class|synset)[^/]*\.txt$|\.(labels|names)$")
-_DETECTOR = "TFLite_Detection_PostProcess"
 _ROLES = ("boxes", "classes", "scores", "count")  # in the order of its outputs
 _ROLES_BY_NAME = dict(zip(("location", "category", "score", "number of detections"), _ROLES))  # as Google's tools write
 
@@ -32,6 +32,7 @@ def _ports(model: Model, signature: Signature) -> Ports:
         for name, value in signature.outputs.items()
     }
     outputs = _labelled(outputs, model.packed_files)
+    outputs = {name: _with_curves(port, model.packed_files) for name, port in outputs.items()}
     for state, (name, value) in zip(signature.state, signature.state_inputs.items()):
         inputs[name] = _port(value)._replace(role="state", initial=_initial(state.initial))
     outputs |= {name: _port(value)._replace(role="state") for name, value in signature.state_outputs.items()}
@@ -39,14 +40,7 @@ def _ports(model: Model, signature: Signature) -> Ports:
 
 
 def _port(value: Value) -> Port:
-    return Port(str(value.dtype), plain_shape(value.shape), codes=_codes(value))
-
-
-def _codes(value: Value) -> tuple[str, float, int] | None:
-    scheme = value.quantization
-    if scheme is None or not scheme.dtype.is_integer or not scheme.is_per_tensor or not scheme.scale.flat[0] > 0:
-        return None
-    return str(scheme.dtype), float(scheme.scale.flat[0]), int(scheme.zero_point.flat[0])
+    return Port(str(value.dtype), plain_shape(value.shape), codes=codes_of(value))
 
 
 def _input(value: Value) -> Port:
@@ -62,12 +56,15 @@ def _input(value: Value) -> Port:
 def _output(value: Value, metadata: TensorMetadata, all_described: Mapping[str, TensorMetadata]) -> Port:
     port = _port(value)._replace(metadata=metadata, channels_first=bool(value.origin and value.origin.permutation))
     node = value.producer
-    if node and node.custom_code == _DETECTOR:  # it outranks the metadata, which often has these four in a wrong order
-        role = _ROLES[node.outputs.index(value)]
-        box = ("top", "left", "bottom", "right") if role == "boxes" else ()
-        metadata = metadata._replace(box=box, box_in_pixels=False)
-        return port._replace(role=role, class_count=node.options.num_classes * (role == "classes"), metadata=metadata)
-    if any(other.box for other in all_described.values()):
+    if node and node.custom_code == DETECTOR:
+        role, options = _ROLES[node.outputs.index(value)], node.options
+        return port._replace(
+            role=role,
+            metadata=as_computed(metadata, value),
+            class_count=options.num_classes if role == "classes" else 0,
+            rows_per_box=options.max_classes_per_detection if role == "count" and not options.use_regular_nms else 1,
+        )
+    if any(other.box or other.content == ANCHOR_OFFSETS for other in all_described.values()):
         return port._replace(role="boxes" if metadata.box else _ROLES_BY_NAME.get(metadata.name, ""))
     return port
 
@@ -85,15 +82,29 @@ def _labelled(outputs: dict[str, Port], files: Mapping[str, Constant]) -> dict[s
     """By the file that the metadata names. Without one, by a packed file of labels that has the right length."""
     named = {name: port.metadata.file("labels", "value labels") for name, port in outputs.items()}
     of_detections = next((file for name, file in named.items() if file and outputs[name].role), None)
-    others = [] if any(named.values()) else [_read_labels(files[name]) for name in files if _LABEL_FILE.search(name)]
+    guessed = [] if any(named.values()) else [name for name in files if _LABEL_FILE.search(name)]
     labelled = {}
     for name, port in outputs.items():
         file = (of_detections if port.role == "classes" else None) if port.role else named[name]
-        if file and file in files:
-            labelled[name] = port._replace(labels=_read_labels(files[file]))
-        else:
-            labelled[name] = next(filter(None, (with_labels(port, labels) for labels in others)), port)
+        try:
+            if file and file in files:  # apps go by the lines of this one, whatever numbers they begin with
+                labelled[name] = port._replace(labels=parse_labels(_contents(files[file]), file, is_positional=True))
+            else:
+                fitting = (with_labels(port, parse_labels(_contents(files[each]), each)) for each in guessed)
+                labelled[name] = next(filter(None, fitting), port)
+        except UsageError as error:
+            labelled[name] = port._replace(problems=(f"The packed labels are not used: {error}",))
     return labelled
+
+
+def _with_curves(port: Port, files: Mapping[str, Constant]) -> Port:
+    file = port.metadata.file("score calibration")
+    if not port.metadata.calibration or file is None or file not in files:
+        return port
+    try:
+        return port._replace(curves=parse_curves(_contents(files[file]), file))
+    except UsageError as error:
+        return port._replace(problems=(*port.problems, f"The packed calibration is not used: {error}"))
 
 
 def with_labels(port: Port, labels: tuple[str, ...]) -> Port | None:
@@ -102,16 +113,13 @@ def with_labels(port: Port, labels: tuple[str, ...]) -> Port | None:
         labels = labels[1:] if len(labels) == port.class_count + 1 else labels
         return port._replace(labels=labels) if port.class_count in (0, len(labels)) else None
     count = port.shape[1 if port.channels_first else -1] if port.shape and not port.role else None
+    if labels[:1] == ("",) and count == len(labels) - 1:  # the file numbers its classes from 1
+        labels = labels[1:]
     return port._replace(labels=labels) if count == len(labels) else None
 
 
-def _read_labels(file: Constant) -> tuple[str, ...]:
+def _contents(file: Constant) -> bytes:
     try:
-        return parse_labels(file.numpy().tobytes()) if file.size <= _MOST_LABEL_BYTES else ()
+        return file.numpy().tobytes() if file.size <= _MOST_LABEL_BYTES else b""
     except InvalidModelError:
-        return ()  # a format that keeps the file will report that it is damaged
-
-
-def parse_labels(data: bytes) -> tuple[str, ...]:
-    """One a line. An empty line counts, short of those at the end."""
-    return tuple(line.decode("utf-8-sig", errors="replace").strip() for line in data.rstrip().splitlines())
+        return b""  # a format that keeps the file will report that it is damaged

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tflite2tf.analyses.model_card import parse_labels
+from tflite2tf.analyses.label_files import parse_labels
 from tflite2tf.api.converting import convert
 from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError, printable
@@ -77,7 +77,7 @@ def _labels(labels: str | os.PathLike[str] | Sequence[str] | None) -> tuple[str,
     if not isinstance(labels, str | os.PathLike):
         return None if labels is None else tuple(labels)
     try:
-        return parse_labels(Path(labels).read_bytes())
+        return parse_labels(Path(labels).read_bytes(), str(labels))
     except OSError as error:
         raise UsageError(f"cannot read {printable(str(labels))}: {error.strerror}") from error
 

@@ -151,7 +151,12 @@ def _add_run(run: argparse.ArgumentParser) -> None:
     run.add_argument("--signature", action="append", metavar="KEY", help="by default, each that the data feeds")
     run.add_argument("--labels", metavar="FILE", help="one a line, in place of the model's own")
     run.add_argument("--top", type=int, default=5, metavar="N", help="labels to show (default 5)")
-    run.add_argument("--threshold", type=float, metavar="SCORE", help="of a detection (default the metadata's, or 0.5)")
+    run.add_argument(
+        "--threshold",
+        type=float,
+        metavar="SCORE",
+        help="the least to show (default the metadata's, or 0.5 for a detection)",
+    )
     run.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
 
 

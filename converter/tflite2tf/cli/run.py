@@ -90,6 +90,9 @@ def _has_names(output: Output) -> bool:
 
 
 def _print_labels(output: Output) -> None:
+    if output.labels and not any(output.labels):
+        print("    no label reaches the threshold")
+        return
     if output.labels_are != SHARES and not _has_names(output):
         if len(output.labels) == 1 and output.data.size > MOST_SHOWN and np.ptp(output.real) > 0:
             print("    highest: " + ", ".join(f"[{each.number}] {_number(each.score)}" for each in output.labels[0]))

@@ -28,7 +28,9 @@ def load_arrays(path: Path) -> Array | dict[str, Array]:
 def fit_array(array: Array, name: str, port: Port, fitting: Fitting) -> Fitted:
     """With one more axis in front it is a series of calls. A batch of one may be left out, or be many rows."""
     is_quantized = array.dtype.kind == "f" and port.codes is not None and DType(port.dtype).is_integer
-    steps = ["quantized"] * is_quantized + clipping(array, port)
+    steps = ["quantized", *clipping(array, port)] if is_quantized else []
+    if array.dtype.kind in "iu" and port.codes is not None and DType(port.dtype).is_integer:
+        steps.append("its integers taken as the input's codes, where floats would be quantized")
     looks_like_pixels = array.dtype == np.uint8 and port.metadata.mean and DType(port.dtype).is_float
     if fitting.mean or fitting.std or looks_like_pixels:
         steps.append("not normalized, since it is an array and no image")

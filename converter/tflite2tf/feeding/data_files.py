@@ -1,6 +1,7 @@
 """Tells the kinds of data file apart, and reads one for an input."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from tflite2tf.cards import Port
@@ -12,12 +13,14 @@ _HEAD_BYTES = 16
 _KINDS = {
     "array": rb"\x93NUMPY",
     "arrays": rb"PK\x03\x04|PK\x05\x06",
-    "image": rb"\xff\xd8\xff|\x89PNG|GIF8|BM.{4}\0{4}|II\*\0|MM\0\*|RIFF.{4}WEBP|.{4}ftypavif|P[1-6]\s",
-    "sound": rb"(RIF[FX]|RF64).{4}WAVE|fLaC|OggS|ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]|FORM.{4}AIF",
+    "image": rb"\xff\xd8\xff|\x89PNG|GIF8|BM.{4}\0{4}|II\*\0|MM\0\*|RIFF.{4}WEBP|.{4}ftypavif|P[1-6]\s+[\d#]",
+    "sound": rb"(RIF[FX]|RF64).{4}WAVE|fLaC|OggS|ID3[\x02-\x04]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]|FORM.{4}AIF",
     "unreadable": rb".{4}ftyp",  # HEIC and M4A, which phones write
 }
 # In a folder, a file with one of these is not passed over even if it is damaged.
-_SUFFIXES = re.compile(r"(?i)\.(np[yz]|jpe?g|png|gif|bmp|tiff?|webp|avif|hei[cf]|wav|flac|ogg|mp3|m4a|aiff?)")
+_SUFFIXES = re.compile(
+    r"(?i)\.(np[yz]|jpe?g|jfif|png|gif|bmp|tiff?|webp|avif|hei[cf]|p[bgnp]m|wav|flac|og[ag]|opus|mp3|m4a|aif[cf]?)"
+)
 
 
 def kind_of(path: Path) -> str | None:
@@ -29,13 +32,38 @@ def kind_of(path: Path) -> str | None:
     return next((kind for kind, pattern in _KINDS.items() if re.match(pattern, head, re.DOTALL)), None)
 
 
-def files_in(folder: Path) -> list[Path]:
-    """Those of its subfolders too, with frame_2 before frame_10. Hidden files and other kinds are passed over."""
-    paths = (p for p in folder.rglob("*") if not any(part.startswith(".") for part in p.relative_to(folder).parts))
-    found = [p for p in paths if p.is_file() and (_SUFFIXES.fullmatch(p.suffix) or (not p.suffix and kind_of(p)))]
+def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Returns the data files in a folder and its subfolders, with frame_2 before frame_10; and the other files."""
+    found: list[Path] = []
+    others: list[Path] = []
+    for path in sorted(_visible_files(folder, ()), key=_in_natural_order):
+        (found if _is_data(path) else others).append(path)
     if not found:
         raise UsageError(f"{printable(str(folder))} has no images, sounds, .npy or .npz files")
-    return sorted(found, key=lambda path: (re.sub(r"\d+", lambda number: number[0].zfill(20), path.as_posix()), path))
+    return found, others
+
+
+def _visible_files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Follows links, short of one that leads back to a folder on the way here."""
+    if folder.resolve() in above:
+        return
+    try:
+        entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    except OSError as error:
+        raise UsageError(f"cannot read {printable(str(folder))}: {error.strerror}") from error
+    for entry in entries:
+        yield from _visible_files(entry, (*above, folder.resolve())) if entry.is_dir() else [entry]
+
+
+def _is_data(path: Path) -> bool:
+    if _SUFFIXES.fullmatch(path.suffix):
+        return path.is_file() or not path.exists()  # a broken link is reported when it is read
+    kind = kind_of(path) if path.is_file() else None
+    return kind in ("image", "sound", "array") or (kind is not None and not path.suffix)
+
+
+def _in_natural_order(path: Path) -> tuple[str, Path]:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), path.as_posix()), path
 
 
 def fit_file(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:

@@ -57,3 +57,4 @@ class Fitted(NamedTuple):
     frame: Frame | None = None
     is_repeated: bool = False  # to fill a fixed batch
     is_windowed: bool = False  # the calls are stretches of one recording
+    last_window_share: float = 1  # how much of the last is the recording, and not silence that fills it up

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from tflite2tf.analyses.meanings import format_numbers
-from tflite2tf.cards import Port
+from tflite2tf.cards import Port, is_normalized_by_the_app
 from tflite2tf.errors import UsageError, printable, quoted
 from tflite2tf.feeding.arrays import as_type, clipping
 from tflite2tf.feeding.fitting import Fitted, Fitting, Frame
@@ -17,6 +17,7 @@ from tflite2tf.ir.dims import format_shape
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _SMALLEST_SIDE = 2
+_MOST_OVERSHOOT = 8  # times white
 _MOST_PIXELS = 2**26
 
 
@@ -66,6 +67,8 @@ def _upright(path: Path, steps: list[str]) -> Image.Image:
             with Image.open(path) as stored:
                 if stored.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
                     steps.append("turned upright as its EXIF says")
+                if getattr(stored, "is_animated", False):
+                    steps.append("only the first of its frames")
                 return ImageOps.exif_transpose(stored)
     except Exception as error:  # each of Pillow's decoders has errors of its own
         raise UsageError(f"cannot read the image {printable(str(path))}: {error}") from error
@@ -73,18 +76,25 @@ def _upright(path: Path, steps: list[str]) -> Image.Image:
 
 def _in_mode(image: Image.Image, mode: str, steps: list[str]) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255
-        levels = np.nan_to_num(np.asarray(image, float))
-        white = (
-            65535 if "16" in image.mode or levels.max() > 255 else 1 if image.mode == "F" and levels.max() <= 1 else 255
-        )
+        levels = np.nan_to_num(np.asarray(image, float), posinf=0, neginf=0)
+        white = _white_level(image.mode, levels)
         image = Image.fromarray(np.rint(levels * (255 / white)).clip(0, 255).astype(np.uint8))
-        steps.append(f"levels of 0 to {white} taken to 8 bits")
+        is_clipped = levels.min() < 0 or levels.max() > white
+        steps.append(f"levels of 0 to {white} taken to 8 bits" + (", and the others clipped" if is_clipped else ""))
     if mode != "RGBA" and image.has_transparency_data:
         image = image.convert("RGBA")
         if image.getchannel("A").getextrema() != (255, 255):
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
             steps.append("its transparent parts laid on white")
     return image.convert(mode)
+
+
+def _white_level(mode: str, levels: Array) -> int:
+    """Returns the level of white, which a 32-bit image does not record. Filters overshoot it, and highlights too."""
+    if "16" in mode or levels.max() > _MOST_OVERSHOOT * 255:
+        return 65535
+    are_fractions = levels.max() <= 1 or (levels % 1).any()
+    return 1 if mode == "F" and are_fractions and levels.max() <= _MOST_OVERSHOOT else 255
 
 
 def _size(photo: Image.Image, layout: _Layout, port: Port) -> tuple[int, int]:
@@ -112,7 +122,7 @@ def _numbers(pixels: Array, name: str, port: Port, fitting: Fitting) -> tuple[Ar
         mean, std = fitting.mean or (is_said and said.mean) or (0,), fitting.std or (is_said and said.std) or (1,)
         return _normalized(pixels, mean, std, name, port, "as asked")
     code_type = DType(port.codes[0]) if port.codes else dtype
-    if is_said and (dtype.is_float or port.codes) and _needs_normalizing(port):
+    if is_normalized_by_the_app(port):
         return _normalized(pixels, said.mean, said.std, name, port, "as the metadata says")
     cause = "as the metadata says" if is_said else "by default (see --mean and --std)"
     if code_type in (DType.UINT8, DType.INT8) and port.codes and dtype.is_float:
@@ -124,19 +134,6 @@ def _numbers(pixels: Array, name: str, port: Port, fitting: Fitting) -> tuple[Ar
     if dtype.is_integer and (dtype is DType.UINT8 or not port.codes):
         return pixels, f"pixels of 0 to 255, {cause}"
     return _normalized(pixels, (0,), (255,), name, port, cause)
-
-
-def _needs_normalizing(port: Port) -> bool:
-    """Apps hand a model with 8-bit codes the pixels as they are. So do we, unless the metadata asks for something
-    else that the codes can hold: a mean of 0 and a deviation of 1 is often written just to say "as they are".
-    """
-    if port.codes is None or DType(port.codes[0]).bits != 8:
-        return True
-    code_type, scale, zero_point = port.codes
-    moments = zip(port.metadata.mean * 4, port.metadata.std * 4)  # either may have one number for all channels
-    ends = np.array([[-mean / std, (255 - mean) / std] for mean, std in moments]) / scale
-    ends += zero_point - DType(code_type).limits[0]
-    return bool(np.abs(ends - [0, 255]).max() > 1.5 and ends.min() > -64 and ends.max() < 255 + 64)
 
 
 def _formula(mean: tuple[float, ...], std: tuple[float, ...]) -> str:

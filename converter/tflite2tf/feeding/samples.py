@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -17,12 +17,14 @@ from tflite2tf.feeding.data_files import files_in, fit_file, kind_of
 from tflite2tf.feeding.fitting import Fitted, Fitting
 from tflite2tf.folding import folded
 from tflite2tf.ir import Array
+from tflite2tf.wildcards import expanded
 
 _Path: TypeAlias = str | os.PathLike[str]
 # A path or `NAME=PATH`, or a list of those; an array; or arrays and paths by name.
 Data: TypeAlias = _Path | Sequence[_Path] | Array | Mapping[str, Any]
 _Item: TypeAlias = Path | Array | float  # a number fills its input
 _Inputs: TypeAlias = Mapping[str, Mapping[str, Port]]  # by signature
+_Files: TypeAlias = Callable[[Path], list[_Item]]  # the files that a path stands for
 _UNNAMED = None
 
 
@@ -33,23 +35,41 @@ class Sample(NamedTuple):
     title: str  # the file's name, if there is one
     calls: list[dict[str, Array]]
     fitted: dict[str, Fitted]
+    passed_over: Sequence[Path] = ()  # the files in the data's folders that are no data
 
     @property
     def notes(self) -> list[str]:
         done = [(name, "; ".join(each.steps)) for name, each in self.fitted.items() if each.steps]
-        return [f"Input {printable(run.name)}: {done[run.positions[0]][1]}." for run in folded(done)]
+        notes = [f"Input {printable(run.name)}: {done[run.positions[0]][1]}." for run in folded(done)]
+        if self.passed_over:
+            notes.append(f"Passed over what is no image, sound or array: {listed(map(str, self.passed_over))}.")
+        return notes
 
 
 def read_samples(data: Data, inputs: _Inputs, fitting: Fitting | None = None) -> Iterator[Sample]:
     """For each signature that the data feeds in full. A file is read when its turn comes. Raises UsageError."""
-    fitting = fitting or Fitting()
+    passed_over: list[Path] = []
+
+    def files(path: Path) -> list[_Item]:
+        found: list[_Item] = []
+        for match in map(Path, expanded(str(path))):
+            data_files, others = files_in(match) if match.is_dir() else ([match], [])
+            found += data_files
+            passed_over.extend(others)
+        return found
+
+    for number, sample in enumerate(_all_samples(data, inputs, fitting or Fitting(), files)):
+        yield sample if number else sample._replace(passed_over=passed_over)
+
+
+def _all_samples(data: Data, inputs: _Inputs, fitting: Fitting, files: _Files) -> Iterator[Sample]:
     if isinstance(data, Mapping):  # a str is a text for the model, and no path
         items: dict[str, list[_Item]] = {
-            n: _files(Path(v)) if isinstance(v, os.PathLike) else [np.asarray(v)] for n, v in data.items()
+            n: files(Path(v)) if isinstance(v, os.PathLike) else [np.asarray(v)] for n, v in data.items()
         }
         yield from _samples({}, items, "", inputs, fitting)
         return
-    given = _given(data)
+    given = _given(data, files)
     bundles = [item for item in given.get(_UNNAMED, ()) if isinstance(item, Path) and kind_of(item) == "arrays"]
     if not bundles:
         yield from _samples(given, {}, "", inputs, fitting)
@@ -59,33 +79,29 @@ def read_samples(data: Data, inputs: _Inputs, fitting: Fitting | None = None) ->
         yield from _samples(given, {n: [a] for n, a in dict(load_arrays(path)).items()}, str(path), inputs, fitting)
 
 
-def _given(data: _Path | Sequence[_Path] | Array) -> dict[str | None, list[_Item]]:
+def _given(data: _Path | Sequence[_Path] | Array, files: _Files) -> dict[str | None, list[_Item]]:
     """By the name that the user gave, if any."""
     if isinstance(data, np.ndarray):
         return {_UNNAMED: [data]}
     given: dict[str | None, list[_Item]] = {}
     for argument in [data] if isinstance(data, str | os.PathLike) else data:
-        name, items = _argument(argument) if isinstance(argument, str) else (_UNNAMED, _files(Path(argument)))
+        name, items = _argument(argument, files) if isinstance(argument, str) else (_UNNAMED, files(Path(argument)))
         given.setdefault(name, []).extend(items)
     return given
 
 
-def _argument(text: str) -> tuple[str | None, list[_Item]]:
+def _argument(text: str, files: _Files) -> tuple[str | None, list[_Item]]:
     """Both a name and a path may have = in them, so the file that exists decides."""
-    if "=" not in text or os.path.exists(text):
-        return _UNNAMED, _files(Path(text))
+    if "=" not in text or os.path.exists(expanded(text)[0]):
+        return _UNNAMED, files(Path(text))
     splits = [(text[:at], os.path.expanduser(text[at + 1 :])) for at, char in enumerate(text) if char == "="]
     for name, path in splits:
-        if os.path.exists(path):
-            return name, _files(Path(path))
+        if os.path.exists(expanded(path)[0]):
+            return name, files(Path(path))
     try:
         return splits[-1][0], [float(splits[-1][1])]
     except ValueError:
         raise UsageError(f"cannot read {printable(splits[0][1] or text)}: No such file or directory") from None
-
-
-def _files(path: Path) -> list[_Item]:
-    return list(files_in(path)) if path.is_dir() else [path]
 
 
 def _samples(

@@ -1,5 +1,6 @@
 """A recording as an input: at the input's rate and channels, and in windows of its length."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from tflite2tf.feeding.fitting import HIGHEST_SAMPLE_RATE, Fitted, Fitting
 from tflite2tf.ir import Array, DType
 from tflite2tf.ir.dims import format_shape
 
+_MISSING_DATA = re.compile(r"(data|SSND) : \d+ \(should be \d+\)")  # as libsndfile logs it
 _DEFAULT_RATE = 16_000
 _LOWEST_FILE_RATE = 50
 _MOST_CHANNELS = 2  # that an axis is taken for, unless the metadata says more
@@ -37,7 +39,7 @@ def fit_sound(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
         windows = windows.transpose(0, 2, 1)
     shape[time_axis] = length
     calls = [np.ascontiguousarray(window).reshape(shape) for window in windows]
-    return Fitted(calls, steps, is_windowed=len(calls) > 1)
+    return Fitted(calls, steps, is_windowed=len(calls) > 1, last_window_share=1 - missing / length)
 
 
 def _axes(name: str, port: Port) -> tuple[int, int | None]:
@@ -58,12 +60,16 @@ def _axes(name: str, port: Port) -> tuple[int, int | None]:
 
 def _at_rate(path: Path, port: Port, fitting: Fitting, steps: list[str]) -> Array:
     try:
-        sound, own_rate = soundfile.read(path, dtype="float32", always_2d=True)
+        with soundfile.SoundFile(path) as file:
+            sound, own_rate = file.read(dtype="float32", always_2d=True), file.samplerate
+            is_cut = len(sound) < file.frames or _MISSING_DATA.search(file.extra_info)
     except (soundfile.SoundFileError, TypeError, ValueError, MemoryError) as error:  # a damaged length can be huge
         cause = getattr(error, "error_string", error)
         raise UsageError(f"cannot read the sound {printable(str(path))}: {cause}") from error
     if not _LOWEST_FILE_RATE <= own_rate <= HIGHEST_SAMPLE_RATE:
         raise UsageError(f"cannot read the sound {printable(str(path))}: its rate of {own_rate:,} Hz is no real one")
+    if is_cut:
+        steps.append(f"{printable(path.name)} ends after {len(sound) / own_rate:.3g} s, before its header says it does")
     said = port.metadata.sample_rate if port.metadata.sample_rate <= HIGHEST_SAMPLE_RATE else 0
     rate = fitting.sample_rate or said or _DEFAULT_RATE
     cause = "as asked" if fitting.sample_rate else "as the metadata says" if said else "by default (see --sample-rate)"

@@ -12,7 +12,7 @@ from tflite2tf.feeding import Data, Fitting, Sample, read_samples
 from tflite2tf.ir import Array, DType
 from tflite2tf.names import legal_name
 from tflite2tf.passes.naming import unknown_name
-from tflite2tf.running.reading import Reading, read_detections, read_output, threshold_of
+from tflite2tf.running.reading import Reading, least_score, read_detections, read_output, threshold_of
 from tflite2tf.running.results import SampleResult
 from tflite2tf.runtimes.candidate import Named
 from tflite2tf.runtimes.session import Session
@@ -52,9 +52,16 @@ def _notes(result: SampleResult, sample: Sample, ports: Ports, reading: Reading)
         unit = ", in the photo's pixels" * any(fitted.frame is not None for fitted in sample.fitted.values())
         notes.append(f"Detections score {least:g} or more (see --threshold). A box is left, top, right, bottom{unit}.")
     if any(each.is_windowed for each in sample.fitted.values()) and any(o.labels for o in result.outputs.values()):
-        notes.append("The highest scores are means over the windows.")
-    if any(ports.outputs[name].metadata.file("score calibration") for name in result.outputs):
-        notes.append("The scores are the model's own, without the calibration that its metadata offers.")
+        notes.append("The highest scores are means over the windows, each weighted by the sound that it has.")
+    for port, output in ((ports.outputs[name], output) for name, output in result.outputs.items()):
+        notes += [f"{problem}." for problem in port.problems]
+        if port.curves:
+            notes.append("The scores beside the labels are calibrated, as the metadata says.")
+        elif port.metadata.file("score calibration"):
+            notes.append("The scores are the model's own, without the calibration that its metadata names.")
+        lowest = least_score(port, reading)
+        if lowest is not None and output.labels_are == "scores":
+            notes.append(f"Labels score {lowest:g} or more (see --threshold).")
     return notes
 
 
@@ -92,6 +99,7 @@ def _state_among(ports: dict[str, Port]) -> dict[str, Port]:
 def _relabelled(card: Card, labels: tuple[str, ...]) -> Card:
     def labelled(port: Port) -> Port:
         holds_classes = port.dtype.startswith(("int", "uint")) and not port.codes and not port.role
+        port = port._replace(problems=())
         return with_labels(port, labels) or port._replace(labels=labels if holds_classes else ())
 
     card = {key: Ports(ins, {name: labelled(port) for name, port in outs.items()}) for key, (ins, outs) in card.items()}

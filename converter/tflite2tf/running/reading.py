@@ -8,6 +8,7 @@ import numpy as np
 from tflite2tf.cards import Port
 from tflite2tf.feeding import Sample
 from tflite2tf.ir import Array
+from tflite2tf.running.calibration import calibrated
 from tflite2tf.running.results import SHARES, Detection, Label, Output
 
 DEFAULT_THRESHOLD = 0.5
@@ -16,7 +17,7 @@ _LEAST_CLASSES = 2
 
 class Reading(NamedTuple):
     top: int  # labels of a row
-    threshold: float | None  # of a detection's score
+    threshold: float | None  # of a label's or a detection's score
 
 
 def real_values(data: Array, port: Port) -> Array:
@@ -34,23 +35,34 @@ def read_output(calls: list[Array], port: Port, sample: Sample, reading: Reading
     if port.channels_first and series.ndim == 5:
         series = np.moveaxis(series, 2, -1)
     is_repeated = any(fitted.is_repeated for fitted in sample.fitted.values())
-    is_recording = any(fitted.is_windowed for fitted in sample.fitted.values())
     series = series[:, :1] if is_repeated and series.ndim > 2 else series
     if port.labels and series.shape[-1] != len(port.labels):
         holds_classes = real.dtype.kind in "iu" or port.metadata.file("value labels")
         return (
             Output(data, real, *_classes(series, port.labels, reading.top)) if holds_classes else Output(data, real, [])
         )
-    if port.labels and series.ndim == 5 and series.shape[2] * series.shape[3] > 1 and len(port.labels) > 1:
+    if port.labels and series.ndim == 5 and series.shape[2] * series.shape[3] > 1:
+        if len(port.labels) == 1:
+            return Output(data, real, _mask_shares(series, port), SHARES)
         return Output(data, real, *_classes(series.argmax(-1), port.labels, reading.top))
     if not port.labels and _is_class_map(calls[0], port, sample):
         return Output(data, real, *_classes(series, (), reading.top))
     is_one_row = calls[0].ndim in (1, 2, 4) and series[0].size == series.shape[-1] >= _LEAST_CLASSES
     if not port.labels and not is_one_row:
         return Output(data, real, [])
-    rows = series.reshape(-1, series.shape[-1])
-    rows = rows.mean(0, keepdims=True) if is_recording else rows
-    return Output(data, real, [_highest(row, port.labels, reading.top) for row in rows], "scores")
+    scores = calibrated(series, np.arange(series.shape[-1]), port).reshape(len(series), -1, series.shape[-1])
+    if recording := next((fitted for fitted in sample.fitted.values() if fitted.is_windowed), None):
+        weights = [1.0] * (len(scores) - 1) + [recording.last_window_share]
+        scores = np.average(scores.mean(axis=1), axis=0, weights=weights)
+    rows = scores.reshape(-1, series.shape[-1])
+    return Output(data, real, [_highest(row, port, reading) for row in rows], "scores")
+
+
+def _mask_shares(series: Array, port: Port) -> list[list[Label]]:
+    """For a segmenter of one class, whose output is each pixel's confidence."""
+    even_odds = 0 if port.metadata.activation == "sigmoid" else 0.5
+    masks = series.reshape(-1, *series.shape[2:])
+    return [[Label(port.labels[0], 0, float(np.mean(mask > even_odds)))] for mask in masks]
 
 
 def _is_class_map(output: Array, port: Port, sample: Sample) -> bool:
@@ -70,9 +82,11 @@ def _name(labels: tuple[str, ...], number: int) -> str:
     return labels[number] if 0 <= number < len(labels) else ""
 
 
-def _highest(scores: Array, labels: tuple[str, ...], top: int) -> list[Label]:
-    order = np.argsort(-scores.astype(float), kind="stable")[:top].tolist()
-    return [Label(_name(labels, number), number, float(scores[number])) for number in order]
+def _highest(scores: Array, port: Port, reading: Reading) -> list[Label]:
+    order = np.argsort(-scores.astype(float), kind="stable")[: reading.top].tolist()
+    least = least_score(port, reading)
+    kept = [number for number in order if least is None or scores[number] >= least]
+    return [Label(_name(port.labels, number), number, float(scores[number])) for number in kept]
 
 
 def _classes(series: Array, labels: tuple[str, ...], top: int) -> tuple[list[list[Label]], str]:
@@ -100,9 +114,12 @@ def read_detections(
     scores = scores.reshape(-1, scores.shape[-1])
     boxes, classes = boxes.reshape(*scores.shape, 4), np.nan_to_num(classes.reshape(scores.shape))
     counts = roles["count"][0].ravel() if "count" in roles else ()
+    scores = calibrated(scores, classes, score_port)
     is_kept = scores >= threshold_of(score_port, reading)
-    if len(counts) == len(scores):  # what lies past the count is left over in memory
-        is_kept &= np.arange(scores.shape[1]) < np.reshape(counts, (-1, 1))
+    if len(counts) == len(scores):  # what lies past the count, or past a box's last class, is left over in memory
+        box_numbers, ranks = np.divmod(np.arange(scores.shape[1]), max(roles["count"][1].rows_per_box, 1))
+        is_kept &= box_numbers < np.reshape(counts, (-1, 1))
+        is_kept &= ranks < (class_port.class_count or np.inf)
     is_kept[1:] &= not any(fitted.is_repeated for fitted in sample.fitted.values())
     found = []
     for row, place in np.argwhere(is_kept).tolist():
@@ -111,8 +128,15 @@ def read_detections(
     return sorted(found, key=lambda each: (each.row, -each.score))
 
 
+def least_score(scores: Port, reading: Reading) -> float | None:
+    """Returns the score below which the user or the metadata wants nothing shown."""
+    return scores.metadata.threshold if reading.threshold is None else reading.threshold
+
+
 def threshold_of(scores: Port, reading: Reading) -> float:
-    return next(x for x in (reading.threshold, scores.metadata.threshold, DEFAULT_THRESHOLD) if x is not None)
+    """Returns the least score of a detection."""
+    least = least_score(scores, reading)
+    return DEFAULT_THRESHOLD if least is None else least
 
 
 def _box(numbers: Array, port: Port, sample: Sample) -> tuple[float, ...]:

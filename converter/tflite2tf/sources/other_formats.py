@@ -24,6 +24,8 @@ _KINDS = {
     rb"\x08\x01\x12[\x80-\xff]{0,4}[\x00-\x7f]\x0a": "part of a SavedModel, " + _LOAD_SAVED_MODEL.format("its folder"),
     rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]": "an ONNX model, not a TFLite one; convert it with onnx2tf",
     rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x0a[^\x00].{1,300}?\x12|\s*node \{": _GRAPH_DEF,
+    rb"(\xef\xbb\xbf)?0{4,}: [0-9a-fA-F]{2}": "a hex listing; `xxd -r FILE model.tflite` makes a model of it",
+    rb"[0-9a-fA-F]{8}54464[cC]33": "a plain hex listing; `xxd -r -p FILE model.tflite` makes a model of it",
     rb"\0{8}": "not a TFLite model: it starts with zeros, as an unfinished download does; download it again",
     rb".{1,7}\Z": "too short to be a model; download it again",
     rb"[\t\n\r\x20-\x7e\x80-\xf4]+\Z": "a text file, and has no C array that holds a TFLite model",
