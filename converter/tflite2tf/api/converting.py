@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from tflite2tf.analyses.meanings import metadata_lines
 from tflite2tf.api.results import ConversionResult
 from tflite2tf.api.summary import notes
-from tflite2tf.backends import FOREIGN_SUFFIXES, backend_of, format_of, options_for
+from tflite2tf.backends import backend_of, format_of, options_for
 from tflite2tf.backends.record import Format
+from tflite2tf.backends.suffixes import refuse_foreign_suffix
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF
 from tflite2tf.errors import UsageError, ValidationError, not_installed
 from tflite2tf.files.destination import Destination, Kind
@@ -47,6 +48,8 @@ def convert(
     With `validate`, an export that differs from the original raises ValidationError and is not written.
     """
     path = Path(destination)
+    if format is None:
+        refuse_foreign_suffix(path)
     chosen = format_of(path, format)
     backend, settings = backend_of(chosen), options_for(chosen, options)
     origin = _opened(source, member)
@@ -57,12 +60,10 @@ def convert(
     source_path = origin.source_path if isinstance(origin, ModelFile) else None
     target = Destination(path, kind, force, [source_path] if source_path else [])
     model = _prepared(origin, settings, chosen)
-    with target.staged() as staging:
+    with target.staged(is_read_back=validate) as staging:
         result = _write(model, settings, chosen, staging)
         if validate and not isinstance(origin, Model):
             result = result._replace(validation=_validated(origin, staging))
-    if format is None and not chosen.suffix and (other := FOREIGN_SUFFIXES.get(path.suffix.lower())):
-        result.warnings.append(f"{path.suffix} is the suffix of {other}, but this is a {chosen.title}")
     return result._replace(destination=target.path, notes=result.notes + target.notes)
 
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tflite2tf.backends import backend_of
+from tflite2tf.backends import backend_of, format_of
+from tflite2tf.backends.suffixes import refuse_foreign_suffix
 from tflite2tf.backends.tflite import TFLITE
 from tflite2tf.errors import UnsupportedError, UsageError, printable
 from tflite2tf.feeding import Data, Fitting
@@ -49,6 +50,9 @@ def update(
         raise UsageError(f"the seed may not be negative, but is {seed}")
     if not tuned_path.exists():
         raise UsageError(f"{label} does not exist")
+    refuse_foreign_suffix(Path(destination))
+    if (promised := format_of(Path(destination))).suffix not in ("", TFLITE.suffix):
+        raise UsageError(f"update writes a .tflite; for the {promised.title}, run `convert` on that")
     request = Request(data, seed, fitting=Fitting.checked(mean, std, resize, sample_rate))
 
     def is_earlier(path: Path) -> bool:
@@ -56,7 +60,11 @@ def update(
 
     sources = [path for path in (file.source_path, tuned_path) if path]
     target = Destination(Path(destination), Kind(".tflite file of ours", is_earlier), force, sources)
-    with exclusive_use(), tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch, target.staged() as staging:
+    with (
+        exclusive_use(),
+        tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch,
+        target.staged(is_read_back=True) as staging,
+    ):
         try:
             result = Update(file, tuned_path, given, backend, Path(scratch)).write(staging, request)
         except RuntimeUnavailable as error:

@@ -16,15 +16,6 @@ from tflite2tf.options import Options
 BACKENDS: tuple[Backend, ...] = (TensorFlowBackend(), KerasBackend(), OnnxBackend(), TfliteBackend(), NpzBackend())
 FORMATS = {format.name: format for backend in BACKENDS for format in backend.formats}
 DEFAULT_FORMAT = BACKENDS[0].formats[0]
-FOREIGN_SUFFIXES = {
-    **dict.fromkeys([".h5", ".hdf5"], "Keras 2 (for Keras 3, write .keras)"),
-    **dict.fromkeys([".pt", ".pth", ".pte", ".pt2"], "PyTorch (write .py or .keras, and run Keras on PyTorch)"),
-    **dict.fromkeys([".mlmodel", ".mlpackage"], "Core ML"),
-    **dict.fromkeys([".safetensors", ".gguf", ".ckpt", ".npy"], "a file of weights (write .npz)"),
-    ".ort": "ONNX Runtime (write .onnx)",
-    ".xml": "OpenVINO, which reads .onnx",
-    ".json": "TensorFlow.js",
-}
 
 _RESTRICTED_OPTIONS = ("trainable", "state", "weights_dtype", "quantization", "qdq_types")
 

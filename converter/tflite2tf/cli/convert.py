@@ -11,12 +11,14 @@ from tflite2tf.cli.arguments import conversion_options
 from tflite2tf.cli.printing import print_json, print_signatures, warn
 from tflite2tf.errors import UsageError, listed, printable
 from tflite2tf.sources import open_contents
+from tflite2tf.wildcards import expanded
 
 
 def run(arguments: Namespace) -> int:
     options = conversion_options(arguments) | {
         name: getattr(arguments, name) for name in ("format", "force", "validate")
     }
+    arguments.models = [path for text in arguments.models for path in expanded(text)]
     first = Path(arguments.models[0])
     is_folder = first.is_dir() and not (first / "saved_model.pb").exists()
     contents = None if len(arguments.models) > 1 or is_folder else open_contents(first)

@@ -104,3 +104,5 @@ def _print_summary(facts: dict[str, Any]) -> None:
     print("Converts".ljust(14) + verdict)
     for problem in _some(facts["problems"]):
         print(f"  {printable(problem)}")
+    for flaw in facts["flaws"]:
+        print(f"{flaw}. `convert -o NEW.tflite` repairs that.")

@@ -1,13 +1,15 @@
 """Where an output goes. It appears whole or not at all, and replaces only what it may."""
 
+import gc
 import os
 import shutil
+import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from tflite2tf.errors import UsageError, printable, quoted
+from tflite2tf.errors import Tflite2tfError, UsageError, printable, quoted
 
 
 class Kind(NamedTuple):
@@ -34,6 +36,24 @@ def _undo(moves: list[tuple[Path, Path]]) -> None:
             place.rename(source)
 
 
+@contextmanager
+def _unmapping() -> Iterator[None]:
+    """Frees the models that the block has mapped, since Windows neither renames nor deletes a mapped file.
+
+    An op graph refers to itself, so only the garbage collector frees it, and a traceback would keep it alive.
+    """
+    try:
+        yield
+    except (Tflite2tfError, KeyboardInterrupt) as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            traceback.clear_frames(cause.__traceback__)
+            cause = cause.__context__
+        raise
+    finally:
+        gc.collect()
+
+
 class Destination:
     """A path is resolved here and only here, so that what is checked is what gets replaced."""
 
@@ -52,8 +72,11 @@ class Destination:
         return self._spelling if self._spelling.exists() else self._target
 
     @contextmanager
-    def staged(self) -> Iterator[Path]:
-        """A path beside the destination, which takes its place if the block succeeds."""
+    def staged(self, is_read_back: bool = False) -> Iterator[Path]:
+        """A path beside the destination, which takes its place if the block succeeds.
+
+        A block that loads what it has written says so with `is_read_back`.
+        """
         with self._explaining():
             nearest = next(folder for folder in self._target.parents if folder.exists())  # others are made on success
             workspace = nearest / f".tflite2tf-{os.urandom(8).hex()}"
@@ -62,7 +85,8 @@ class Destination:
             try:
                 workspace.mkdir(0o700)
                 new.parent.mkdir()
-                yield new
+                with _unmapping() if is_read_back else nullcontext():
+                    yield new
                 moves = self._making_way(new, workspace / "old")
                 self._target.parent.mkdir(parents=True, exist_ok=True)
                 for source, place in moves:
@@ -75,7 +99,8 @@ class Destination:
 
     def _making_way(self, new: Path, old: Path) -> list[tuple[Path, Path]]:
         """What has to move before the last step, which puts the new file or folder in place."""
-        self._check()  # a conversion can take minutes, and anything may have appeared since
+        with _unmapping() if self._target.exists() else nullcontext():
+            self._check()  # a conversion can take minutes, and anything may have appeared since
         if self._target.is_dir():  # a folder cannot be replaced in one step
             self._carry_over(new)
             return [(self._target, old)]

@@ -1,19 +1,17 @@
 """A run's outputs as an .npz file."""
 
 import io
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from tflite2tf.files.archives import write_archive
-from tflite2tf.files.contents import ends_with
+from tflite2tf.files.archives import is_unedited_archive, write_archive
 from tflite2tf.files.destination import Kind
 from tflite2tf.ir import Array
 
 _MARK = b"The outputs of tflite2tf run"
-RESULTS = Kind("result of run", lambda path: ends_with(path, _MARK) and zipfile.is_zipfile(path))
+RESULTS = Kind("result of run", lambda path: is_unedited_archive(path, _MARK))
 
 
 def write_outputs(path: Path, outputs: Mapping[str, Array]) -> None:

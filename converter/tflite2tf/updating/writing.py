@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tflite2tf.backends.tflite.repairs import describe, repair
 from tflite2tf.backends.tflite.writer import write_file
 from tflite2tf.errors import listed
 from tflite2tf.importer.compression import METADATA_NAME
@@ -46,6 +47,7 @@ def write_changes(
         result.warnings.append("its tensors are no longer compressed; run TFLite Micro's compression tool again")
     if file.external_files:
         result.notes.append("The weights that the original keeps in other files are inside the new one.")
+    result.notes += [f"{flaw}. That is repaired." for flaw in describe(repair(record))]
     write_file(result.destination, record, model.packed_files)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from flatbuffers import flexbuffers
 
+from tflite2tf.backends.tflite.repairs import flaws, repair
 from tflite2tf.importer import read_record
 from tflite2tf.importer.compression import METADATA_NAME
 from tflite2tf.ir import Model, Node
@@ -13,12 +14,6 @@ from tflite2tf.ops import traits_of
 from tflite2tf.sources import ModelFile
 from tflite2tf.validator.model_bytes import Loadable, from_bytes, from_record
 from tflite2tf_schema.tflite import bindings, items, text
-
-
-def _stale_axes(record: Any) -> list[Any]:
-    """Old converters left a filter's `quantized_dimension` on its bias, which LiteRT now rejects."""
-    vectors = (t.quantization for graph in record.subgraphs for t in items(graph.tensors) if len(items(t.shape)) == 1)
-    return [quantization for quantization in vectors if quantization is not None and quantization.quantizedDimension]
 
 
 def misread_by_xnnpack(original: Model) -> list[Node]:
@@ -32,7 +27,7 @@ def loadable(file: ModelFile, original: Model, cut: Model | None, taps: Mapping[
     has_external_data = bindings.Model.GetRootAs(file.data).ExternalBuffersLength()  # the interpreter cannot read it
     stored = bindings.Model.GetRootAs(file.data)
     is_compressed = any(text(stored.Metadata(i).Name()) == METADATA_NAME for i in range(stored.MetadataLength()))
-    needs_repair = _stale_axes(original.record) or misread_by_xnnpack(original) or has_external_data or is_compressed
+    needs_repair = flaws(original.record) or misread_by_xnnpack(original) or has_external_data or is_compressed
     if cut is None and not taps and not needs_repair:
         return str(file.path.resolve()) if file.path and not isinstance(file.data, bytes) else from_bytes(file.data)
     record = _record(file, original, cut)
@@ -59,8 +54,7 @@ def with_trap(file: ModelFile, original: Model, cut: Model | None, subgraph: int
 
 def _record(file: ModelFile, original: Model, cut: Model | None) -> Any:
     record = read_record(file)
-    for quantization in _stale_axes(record):
-        quantization.quantizedDimension = 0
+    repair(record)
     for node in misread_by_xnnpack(original):
         assert node.position is not None
         narrow = {name: float(np.float32(option)) for name, option in node.options._asdict().items() if option}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.backends import FORMATS, backend_of
+from tflite2tf.backends.tflite.repairs import describe, flaws
 from tflite2tf.errors import UsageError, quoted
 from tflite2tf.feeding import Data, Fitting, original_card, read_calls
 from tflite2tf.ir import Model, Shape, Signature, Value, dims
@@ -127,6 +128,7 @@ class Validation:
             f"XNNPACK misreads 64-bit options, as in {node.place}; it was given them as 32-bit ones"
             for node in misread_by_xnnpack(self._original)[:1]
         ]
+        result.notes += [f"{flaw}; it was given a repaired copy" for flaw in describe(flaws(self._original.record))]
         setting = Setting(self._model, scratch, reference.resolver, read_tflite)
         candidate = _runner_of(self._export).candidate(self._export, setting)
         candidate = Widened(candidate, self._model) if candidate.narrows_64_bits else candidate

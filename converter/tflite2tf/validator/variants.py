@@ -1,7 +1,6 @@
 """The original, or a part of it, in LiteRT again: on other kernels, in floats, or with other weights."""
 
 from collections.abc import Callable, Collection, Mapping
-from copy import copy
 from functools import partial
 
 import numpy as np
@@ -16,7 +15,6 @@ from tflite2tf.passes.dequantization import dequantize
 from tflite2tf.sources.mapping import release_pages_of
 from tflite2tf.validator.interpreters import Interpreters
 from tflite2tf.validator.model_bytes import from_record
-from tflite2tf_schema.tflite import items
 
 _CHUNK = 2**20  # elements that are held as float64 at once
 
@@ -37,10 +35,6 @@ class Variant:
         for edit in edits:
             edit(model)
         writer = TfliteWriter(model, Options())
-        for tensor in (tensor for graph in writer.record.subgraphs for tensor in graph.tensors):
-            if tensor.quantization and len(items(tensor.shape)) == 1:  # LiteRT rejects the stale axis of an old bias
-                tensor.quantization = copy(tensor.quantization)
-                tensor.quantization.quantizedDimension = 0
         self._graphs, self._places = graphs, writer.indices()
         self._subgraphs = {key: model.graphs.index(graph) for key, graph in graphs.items()}
         self.interpreters = Interpreters(name, from_record(writer.record), resolver)

@@ -48,9 +48,9 @@ class KerasBackend(Backend):
         return write(model, options, path, as_source=format is PYTHON)
 
     def wrote(self, path: Path, format: Format) -> bool:
-        from tflite2tf.backends.keras.archives import is_unedited_source, recorded_options
+        from tflite2tf.backends.keras.archives import is_unedited_keras_file, is_unedited_source
 
-        return is_unedited_source(path, weights_path(path)) if format is PYTHON else recorded_options(path) is not None
+        return is_unedited_source(path, weights_path(path)) if format is PYTHON else is_unedited_keras_file(path)
 
     def owns(self, export: Path, entry: Path) -> bool:
         from tflite2tf.backends.keras.archives import is_unedited_source

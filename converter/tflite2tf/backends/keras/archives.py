@@ -17,13 +17,15 @@ import numpy as np
 from tflite2tf.backends.keras.model_name import suffix_for
 from tflite2tf.cards import CARD_NAME, Card, card_to_json
 from tflite2tf.errors import UsageError, printable
-from tflite2tf.files.archives import member_names, write_archive
+from tflite2tf.files.archives import is_unedited_archive, member_names, write_archive
 from tflite2tf.ir import Array
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.options import RECORD_NAME, Options
 
+_KERAS_MARK = b"tflite2tf"
 
-def _seal(source: Path) -> bytes:
+
+def _source_mark(source: Path) -> bytes:
     return b"For the source whose SHA-256 is " + hashlib.sha256(source.read_bytes()).hexdigest().encode()
 
 
@@ -41,14 +43,16 @@ def write_weights(path: Path, arrays: Mapping[str, Derivation], options: Options
     """Users edit it in loops, so every member is an array of numbers. The records follow the last one's data."""
     members = ((f"{key}.npy", _npy(array.load())) for key, array in arrays.items())
     last = _npy(np.zeros(1, np.float32)) + b"\n" + json.dumps(_records(options, card)).encode()
-    write_archive(path, chain(members, [(f"{RECORD_NAME}{suffix_for(options)}.npy", last)]), _seal(source))
+    write_archive(path, chain(members, [(f"{RECORD_NAME}{suffix_for(options)}.npy", last)]), _source_mark(source))
 
 
 def is_unedited_source(source: Path, weights: Path) -> bool:
-    if not zipfile.is_zipfile(weights):
-        return False
-    with zipfile.ZipFile(weights) as archive:
-        return archive.comment == _seal(source)
+    return is_unedited_archive(weights, _source_mark(source))
+
+
+def is_unedited_keras_file(path: Path) -> bool:
+    # Format version 2 has no comment.
+    return any(is_unedited_archive(path, mark) for mark in (_KERAS_MARK, b"")) and recorded_options(path) is not None
 
 
 def write_keras_file(path: Path, saved: Path, options: Options, card: Card) -> None:
@@ -63,7 +67,8 @@ def write_keras_file(path: Path, saved: Path, options: Options, card: Card) -> N
         lambda address: b"%d" % numbers.setdefault(address[0], len(numbers) + 1),
         members["config.json"],
     )
-    write_archive(path, [*members.items(), *((name, text.encode()) for name, text in _records(options, card).items())])
+    members |= {name: text.encode() for name, text in _records(options, card).items()}
+    write_archive(path, members.items(), _KERAS_MARK)
 
 
 def record_in(path: Path, name: str) -> bytes | None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tflite2tf.backends.record import Backend, Format, Written
-from tflite2tf.files.contents import ends_with
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 
@@ -28,7 +27,9 @@ class NpzBackend(Backend):
         return Written({})
 
     def wrote(self, path: Path, format: Format) -> bool:
-        return ends_with(path, _ARCHIVE_COMMENT)
+        from tflite2tf.files.archives import is_unedited_archive
+
+        return is_unedited_archive(path, _ARCHIVE_COMMENT)
 
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
         return [

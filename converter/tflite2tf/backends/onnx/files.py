@@ -9,6 +9,7 @@ from onnx import GraphProto, ModelProto, TensorProto
 
 from tflite2tf.backends.onnx import data_path
 from tflite2tf.backends.onnx.graph.protos import fill_data, stored_bytes
+from tflite2tf.files.seals import BLANK_CHECKSUM, SEAL_NAME, is_seal_intact, seal
 from tflite2tf.ir import Constant, DType
 from tflite2tf_schema.wire import field
 
@@ -34,7 +35,8 @@ class Weight:
 def save(model: ModelProto, weights: Sequence[Weight], path: Path) -> None:
     """Writes the model, with the weights as its initializers."""
     large = [w for w in weights if len(w) >= _LEAST_EXTERNAL_BYTES and w.dtype is not DType.STRING]
-    if sum(map(len, weights)) > MOST_INLINE_BYTES:
+    has_data_file = sum(map(len, weights)) > MOST_INLINE_BYTES
+    if has_data_file:
         _write_data(large, data_path(path))
     graph: list[bytes | Weight] = [model.graph.SerializeToString()]
     for weight in weights:
@@ -43,6 +45,8 @@ def save(model: ModelProto, weights: Sequence[Weight], path: Path) -> None:
     with path.open("wb") as file:
         for part in (model.SerializeToString(), *field(ModelProto.GRAPH_FIELD_NUMBER, graph)):
             file.write(stored_bytes(part.constant, part.dtype) if isinstance(part, Weight) else part)
+        file.write(ModelProto(metadata_props=[{"key": SEAL_NAME, "value": BLANK_CHECKSUM}]).SerializeToString())
+    seal(path, [data_path(path)] if has_data_file else [])
 
 
 def _parts(weight: Weight) -> list[bytes | Weight]:
@@ -74,8 +78,18 @@ def read_model(path: Path) -> ModelProto | None:
 
 
 def is_export(path: Path) -> bool:
+    """Returns whether we wrote it, and it has not been edited since."""
     model = read_model(path)
-    return model is not None and model.producer_name == PRODUCER
+    if model is None or model.producer_name != PRODUCER:
+        return False
+    if any(entry.key == SEAL_NAME.decode() for entry in model.metadata_props):
+        has_data_file = any(tensor.external_data for tensor in model.graph.initializer)
+        return is_seal_intact(path, [data_path(path)] if has_data_file else [])
+    # Format version 2 has no seal. Its graph comes last, and any other program puts that before the metadata.
+    model.ClearField("graph")
+    start = model.SerializeToString()
+    with path.open("rb") as stream:
+        return stream.read(len(start)) == start
 
 
 def is_data_of(export: Path, entry: Path) -> bool:

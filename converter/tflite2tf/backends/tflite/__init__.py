@@ -22,11 +22,13 @@ class TfliteBackend(Backend):
     keeps_operators = True
 
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
+        from tflite2tf.backends.tflite.repairs import describe
         from tflite2tf.backends.tflite.writer import TfliteWriter
 
         writer = TfliteWriter(model, options)
         writer.write(path)
         notes = [f"{name} is left out, as it indexes the original's tensors or operators." for name in writer.dropped]
+        notes += [f"{flaw}. That is repaired." for flaw in describe(writer.repaired)]
         if options.changed() and "TFLITE_METADATA" in model.metadata:
             notes.append("TFLITE_METADATA is kept as it was, and still describes the original inputs and outputs.")
         return Written(model_signatures(model), notes=notes)

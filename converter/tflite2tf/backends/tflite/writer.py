@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tflite2tf.backends.tflite import flatbuffer
+from tflite2tf.backends.tflite.repairs import repair
 from tflite2tf.backends.tflite.subgraph import SubgraphWriter, is_as_read
 from tflite2tf.backends.tflite.tables import Tables
 from tflite2tf.files.archives import write_archive
@@ -52,6 +53,7 @@ class TfliteWriter:
             metadata[RECORD_NAME] = Constant.of(list(options.to_json().encode()), DType.UINT8)
         record.metadata = tables.metadata(metadata) or None
         tables.finish(record)
+        self.repaired = repair(record)
 
     def indices(self) -> dict[Value, tuple[int, int]]:
         """The subgraph and tensor of each value."""
