@@ -12,6 +12,7 @@ import numpy as np
 import tflite2tf
 from tests.support.runtimes import assert_same_results, exported
 from tflite2tf.backends.keras.runner import WORKERS
+from tflite2tf.backends.keras.wide_integers import casts_float_to_int64
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.options import KERAS_BACKENDS
 
@@ -48,6 +49,15 @@ def _needs_64_bits(feeds):
     return any(x.dtype.kind == "i" and np.abs(x.astype(float)).max(initial=0) > 2**30 for x in feeds.values())
 
 
+def _saturated(model, want):
+    """A float that is cast to int64 becomes the nearest int32, as the conversion says."""
+    [signature] = model.signatures.values()
+    casts = [
+        name for name, value in signature.outputs.items() if value.producer and casts_float_to_int64(value.producer)
+    ]
+    return want | {name: np.clip(want[name], -(2**31), 2**31 - 1) for name in casts if name in want}
+
+
 def check_keras(data, calls, wants):
     """Against the first of LiteRT's results. A quantized model is left out, since its export has other numbers."""
     model = tflite2tf.load(data)
@@ -65,4 +75,4 @@ def check_keras(data, calls, wants):
             assert all(any(reason in problem for reason in reasons) for problem in error.problems), error
         else:
             widened = {name: x.astype("int64") if wants[0][name].dtype == "int64" else x for name, x in got.items()}
-            assert_same_results(wants[:1], [widened])
+            assert_same_results([_saturated(model, wants[0])], [widened])

@@ -61,6 +61,7 @@ UNLIKE = {
         op("UNPACK", feed(6, 2), num=6, axis=0, out=[result(name=f"a_result_with_a_long_name_{n}") for n in range(6)]),
         {},
     ),
+    "older releases": (op("FLOOR_DIV", op("SIGN", feed(2, 3)), 0.1), {}),
     "sizes from the data": (op("WHERE", feed(4, dtype="bool"), out="int64"), {}),
 }
 
@@ -89,7 +90,8 @@ def test_layers_have_the_names_that_fused_tensors_tell():
 def test_it_passes_ruff_and_imports_only_keras_and_numpy(tmp_path):
     for number, (case, options) in enumerate(UNLIKE.values()):
         (tmp_path / f"model_{number}.py").write_text(source := source_of(build(case).data, **options))
-        assert set(re.findall(r"^(?:import|from) (\w+)", source, re.MULTILINE)) == {"pathlib", "keras", "numpy"}
+        imported = set(re.findall(r"^(?:import|from) (\w+)", source, re.MULTILINE))
+        assert imported - sys.stdlib_module_names == {"keras", "numpy"}
     for command in (["check", "--select", "E4,E7,E9,F,W,I,B,UP"], ["format", "--diff"]):
         ruff = subprocess.run([sys.executable, "-m", "ruff", *command, "--isolated", "-n", tmp_path], check=False)
         assert ruff.returncode == 0
@@ -100,7 +102,7 @@ def test_text_from_the_model_stays_text(text):
     x = conv(feed(1, 4, 4, 2, name=text), 3, 2, 2, 2, out=result(name=f"{text}/{text}/Conv2D"))
     built = build(op("ADD", x, op("NEG", x), table="AddOptions", out=result(name=text + "2")))
     source = source_of(metadata.with_blob(x, metadata.metadata_blob(name=text, description=text)))
-    assert not [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Raise)]
+    assert not [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name) and node.id == "SystemExit"]
     assert all(line.isprintable() for line in source.split("\n"))
     assert_same_results(run_litert(built), run_keras(built.data, calls_of(built)))
 

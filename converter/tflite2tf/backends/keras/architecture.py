@@ -1,8 +1,9 @@
 """Compares two Keras models, all but their weights and what only matters in training. This runs in the worker."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,6 +14,10 @@ _IDLE_SETTING = re.compile(
     r".*_(initializer|regularizer|constraint)|.*dropout|seed|trainable|training|dtype|name|build_config|shared_object_id"
 )
 _NOISE = (keras.layers.Dropout, keras.layers.GaussianDropout, keras.layers.GaussianNoise, keras.layers.AlphaDropout)
+
+
+class _Negated(NamedTuple):
+    tensor: Hashable
 
 
 def first_difference(fresh: Any, tuned: Any) -> str | None:
@@ -36,16 +41,42 @@ def _numbered(model: Any, numbers: dict[Hashable, int]) -> tuple[dict[int, Any],
         operation = node.operation
         if isinstance(operation, _NOISE):
             tensors[id(node.outputs[0])] = tensors[id(node.input_tensors[0])]
-            continue
+        elif type(operation).__name__ == "Negative":
+            tensors[id(node.outputs[0])] = _Negated(tensors[id(node.input_tensors[0])])
+        else:
+            for step in _steps(model, node, tensors, numbers):
+                number = numbers.setdefault(step, len(numbers))
+                operations[number] = operation
+            tensors.update((id(tensor), (number, index)) for index, tensor in enumerate(node.outputs))
+    return operations, [tensors[id(tensor)] for tensor in model.outputs]
+
+
+def _steps(model: Any, node: Any, tensors: dict[int, Hashable], numbers: dict[Hashable, int]) -> Iterator[Hashable]:
+    """Yields what a call does, in one form for the several ways in which an export may say a clip or a sum."""
+    operation, kind = node.operation, type(node.operation).__name__
+    operands = [_plain(operand, tensors) for operand in _operands(node)]
+    if kind == "Clip":
+        raised = ("Maximum", operands[0], _plain(operation.x_min, tensors))
+        yield raised
+        yield "Minimum", (numbers[raised], 0), _plain(operation.x_max, tensors)
+    elif kind in ("Maximum", "Minimum"):
+        yield kind, *operands
+    elif kind == "Subtract" and isinstance(operands[-1], _Negated):
+        yield "Add", frozenset(Counter([operands[0], operands[-1].tensor]).items())
+    elif kind == "Add":
+        yield "Add", frozenset(Counter(operands).items())
+    else:
         place = [id(x) for x in model.inputs].index(id(node.outputs[0])) if node.is_input else None
         name = operation.name if getattr(operation, "weights", None) else ""  # Keras numbers the others anew
-        arguments = _plain([node.arguments.args, node.arguments.kwargs], tensors)
-        number = numbers.setdefault(
-            (type(operation).__name__, name, place, _settings(operation), arguments), len(numbers)
-        )
-        tensors.update((id(tensor), (number, index)) for index, tensor in enumerate(node.outputs))
-        operations[number] = operation
-    return operations, [tensors[id(tensor)] for tensor in model.outputs]
+        yield kind, name, place, _settings(operation), _plain([node.arguments.args, node.arguments.kwargs], tensors)
+
+
+def _operands(node: Any) -> list[Any]:
+    """Lists a call's arguments, which a layer that merges tensors gets as one list."""
+    arguments = [*node.arguments.args, *node.arguments.kwargs.values()]
+    if len(arguments) == 1 and isinstance(arguments[0], list | tuple):
+        return list(arguments[0])
+    return arguments
 
 
 def _calls(model: Any) -> Iterator[Any]:
@@ -71,10 +102,12 @@ def _plain(value: Any, tensors: dict[int, Hashable]) -> Hashable:
         return tuple((key, _plain(value[key], tensors)) for key in kept)
     if isinstance(value, list | tuple):
         return tuple(_plain(item, tensors) for item in value)
-    if isinstance(value, np.ndarray) or keras.ops.is_tensor(value):
-        array = np.asarray(keras.ops.convert_to_numpy(value))
-        return array.shape, array.astype(float).tobytes()
-    return repr(value.item() if isinstance(value, np.generic) else value)
+    if isinstance(value, float | np.generic | np.ndarray) or keras.ops.is_tensor(value):
+        array = np.asarray(keras.ops.convert_to_numpy(value) if keras.ops.is_tensor(value) else value)
+        if array.shape:
+            return array.shape, array.astype(float).tobytes()
+        return repr(array.astype("float32").item() if array.dtype.kind == "f" else array.item())
+    return repr(value)
 
 
 def _label(operation: Any) -> str:

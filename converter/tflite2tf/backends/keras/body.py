@@ -5,24 +5,26 @@ from __future__ import annotations
 import builtins
 import keyword
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from tflite2tf.backends.keras.code import INDENT, WIDTH, Code, Items, Variable
-from tflite2tf.names import unused_name
+from tflite2tf.backends.keras.name_pool import NamePool
 
 _LONGEST_NAME = 22
 _LONGEST_INLINE = 66  # so that no expression without brackets to break at can pass the width
 _RESERVED = {
     *keyword.kwlist,
     *dir(builtins),
-    *"I O l x y keras layers model np ops self weights constant eager_loop load_weights overlaps".split(),
+    *"I O l x y keras layers model np ops self weights partial".split(),
+    *"constant eager_loop load_weights overlaps require_keras".split(),
 }
+# What Keras calls the operation behind each operator, and behind a function of another name.
 _OPERATORS = {
     " + ": "add", " - ": "subtract", " * ": "multiply", " / ": "divide true_divide", " // ": "floor_divide",
-    " % ": "mod", "[": "get_item",
+    " % ": "mod", "[": "get_item", "ops.abs(": "absolute",
 }  # fmt: skip
 _LONGEST_UNTITLED = 3  # statements
 _NEAR = 3  # statements: a result that is read once, and this soon, needs no name of its own
@@ -85,19 +87,42 @@ class Body:
         operators = (names for symbol, names in _OPERATORS.items() if symbol in text)
         return {*re.findall(r"(?:ops|quantizers)\.(\w+)", text), *" ".join(operators).split()}
 
-    def tidy(self) -> None:
-        """Drops what nothing reads, and writes short temporaries where they are read."""
+    def layer_names(self) -> set[str]:
+        return {name for statement in self.statements for name in re.findall(r'name="([^"]*)"', str(statement.code))}
+
+    def depth(self) -> int:
+        """Returns the most operations that can lie in a row on the way to a result."""
+        depths: dict[Code, int] = {}
+
+        def depth_of(code: Code) -> int:
+            if isinstance(code, Variable):
+                return depths.get(code, 0)
+            deepest = max(map(depth_of, code.parts), default=0)
+            return deepest + 1 if deepest else 0
+
+        for statement in self.statements:
+            depths.update(dict.fromkeys(statement.targets, depth_of(statement.code) or 1))
+        return max(depths.values(), default=0)
+
+    def drop_unread(self) -> None:
         needed, kept = set[Variable](), []
         for statement in reversed(self.statements):
             if not statement.targets or not needed.isdisjoint(statement.targets):
                 if statement.block:
-                    statement.block.tidy()
+                    statement.block.drop_unread()
                 needed.update(statement.reads())
                 kept.append(statement)
         self.statements = kept[::-1]
+
+    def tidy(self) -> None:
+        """Drops what nothing reads, and writes short temporaries where they are read."""
+        self.drop_unread()
         self._inline()
 
     def _inline(self) -> None:
+        for statement in self.statements:
+            if statement.block:
+                statement.block._inline()
         uses = Counter(variable for statement in self.statements for variable in statement.reads())
         waiting: dict[Variable, Statement] = {}
         inlined = set()
@@ -121,7 +146,8 @@ class Body:
         for position, statement in enumerate(self.statements):
             for variable in dict.fromkeys(statement.reads()):
                 reads.setdefault(variable, []).append(position)
-        busy_until = dict.fromkeys(outer, len(self.statements) + 1)
+        pool, used = NamePool(outer), set(outer)
+        last_read_at: dict[int, list[str]] = defaultdict(list)
         captured = {variable for statement in self.statements if statement.block for variable in statement.reads()}
 
         def name(variable: Variable, position: int, may_run: bool) -> None:
@@ -133,22 +159,24 @@ class Body:
                 and positions[0] - position <= _NEAR
                 and variable not in captured
             )
-            busy = {name for name, until in busy_until.items() if until > position}
-            running = [name for name in ("x", "y") if is_near and name not in busy]
-            variable.pattern = running[0] if running else unused_name(_name(variable), busy)
-            # A nested function reads its variables when it is called.
-            busy_until[variable.pattern] = len(self.statements) if variable in captured else positions[-1]
+            running = [name for name in ("x", "y") if is_near and name not in pool.taken]
+            variable.pattern = pool.claim(running[0] if running else _name(variable))
+            used.add(variable.pattern)
+            if variable not in captured:  # a nested function reads its variables when it is called
+                last_read_at[positions[-1]].append(variable.pattern)
 
         for parameter in self.parameters:
             name(parameter, -1, may_run=False)
         for position, statement in enumerate(self.statements):
+            for free in last_read_at.pop(position, []):
+                pool.release(free)
             for target in statement.targets:
                 if target not in reads and statement.is_list:
                     target.pattern = "_"
                 else:
                     name(target, position, may_run=len(statement.targets) == 1 and statement.block is None)
             if statement.block:
-                statement.block.name_variables(frozenset(busy_until))
+                statement.block.name_variables(frozenset(used))
 
     def lines(self, indent: str) -> list[str]:
         self._annotate()

@@ -1,6 +1,7 @@
 """Runs in a child process, on the Keras back end that its environment names."""
 
 import runpy
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,14 @@ import numpy as np
 from tflite2tf.backends.keras.architecture import first_difference
 from tflite2tf.ir import Array
 
+_DEEPEST_SAVED = 900  # operations in a row. Loading recurses once for each, and Python allows 1,000 calls.
 _loaded: dict[str, Any] = {}
+
+# Whatever the user's keras.json says, since a source may leave these to it.
+keras.config.set_floatx("float32")
+keras.config.set_dtype_policy("float32")
+keras.config.set_image_data_format("channels_last")
+sys.setrecursionlimit(100_000)  # for a deep model that the user has saved
 
 
 def _build(source: str, **arguments: Any) -> Any:
@@ -19,7 +27,11 @@ def _build(source: str, **arguments: Any) -> Any:
 
 def save(source: str, destination: str) -> None:
     keras.backend.clear_session(free_memory=False)  # operations are numbered from the start again
-    _build(source).save(destination)
+    model = _build(source)
+    depth = len(model._nodes_by_depth)
+    if depth > _DEEPEST_SAVED:
+        raise ValueError(f"it is {depth} operations deep, and a .keras file of over {_DEEPEST_SAVED} does not load")
+    model.save(destination)
     keras.saving.load_model(destination)  # not all that Keras saves comes back
 
 
@@ -30,7 +42,12 @@ def _open(path: str) -> Any:
 def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, dict[str, Array]]:
     """How its architecture differs from a fresh conversion's; or else its weights, by their paths in that one."""
     fresh = _build(fresh_source, weights=None)  # first, as it registers the classes that a saved model may need
-    tuned = _open(path)
+    try:
+        tuned = _open(path)
+    except ValueError:  # the weights do not fit a source whose layers have changed, and that says more
+        if path.endswith(".keras") or not (difference := first_difference(fresh, _build(path, weights=None))):
+            raise
+        return difference, {}
     if difference := first_difference(fresh, tuned):
         return difference, {}
     pairs = (zip(layer.weights, tuned.get_layer(layer.name).weights) for layer in fresh.layers if layer.weights)

@@ -55,6 +55,14 @@ class Variable(Code):
         yield self
 
 
+class Number(Code):
+    """A finite float, with the digits that float32 needs."""
+
+    def __init__(self, value: np.float32) -> None:
+        super().__init__(repr(float(str(value))).replace("e+", "e"))
+        self.value = value
+
+
 class Items(Code):
     """What stands between brackets: all on one line, or each on its own with a comma after it."""
 
@@ -117,7 +125,7 @@ def literal(value: Any) -> Code:
     if isinstance(value, float):
         with np.errstate(over="ignore"):
             single = np.float32(value)
-        return Code(repr(float(str(single))).replace("e+", "e")) if np.isfinite(single) else literal(float(single))
+        return Number(single) if np.isfinite(single) else literal(float(single))
     return Code(repr(value))
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tflite2tf.backends.keras.body import Body
 from tflite2tf.backends.keras.code import INDENT, Code, Variable, call, literal, ops
+from tflite2tf.backends.keras.exact_numbers import keep_numbers_exact
 from tflite2tf.backends.keras.layer_names import short_name
 from tflite2tf.backends.keras.lowered import Lowered
 from tflite2tf.backends.keras.primitives.translator import Translator
@@ -59,6 +60,7 @@ class LayerClasses:
             function.run(node)
         results = [translator.as_tensor(function.tensor(value)) for value in task.outputs]
         body.returns(_one_or_list(results))
+        keep_numbers_exact(body, is_saved=False)
         body.tidy()
         body.name_variables()
         self.needs_eager |= translator.needs_eager

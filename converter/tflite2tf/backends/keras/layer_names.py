@@ -8,9 +8,10 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from tflite2tf.backends.keras.name_pool import NamePool
 from tflite2tf.backends.keras.parameters import unrounded
 from tflite2tf.ir import Model, Node
-from tflite2tf.names import legal_name, unused_name
+from tflite2tf.names import legal_name
 
 # The operations that each kind of layer ends its scope with. The first entry that fits a class's name counts.
 _OPERATIONS = {
@@ -82,7 +83,7 @@ class Reserved(NamedTuple):
 
 class LayerNames:
     def __init__(self, model: Model, reserved: Reserved) -> None:
-        self._reserved, self._taken = reserved, set[str]()
+        self._reserved, self._pool = reserved, NamePool()
         self._first_scopes: dict[str, list[str]] = {}
         self._wanted: dict[bool, set[str]] = {True: set(), False: set()}  # by whether the layer has weights
         names = [value.name for node in model.nodes() if node.position for value in node.outputs]
@@ -100,7 +101,7 @@ class LayerNames:
         self.model = self.model or next(iter(self._root), "model")
 
     def conflicts(self, operations: set[str]) -> Reserved:
-        stems = {_stem_and_number(name)[0] for name in self._taken}
+        stems = {_stem_and_number(name)[0] for name in self._pool.taken}
         return Reserved(frozenset(self._wanted[True] & self._wanted[False]), frozenset(operations & stems))
 
     def has_own_scope(self, node: Node, before: Node) -> bool:
@@ -125,12 +126,11 @@ class LayerNames:
         if self._first_scopes.setdefault(name, scopes) != scopes or _IN_EVERY_BLOCK.fullmatch(name):
             name = _cleaned("_".join(scopes[-2:]))
         self._wanted[has_weights].add(name)
-        is_free = name not in self._taken and (has_weights or name not in self._reserved.for_weights)
+        is_free = name not in self._pool.taken and (has_weights or name not in self._reserved.for_weights)
         return self._claim(name if is_free or _stem_and_number(name)[0] == role else f"{name}_{role}")
 
     def _claim(self, wanted: str) -> str:
-        name = unused_name(wanted, self._taken)
-        self._taken.add(name)
+        name = self._pool.claim(wanted)
         stem, number = _stem_and_number(name)
         return self._claim(stem + number) if stem in self._reserved.for_operations else name
 

@@ -4,10 +4,18 @@ from tflite2tf.analyses.non_finite import NonFiniteValues
 from tflite2tf.backends.keras.code import Code
 from tflite2tf.backends.keras.primitives.translator import Result, Translator
 from tflite2tf.backends.keras.target import KerasTarget
+from tflite2tf.backends.keras.wide_integers import casts_float_to_int64
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.ir import Constant, Graph, Model, Node, Value
+from tflite2tf.ir import Constant, DType, Graph, Model, Node, Value
+from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Scope, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer, primitive_type
+from tflite2tf.lowering.plain.conversion import saturating_cast
+from tflite2tf.lowering.registry import Lowering
+
+
+def _cast_within_32_bits(node: Node, x: Tensor) -> Tensor:
+    return emit.cast(saturating_cast(x, DType.INT32), DType.INT64)
 
 
 class _KerasLowerer(Lowerer):
@@ -16,6 +24,11 @@ class _KerasLowerer(Lowerer):
     def __init__(self, non_finite: NonFiniteValues, parameters: set[Value], translator: Translator) -> None:
         super().__init__(KerasTarget(), non_finite, parameters)
         self._translator = translator
+
+    def lowering_for(self, node: Node) -> Lowering:
+        if casts_float_to_int64(node):
+            return Lowering(_cast_within_32_bits, None, False)
+        return super().lowering_for(node)
 
     def _constant(self, value: Value, constant: Constant) -> Tensor:
         if value not in self._parameters:

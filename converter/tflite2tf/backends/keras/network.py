@@ -11,6 +11,7 @@ from tflite2tf.analyses.non_finite import NonFiniteValues
 from tflite2tf.analyses.ranges import real_range
 from tflite2tf.backends.keras.body import Body
 from tflite2tf.backends.keras.code import Code, Variable, call, indexed, ops, unless_default
+from tflite2tf.backends.keras.exact_numbers import keep_numbers_exact
 from tflite2tf.backends.keras.forms import native_form
 from tflite2tf.backends.keras.layer_classes import LayerClasses, Task, title
 from tflite2tf.backends.keras.layer_names import LayerNames, Reserved, short_name
@@ -20,6 +21,7 @@ from tflite2tf.backends.keras.parameters import Parameters, Weight, unrounded
 from tflite2tf.backends.keras.primitives.translator import NeedsClass, Translator
 from tflite2tf.backends.keras.refusals import needs_class, require_keras_types
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_shape, keras_type
+from tflite2tf.backends.keras.versions import faults_of_older_releases
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Model, Node, Value, dims
 from tflite2tf.options import Options
@@ -50,6 +52,9 @@ class Network:
         self._shared: dict[Hashable, Code] = {}
         self._problems: dict[str, None] = {}
 
+        self.faults = faults_of_older_releases(self._graph)
+        for fault in self.faults:
+            self.body.add(call("require_keras", fault.fixed_in, fault.backend, fault.effect))
         self.about = metadata_lines(model)
         self.input_names: list[str] = []
         self.output_names: list[str] = []
@@ -117,7 +122,13 @@ class Network:
         return self._shared[key]
 
     def apply(self, layer: Code, /, *arguments: Any, **keywords: Any) -> Variable:
-        return self.body.assign(call(layer, *arguments, **keywords), layer.layer_name)
+        name = layer.layer_name
+        if not isinstance(layer, Variable) and any(part.layer_name for part in layer.variables()):
+            if name not in self._shared:  # the wrapper of a shared layer is shared too
+                self._shared[name] = self.body.assign(layer, f"{name}_layer", keeps_name=True)
+                self._shared[name].layer_name = name
+            layer = self._shared[name]
+        return self.body.assign(call(layer, *arguments, **keywords), name)
 
     def _input(self, name: str, value: Value) -> Variable:
         shape = keras_shape(value)
@@ -271,6 +282,9 @@ class Network:
             tapped = [result if isinstance(result, Code) else None for result in found]
             self.body.add(call("object.__setattr__", model, "taps", tapped))
         loading = Body()
-        loading.add(call("load_weights", model, Code("weights")))
+        loading.add(call("load_weights", model, Code("weights"), Code("partial")))
         self.body.add(Code("if weights is not None"), loading)
         self.body.returns(model)
+        self.body.drop_unread()
+        keep_numbers_exact(self.body, is_saved=not self.allows_classes)
+        self.arrays.keep_weights_of(self.body.layer_names())

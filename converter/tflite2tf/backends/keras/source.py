@@ -13,8 +13,21 @@ _DOCSTRING = '''"""A Keras 3 model, recovered from a .tflite file by tflite2tf.
 
 It runs on TensorFlow, JAX and PyTorch. Its weights are in the .weights.npz beside it.
 """'''
+_BUILD_DOCSTRING = """`weights=None` leaves the model untrained.
+
+    `partial=True` loads the weights that still have a layer, after you edit this.
+    """
+_SHALLOW = 500  # operations in a row. Keras recurses once for each, and Python allows 1,000 calls.
 # What the rest of a module may call, in the order of the module. Each is a file in `templates`.
-_TEMPLATES = ("DetectionPostProcess", "overlaps", "ClippedLSTM", "RoundedKernel", "eager_loop", "constant")
+_TEMPLATES = (
+    "DetectionPostProcess",
+    "overlaps",
+    "ClippedLSTM",
+    "RoundedKernel",
+    "eager_loop",
+    "constant",
+    "require_keras",
+)
 
 
 def _template(name: str) -> str:
@@ -22,24 +35,46 @@ def _template(name: str) -> str:
 
 
 def source_text(network: Network) -> str:
-    parts = [_function("build_model(weights=WEIGHTS)", "`weights=None` leaves the model untrained.", network.body)]
+    parts = _model_and_helpers(network)
+    head = [
+        _DOCSTRING,
+        _imports(parts),
+        'WEIGHTS = Path(__file__).with_suffix(".weights.npz")',
+        *_about(network.about),
+    ]
+    return "\n\n\n".join(["\n\n".join(head), *parts]) + "\n"
+
+
+def _model_and_helpers(network: Network) -> list[str]:
+    """Returns the module's functions and classes, in their order."""
+    parts, decorators = [_template("standard_settings")], "@standard_settings()\n"
+    depth = network.body.depth()
+    if depth > _SHALLOW:
+        parts.append(_template("deeper_recursion"))
+        decorators += f"@deeper_recursion({depth})\n"
+    parts.append(decorators + _function("build_model(weights=WEIGHTS, partial=False)", _BUILD_DOCSTRING, network.body))
     if network.signature.state:
         parts.append(_initial_state(network))
     parts += network.classes.texts
     for name in _TEMPLATES:
         if any(_uses(part, rf"{name}\(") for part in parts):
             parts.append(_template(name))
-    parts.append(_template("load_weights"))
-    modules = [module for module in ("layers", "ops") if any(_uses(part, rf"{module}\.") for part in parts)]
-    imports = ["import keras", "import numpy as np", *[f"from keras import {', '.join(modules)}"] * bool(modules)]
-    head = [
-        _DOCSTRING,
+    return [*parts, _template("load_weights")]
+
+
+def _imports(parts: list[str]) -> str:
+    lines = [
+        "from contextlib import contextmanager",
         "from pathlib import Path",
-        "\n".join(imports),
-        'WEIGHTS = Path(__file__).with_suffix(".weights.npz")',
-        *_about(network.about),
+        "",
+        "import keras",
+        "import numpy as np",
     ]
-    return "\n\n\n".join(["\n\n".join(head), *parts]) + "\n"
+    if _template("deeper_recursion") in parts:
+        lines.insert(0, "import sys")
+    if modules := [module for module in ("layers", "ops") if any(_uses(part, rf"{module}\.") for part in parts)]:
+        lines.append(f"from keras import {', '.join(modules)}")
+    return "\n".join(lines)
 
 
 def _about(lines: list[str]) -> list[str]:

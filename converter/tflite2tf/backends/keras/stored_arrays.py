@@ -62,6 +62,10 @@ class StoredArrays:
     def weight(self, path: str, constant: Constant, arrange: Callable[[Array], Array] = np.asarray) -> None:
         self.weights[path] = Derivation(arrange, (constant,))
 
+    def keep_weights_of(self, layers: set[str]) -> None:
+        """Drops the weights of all other layers, such as one whose result only gave its shape."""
+        self.weights = {path: weight for path, weight in self.weights.items() if layers & set(path.split("/")[:-1][:2])}
+
     def constant(self, constant: Constant, hint: str) -> Code:
         """An array that is not trained."""
         dtype = keras_type(constant.dtype)

@@ -11,6 +11,7 @@ from tflite2tf.backends.keras.network import Network, network_of
 from tflite2tf.backends.keras.source import source_text
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.keras.versions import version_warnings
+from tflite2tf.backends.keras.wide_integers import require_32_bits
 from tflite2tf.backends.record import Written
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model
@@ -19,6 +20,7 @@ from tflite2tf.options import KERAS_BACKENDS, Options
 
 def write(model: Model, options: Options, path: Path, as_source: bool) -> Written:
     network = network_of(model, options, allows_classes=as_source)
+    assumptions = require_32_bits(network.signature)
     model.warnings += version_warnings()
     if as_source:
         write_source(network, options, path)
@@ -29,9 +31,8 @@ def write(model: Model, options: Options, path: Path, as_source: bool) -> Writte
         for infos, names in zip(ends, (network.input_names, network.output_names)):
             for (key, info), name in zip(infos.items(), names):
                 infos[key] = info._replace(tensor=name, dtype=keras_type(DType(info.dtype)))
-    return Written(
-        signatures, state=[state.name for state in network.signature.state], notes=_notes(network, as_source)
-    )
+    state = [state.name for state in network.signature.state]
+    return Written(signatures, state=state, notes=[*_notes(network, as_source), *assumptions])
 
 
 def write_source(network: Network, options: Options, path: Path) -> None:
@@ -64,6 +65,8 @@ def _notes(network: Network, as_source: bool) -> list[str]:
         notes.append("Keras computes int64 in 32 bits, so those inputs are int32 now.")
     if not as_source and any(state.initial.numpy().any() for state in network.signature.state):
         notes.append("Its state does not start at zero; a .py export has initial_state(), which gives the first.")
+    if not as_source:  # a source refuses those releases itself
+        notes += [f"{fault.note}; do not run it there." for fault in network.faults]
     if network.classes.needs_eager:
         notes.append("Some of its sizes depend on the data: compile it with run_eagerly=True.")
     return notes

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tflite2tf.backends.keras.code import Code, unless_default
+from tflite2tf.backends.keras.code import Code, ops, unless_default
 from tflite2tf.backends.keras.forms import form_of
 from tflite2tf.backends.keras.forms.activations import clamped
+from tflite2tf.backends.keras.sums import Spelling, spelling_of_sum
 from tflite2tf.ir import Node, Value
 from tflite2tf.lowering.plain.arithmetic import MOST_BROADCAST_RUNS
 from tflite2tf.ops.rules import integers
@@ -49,8 +50,11 @@ def _merge(network: Network, node: Node) -> Code | None:
         return None
     if (node.output.rank or 0) > MOST_BROADCAST_RUNS and node.input(0).shape != node.input(1).shape:
         return None
-    merged = network.apply(network.layer(node, f"layers.{_MERGES[node.op]}"), list(map(network.read, node.operands)))
-    return clamped(network, node, merged)
+    spelling = spelling_of_sum(node.input(0).shape, node.input(1).shape) if node.op == "ADD" else Spelling.PLAIN
+    layer = network.layer(node, f"layers.{'Subtract' if spelling is Spelling.SUBTRACTED else _MERGES[node.op]}")
+    a, b = map(network.read, node.operands)
+    operands = {Spelling.PLAIN: [a, b], Spelling.SWAPPED: [b, a], Spelling.SUBTRACTED: [a, ops("negative", b)]}
+    return clamped(network, node, network.apply(layer, operands[spelling]))
 
 
 @form_of("CONCATENATION")

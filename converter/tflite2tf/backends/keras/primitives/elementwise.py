@@ -6,6 +6,7 @@ from typing import Any
 from tflite2tf.backends.keras.code import Code, call, indexed, operation, ops, unless_default
 from tflite2tf.backends.keras.primitives.translator import Complex, Translator, translates
 from tflite2tf.backends.keras.stored_arrays import keras_type
+from tflite2tf.backends.keras.sums import Spelling, spelling_of_sum
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
@@ -24,7 +25,6 @@ _OPERATORS = {
     "BiasAdd": ("+", "add"),
     "Sub": ("-", "subtract"),
     "Mul": ("*", "multiply"),
-    "MulNoNan": ("*", "multiply"),
     "RealDiv": ("/", "divide"),
     "FloorDiv": ("//", "floor_divide"),
     "FloorMod": ("%", "mod"),
@@ -66,11 +66,23 @@ def _minimum(t: Translator, primitive: Primitive, x: Tensor, high: Tensor) -> Co
 def arithmetic(t: Translator, primitive: Primitive, a: Tensor, b: Tensor) -> Code:
     symbol, name = _OPERATORS[primitive.op]
     operands = _operands(t, a, b)
+    if primitive.attrs.get("data_format") == "NCHW":  # the bias of a Flex op
+        operands[1] = t.let(ops("reshape", operands[1], (-1,) + (1,) * (a.rank - 2)))
     tensors = [tensor for tensor in (a, b) if tensor.constant is None or tensor.shape != ()]
     are_plain = bool(tensors) and all(x.constant is None if t.is_in_layer else x in t.symbolic for x in tensors)
     # Outside a functional model the operators are each back end's own, which agree only on floats.
     is_same_everywhere = not t.is_in_layer or (a.dtype.is_float and symbol not in ("//", "%"))
+    spelling = spelling_of_sum(a.shape, b.shape) if primitive.op == "AddV2" else Spelling.PLAIN
+    if spelling is Spelling.SWAPPED or (spelling is Spelling.SUBTRACTED and b not in t.symbolic):
+        operands.reverse()
+    if spelling is Spelling.SUBTRACTED:
+        return ops("subtract", operands[0], ops("negative", operands[1]))
     return operation(f"{{}} {symbol} {{}}", *operands) if are_plain and is_same_everywhere else ops(name, *operands)
+
+
+@translates("MulNoNan")
+def _product_unless_zero(t: Translator, primitive: Primitive, a: Tensor, b: Tensor) -> Code:
+    return ops("where", ops("equal", t(b), 0), t(b), t.let(ops("multiply", t(a), t(b))))
 
 
 @translates("Identity EnsureShape")

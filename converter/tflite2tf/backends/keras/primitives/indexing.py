@@ -149,9 +149,10 @@ def _scatter_into(t: Translator, primitive: Primitive, x: Tensor, indices: Tenso
     rows = t.let(ops("reshape", t(updates), (-1, *sizes[depth:])))
     if kind == "update":
         return _overwritten(t, t(x), sizes, numbers, rows, depth)
-    combined = t.let(
-        _combined(t, "sum" if kind == "add" else kind, rows, numbers, sizes[0], x.dtype, x.rank - depth + 1)
-    )
+    count, rank = _product(sizes[:depth]), x.rank - depth + 1
+    combined = t.let(_combined(t, "sum" if kind == "add" else kind, rows, numbers, count, x.dtype, rank))
+    if depth > 1:
+        combined = t.let(ops("reshape", combined, tuple(sizes)))
     return ops({"add": "add", "max": "maximum", "min": "minimum"}[kind], t(x), combined)
 
 

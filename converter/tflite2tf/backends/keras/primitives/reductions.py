@@ -14,6 +14,8 @@ def _reduce(t: Translator, primitive: Primitive, x: Tensor, axes_operand: Tensor
     axes = tuple(t.constants(axes_operand))
     if not axes:
         return t(x)
+    if primitive.op == "Mean" and x.dtype.is_integer:
+        raise UnsupportedError("keras.ops has nothing for TensorFlow's Mean of integers")
     keeps = unless_default(keepdims=(bool(primitive.attrs.get("keep_dims")), False))
     result = ops(primitive.op.lower(), t(x), axis=axes if len(axes) > 1 else axes[0], **keeps)
     return t.cast(result, x) if x.dtype.is_integer and x.dtype.bits < 32 else result

@@ -184,8 +184,9 @@ def _depth_blocks(t: Translator, primitive: Primitive, x: Tensor) -> Code:
 def _batch_blocks(t: Translator, primitive: Primitive, x: Tensor, block_shape: Tensor, margins: Tensor) -> Code:
     """Between [batch, height, block, ..., channels] and [block, ..., batch, height, ..., channels]."""
     blocks, flat = t.constants(block_shape), t.integers(margins)
-    count, pairs, rest = len(blocks), list(zip(flat[::2], flat[1::2])), [t.size_of(x, -1)]
-    order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), 2 * count + 1]
+    count, pairs = len(blocks), list(zip(flat[::2], flat[1::2]))
+    rest = [t.size_of(x, axis) for axis in range(count + 1 - x.rank, 0)]
+    order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, count + x.rank)]
     sizes = [t.size_of(x, axis) for axis in range(1, count + 1)]
 
     def computed(pattern: str, function: Callable[..., int], *numbers: Any) -> Any:
@@ -197,11 +198,11 @@ def _batch_blocks(t: Translator, primitive: Primitive, x: Tensor, block_shape: T
             computed("({} + {} + {}) // {}", lambda n, a, b, k: (n + a + b) // k, n, *p, k)
             for n, p, k in zip(sizes, pairs, blocks)
         ]
-        padded = t.let(ops("pad", t(x), [(0, 0), *pairs, (0, 0)]))
+        padded = t.let(ops("pad", t(x), [(0, 0), *pairs, *[(0, 0)] * len(rest)]))
         split = t.let(ops("reshape", padded, (-1, *(n for pair in zip(sizes, blocks) for n in pair), *rest)))
         return ops("reshape", t.let(ops("transpose", split, tuple(order))), (-1, *sizes, *rest))
     split = t.let(ops("reshape", t(x), (*blocks, -1, *sizes, *rest)))
     sizes = [computed("{} * {}", operator.mul, size, block) for size, block in zip(sizes, blocks)]
     joined = t.let(ops("reshape", t.let(ops("transpose", split, tuple(np.argsort(order)))), (-1, *sizes, *rest)))
     crops = [slice(start, computed("{} - {}", operator.sub, size, end)) for size, (start, end) in zip(sizes, pairs)]
-    return indexed(joined, [slice(None), *crops, slice(None)])
+    return indexed(joined, [slice(None), *crops, *[slice(None)] * len(rest)])

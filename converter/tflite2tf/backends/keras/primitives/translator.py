@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from tflite2tf.backends.keras.body import Body
 from tflite2tf.backends.keras.code import Code, Variable, indexed, literal, ops
 from tflite2tf.backends.keras.layer_names import LayerNames
+from tflite2tf.backends.keras.primitives.flex_settings import read_flex_settings
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_type, narrowed
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, Dim, Symbol, dims
@@ -90,6 +91,7 @@ class Translator:
         )
 
     def _translate(self, primitive: Primitive) -> Any:
+        read_flex_settings(primitive)
         inputs = primitive.inputs
         are_sizes = [isinstance(self.results.get(tensor), list) for tensor in inputs]
         is_arithmetic = any(are_sizes) and all(is_size or _is_small(t) for is_size, t in zip(are_sizes, inputs))

@@ -1,5 +1,6 @@
 """Convolutions and pooling. The native layers use `slid` too."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,11 @@ from tflite2tf.ir import Dim, Shape, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 from tflite2tf.lowering.plain.windows import margins, span
 from tflite2tf.ops.windows import Window
+
+
+def channels_last(t: Translator) -> dict[str, str]:
+    """Returns the argument that an operation needs inside a layer, whose `call` runs under the user's settings."""
+    return {"data_format": "channels_last"} if t.is_in_layer else {}
 
 
 def per_axis(values: Sequence[Any]) -> Any:
@@ -43,7 +49,16 @@ def slid(
 def _windows(primitive: Primitive, sizes: Sequence[Dim]) -> list[Window]:
     attrs = primitive.attrs
     dilations = attrs.get("dilations") or [1] * len(attrs["strides"])
-    return [Window(*axis, attrs["padding"]) for axis in zip(sizes, attrs["strides"][1:-1], dilations[1:-1])]
+    padding = "VALID" if attrs["padding"] == "EXPLICIT" else attrs["padding"]
+    return [Window(*axis, padding) for axis in zip(sizes, attrs["strides"][1:-1], dilations[1:-1])]
+
+
+def _explicitly_padded(t: Translator, primitive: Primitive, x: Tensor, **fill: float) -> Code:
+    """Adds the margins that a Flex op may list."""
+    if primitive.attrs["padding"] != "EXPLICIT":
+        return t(x)
+    flat = primitive.attrs["explicit_paddings"]
+    return t.let(ops("pad", t(x), list(zip(flat[::2], flat[1::2])), **fill))
 
 
 @translates("Conv2D Conv3D DepthwiseConv2dNative")
@@ -53,16 +68,20 @@ def _convolve(t: Translator, primitive: Primitive, x: Tensor, kernel: Tensor) ->
         t.require_layer("groups of channels, with a filter that is computed")
 
     def convolve(image: Code, **settings: Any) -> Code:
-        return ops("depthwise_conv" if is_depthwise else "conv", image, t(kernel), **settings)
+        return ops("depthwise_conv" if is_depthwise else "conv", image, t(kernel), **settings, **channels_last(t))
 
-    return slid(t.let, convolve, t(x), x.shape, _windows(primitive, kernel.dims[:-2]), is_depthwise)
+    padded = _explicitly_padded(t, primitive, x)
+    return slid(t.let, convolve, padded, x.shape, _windows(primitive, kernel.dims[:-2]), is_depthwise)
 
 
 @translates("Conv2DBackpropInput Conv3DBackpropInputV2")
 def _convolve_transposed(t: Translator, primitive: Primitive, target: Tensor, kernel: Tensor, x: Tensor) -> Code:
     """Without padding, and then cut to the size that is asked for."""
     axes, shape = _windows(primitive, kernel.dims[:-2]), primitive.outputs[0].shape
-    full = t.let(ops("conv_transpose", t(x), t(kernel), strides=per_axis([axis.stride for axis in axes])))
+    if primitive.attrs["padding"] == "EXPLICIT":
+        raise UnsupportedError(f"keras.ops has nothing for TensorFlow's {primitive.op} with explicit padding")
+    strides = per_axis([axis.stride for axis in axes])
+    full = t.let(ops("conv_transpose", t(x), t(kernel), strides=strides, **channels_last(t)))
     sizes = None if shape is None else shape[1:-1]
     if not dims.is_static(sizes):
         t.require_eager("a size that is known only at run time")
@@ -82,9 +101,14 @@ def _convolve_transposed(t: Translator, primitive: Primitive, target: Tensor, ke
 
 @translates("MaxPool AvgPool")
 def _pool(t: Translator, primitive: Primitive, x: Tensor) -> Code:
-    sizes, strides = (per_axis(primitive.attrs[name][1:-1]) for name in ("ksize", "strides"))
-    padding = unless_default(padding=(primitive.attrs["padding"].lower(), "valid"))
+    attrs = primitive.attrs
+    if attrs["ksize"][-1] != 1:
+        raise UnsupportedError(f"keras.ops has nothing for TensorFlow's {primitive.op} across channels")
+    sizes, strides = per_axis(attrs["ksize"][1:-1]), per_axis(attrs["strides"][1:-1])
+    padding = {"padding": "same"} if attrs["padding"] == "SAME" else {}
+    image = _explicitly_padded(t, primitive, x, constant_values=-math.inf)
     if t.names and x in t.symbolic:  # an operation's sizes would come back from a .keras file as lists, and fail
         kind = "MaxPooling2D" if primitive.op == "MaxPool" else "AveragePooling2D"
-        return call(call(f"layers.{kind}", sizes, strides, **padding, name=t.names.of(None, kind)), t(x))
-    return ops("max_pool" if primitive.op == "MaxPool" else "average_pool", t(x), sizes, strides, **padding)
+        return call(call(f"layers.{kind}", sizes, strides, **padding, name=t.names.of(None, kind)), image)
+    name = "max_pool" if primitive.op == "MaxPool" else "average_pool"
+    return ops(name, image, sizes, strides, **padding, **channels_last(t))
