@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 
 import tflite2tf
+from tests.support import recurrent_loops as loops
 from tests.support.keras_runtime import run_keras
 from tests.support.layer_cases import conv, windowed
 from tests.support.models import build, feed, given, op, random, result
 from tests.support.networks import cnn
+from tests.support.recurrent import CELLS, WIDTH
 from tests.support.runtimes import assert_same, assert_same_results, calls_of, run_litert, run_saved_model
-from tflite2tf.errors import UnsupportedError
 
 CNN = build(cnn())
 
@@ -133,6 +134,18 @@ def shape_only(x):
     return op("RESHAPE", x, op("SHAPE", conv(x, 2, 1, 1, 2), out="int32", out_type="int32"))
 
 
+def shared_recurrent_layer():
+    """Only its second use reads the last state."""
+    kernel, recurrent_kernel = random(CELLS, WIDTH), random(CELLS, CELLS)
+
+    def cell(x, state):
+        products = [op("FULLY_CONNECTED", *pair, None) for pair in ((x, kernel), (state, recurrent_kernel))]
+        return [loops.tanh(loops.add(*products))]
+
+    _, steps, _, state = loops.loop(cell)
+    return [loops.layer(cell), loops.swapped(steps), state]
+
+
 def named_like_operations():
     x = feed(2, 3, name="absolute")
     for name, scope in [("ABS", "absolute_1"), ("SIN", "sin"), ("NEG", "negative"), ("SQUARE", "get_item")]:
@@ -150,6 +163,7 @@ AWKWARD = {
     "convolution": twice(shared_convolution(random(5, 2, 2, 2), random(5)), SMALL, LARGE),
     "dense": twice(with_constants("FULLY_CONNECTED", random(5, 2), None, keep_num_dims=True), SMALL, LARGE),
     "flattening dense": twice(with_constants("FULLY_CONNECTED", random(5, 24), None), SMALL, LARGE),
+    "recurrent layer": shared_recurrent_layer(),
     "a layer that only gives a shape": shape_only(feed(1, 4, 3, 2, dynamic=(1, 2))),
     "one result twice": [y := op("TANH", feed(2, 3)), op("RESHAPE", y, [2, 3])],
     "an input that only gives a shape": op(
@@ -178,17 +192,19 @@ def test_a_shared_kernel_is_rounded_by_one_layer():
     assert_same_results(run_saved_model(built.data, calls, **options), run_keras(built.data, calls, **options))
 
 
-def test_a_deep_model_builds_as_source_and_is_refused_as_a_keras_file(tmp_path):
-    x, want = given([[0.5, -2.0]]), np.float32([[0.5, -2.0]])
-    for _ in range(1100):
-        x, want = op("SIN", x), np.sin(want)
+def test_a_deep_model_builds_and_loads_again(tmp_path):
+    """Two long chains, of which the second is no output's first."""
+    data = np.float32([[0.5, -2.0]])
+    chains, wants = [given(data)] * 2, [data] * 2
+    for _ in range(1010):
+        chains = [op("SIN", chains[0]), op("COS", chains[1])]
+        wants = [np.sin(wants[0]), np.cos(wants[1])]
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(10_000)  # for the tests' own model writer
     try:
-        data = build(x).data
+        model_file = build(chains).data
     finally:
         sys.setrecursionlimit(limit)
-    assert_same(want, builder(source_of(data, tmp_path))()(np.float32([[0.5, -2.0]])))
-    assert sys.getrecursionlimit() == limit
-    with pytest.raises(UnsupportedError, match=r"operations deep.*\.py file"):
-        tflite2tf.convert(data, tmp_path / "net.keras")
+    builder(source_of(model_file, tmp_path))().save(tmp_path / "saved.keras")
+    for want, got in zip(wants, keras.saving.load_model(tmp_path / "saved.keras")(data), strict=True):
+        assert_same(want, got)

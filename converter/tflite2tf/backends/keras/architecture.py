@@ -39,8 +39,8 @@ def _numbered(model: Any, numbers: dict[Hashable, int]) -> tuple[dict[int, Any],
     operations = {}
     for node in _calls(model):
         operation = node.operation
-        if isinstance(operation, _NOISE):
-            tensors[id(node.outputs[0])] = tensors[id(node.input_tensors[0])]
+        if isinstance(operation, (*_NOISE, keras.layers.Identity)):
+            tensors.update((id(y), tensors[id(x)]) for x, y in zip(node.input_tensors, node.outputs))
         elif type(operation).__name__ == "Negative":
             tensors[id(node.outputs[0])] = _Negated(tensors[id(node.input_tensors[0])])
         else:

@@ -90,20 +90,6 @@ class Body:
     def layer_names(self) -> set[str]:
         return {name for statement in self.statements for name in re.findall(r'name="([^"]*)"', str(statement.code))}
 
-    def depth(self) -> int:
-        """Returns the most operations that can lie in a row on the way to a result."""
-        depths: dict[Code, int] = {}
-
-        def depth_of(code: Code) -> int:
-            if isinstance(code, Variable):
-                return depths.get(code, 0)
-            deepest = max(map(depth_of, code.parts), default=0)
-            return deepest + 1 if deepest else 0
-
-        for statement in self.statements:
-            depths.update(dict.fromkeys(statement.targets, depth_of(statement.code) or 1))
-        return max(depths.values(), default=0)
-
     def drop_unread(self) -> None:
         needed, kept = set[Variable](), []
         for statement in reversed(self.statements):

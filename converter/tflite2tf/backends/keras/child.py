@@ -11,14 +11,13 @@ import numpy as np
 from tflite2tf.backends.keras.architecture import first_difference
 from tflite2tf.ir import Array
 
-_DEEPEST_SAVED = 900  # operations in a row. Loading recurses once for each, and Python allows 1,000 calls.
 _loaded: dict[str, Any] = {}
 
 # Whatever the user's keras.json says, since a source may leave these to it.
 keras.config.set_floatx("float32")
 keras.config.set_dtype_policy("float32")
 keras.config.set_image_data_format("channels_last")
-sys.setrecursionlimit(100_000)  # for a deep model that the user has saved
+sys.setrecursionlimit(100_000)  # for a part of a deep model, which has no waypoints
 
 
 def _build(source: str, **arguments: Any) -> Any:
@@ -27,11 +26,7 @@ def _build(source: str, **arguments: Any) -> Any:
 
 def save(source: str, destination: str) -> None:
     keras.backend.clear_session(free_memory=False)  # operations are numbered from the start again
-    model = _build(source)
-    depth = len(model._nodes_by_depth)
-    if depth > _DEEPEST_SAVED:
-        raise ValueError(f"it is {depth} operations deep, and a .keras file of over {_DEEPEST_SAVED} does not load")
-    model.save(destination)
+    _build(source).save(destination)
     keras.saving.load_model(destination)  # not all that Keras saves comes back
 
 

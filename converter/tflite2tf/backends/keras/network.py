@@ -22,6 +22,7 @@ from tflite2tf.backends.keras.primitives.translator import NeedsClass, Translato
 from tflite2tf.backends.keras.refusals import needs_class, require_keras_types
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_shape, keras_type
 from tflite2tf.backends.keras.versions import faults_of_older_releases
+from tflite2tf.backends.keras.waypoints import needs_waypoints, through_waypoints
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Model, Node, Value, dims
 from tflite2tf.options import Options
@@ -274,6 +275,9 @@ class Network:
         return code
 
     def _finish(self, outputs: list[Code], taps: Sequence[Value], name: str) -> None:
+        if needs_waypoints(self.body, self._inputs, outputs):
+            self.output_names[0] = self.names.exactly("outputs", "output")
+            outputs[0] = through_waypoints(self.body, self._inputs, outputs, self.output_names[0])
         ends = (items[0] if len(items) == 1 else items for items in (self._inputs, outputs))
         model = self.body.assign(call("keras.Model", *ends, name=name), "model", keeps_name=True)
         self.body.statements[-1].heading = ""

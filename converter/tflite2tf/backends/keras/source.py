@@ -17,7 +17,6 @@ _BUILD_DOCSTRING = """`weights=None` leaves the model untrained.
 
     `partial=True` loads the weights that still have a layer, after you edit this.
     """
-_SHALLOW = 500  # operations in a row. Keras recurses once for each, and Python allows 1,000 calls.
 # What the rest of a module may call, in the order of the module. Each is a file in `templates`.
 _TEMPLATES = (
     "DetectionPostProcess",
@@ -47,12 +46,8 @@ def source_text(network: Network) -> str:
 
 def _model_and_helpers(network: Network) -> list[str]:
     """Returns the module's functions and classes, in their order."""
-    parts, decorators = [_template("standard_settings")], "@standard_settings()\n"
-    depth = network.body.depth()
-    if depth > _SHALLOW:
-        parts.append(_template("deeper_recursion"))
-        decorators += f"@deeper_recursion({depth})\n"
-    parts.append(decorators + _function("build_model(weights=WEIGHTS, partial=False)", _BUILD_DOCSTRING, network.body))
+    build_model = _function("build_model(weights=WEIGHTS, partial=False)", _BUILD_DOCSTRING, network.body)
+    parts = [_template("standard_settings"), f"@standard_settings()\n{build_model}"]
     if network.signature.state:
         parts.append(_initial_state(network))
     parts += network.classes.texts
@@ -70,8 +65,6 @@ def _imports(parts: list[str]) -> str:
         "import keras",
         "import numpy as np",
     ]
-    if _template("deeper_recursion") in parts:
-        lines.insert(0, "import sys")
     if modules := [module for module in ("layers", "ops") if any(_uses(part, rf"{module}\.") for part in parts)]:
         lines.append(f"from keras import {', '.join(modules)}")
     return "\n".join(lines)

@@ -1,0 +1,56 @@
+"""Keeps Keras from recursing too deeply when it builds or loads a long model.
+
+Keras maps a model by recursing from its outputs, and stops at what it has already seen. So an output first passes
+through an `Identity` that lists some tensors on the way, earliest first. Keras then goes from each only as far as the
+one before.
+"""
+
+from collections.abc import Sequence
+
+from tflite2tf.backends.keras.body import Body, Statement
+from tflite2tf.backends.keras.code import Code, Variable, call, indexed
+
+_DEEPEST_PLAIN = 800  # operations in a row; Python allows 1,000 calls
+_STRETCH = 400  # operations between two waypoints
+
+
+def needs_waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code]) -> bool:
+    return bool(_waypoints(body, inputs, outputs, _DEEPEST_PLAIN))
+
+
+def through_waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code], name: str) -> Variable:
+    """Returns the first output, after the layer that lists the waypoints."""
+    layer = call("layers.Identity", autocast=False, name=name)
+    listed = body.assign(call(layer, [*_waypoints(body, inputs, outputs, _STRETCH), outputs[0]]), "waypoints")
+    body.statements[-1].heading = "Keras recurses along a model. These let it go a stretch at a time."
+    return body.assign(indexed(listed, [-1]), "outputs", keeps_name=True)
+
+
+def _waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code], stretch: int) -> list[Variable]:
+    depths: dict[Code, int] = dict.fromkeys(inputs, 1)  # since the last waypoint, for what is computed from the inputs
+    found = []
+    for statement in _leading_to(body, outputs):
+        depth = _depth(statement.code, depths)
+        if depth > stretch:
+            found.append(statement.targets[0])
+            depth = 1
+        if depth:
+            depths.update(dict.fromkeys(statement.targets, depth))
+    return found
+
+
+def _leading_to(body: Body, outputs: Sequence[Code]) -> list[Statement]:
+    needed, statements = set(outputs), []
+    for statement in reversed(body.statements):
+        if not needed.isdisjoint(statement.targets):
+            needed.update(statement.reads())
+            statements.append(statement)
+    return statements[::-1]
+
+
+def _depth(code: Code, depths: dict[Code, int]) -> int:
+    """Returns the most operations that can lie in a row before a result, or 0 if it depends on no input."""
+    if isinstance(code, Variable):
+        return depths.get(code, 0)
+    deepest = max((_depth(part, depths) for part in code.parts), default=0)
+    return deepest + 1 if deepest else 0
