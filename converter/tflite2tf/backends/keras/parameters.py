@@ -1,12 +1,14 @@
 """Which weights a layer may own. Two operators share a weight by sharing their layer, so they must be alike."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from typing import NamedTuple
 
 import numpy as np
 
+from tflite2tf.analyses.fixed_tables import fixed_tables
 from tflite2tf.analyses.parameters import parameters
+from tflite2tf.errors import listed
 from tflite2tf.ir import Array, Constant, Model, Node, Shape, Value
 
 
@@ -23,6 +25,8 @@ def unrounded(value: Value) -> Value:
 class Parameters:
     def __init__(self, model: Model) -> None:
         self.values = parameters(model)
+        self.frozen_layers: list[str] = []
+        self._fixed = fixed_tables(model)
         self._readers: dict[Constant, list[Node]] = defaultdict(list)
         self._result_sizes: dict[Constant, set[Shape]] = defaultdict(set)
         for node in model.nodes():
@@ -53,6 +57,21 @@ class Parameters:
     def serves_several_shapes(self, node: Node) -> bool:
         """Whether the operators that share its layer have results of different sizes, apart from the batch."""
         return any(len(self._result_sizes[constant]) > 1 for constant in filter(None, self._constants(node)))
+
+    def freezing(self, layer_name: str, constants: Collection[Constant | None]) -> dict[str, bool]:
+        """Returns the setting that freezes a layer whose weights are all fixed tables, and notes its name."""
+        if not constants or not self._fixed.issuperset(constants):
+            return {}
+        self.frozen_layers.append(layer_name)
+        return {"trainable": False}
+
+    def notes(self) -> list[str]:
+        if not self.frozen_layers:
+            return []
+        return [
+            f"These layers hold fixed tables, and are frozen: {listed(self.frozen_layers)}."
+            " To train one, set model.get_layer(name).trainable = True."
+        ]
 
     def is_shared(self, node: Node) -> bool:
         return any(len(self._readers[constant]) > 1 for constant in filter(None, self._constants(node)))

@@ -20,22 +20,34 @@ _LEAST_VARIABLE_BYTES = 2**16
 class StoredWeight(NamedTuple):
     variable: Variable
     constant: Constant
-    is_trainable: bool
+    is_parameter: bool  # of a trainable export, and not merely large
     read: Primitive  # what has taken the constant's place
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.is_parameter and self.read.is_frozen
+
+    @property
+    def is_trainable(self) -> bool:
+        return self.is_parameter and not self.read.is_frozen
+
+    @property
+    def name(self) -> str:
+        return self.variable.handle.node.name
 
 
 def move_to_checkpoint(scope: Scope, *, trainable: bool, is_large: bool) -> list[StoredWeight]:
     """Makes variables of the parameters that are to be trained, and of all but the small constants of a large model."""
     stored = []
     for node, constant in constants_of(scope):
-        is_trainable, tensor = trainable and node.is_parameter, node.outputs[0]
+        is_parameter, tensor = trainable and node.is_parameter, node.outputs[0]
         is_heavy = is_large and tensor.dtype is not DType.STRING and constant.stored_bytes >= _LEAST_VARIABLE_BYTES
-        if is_trainable or is_heavy:
+        if is_parameter or is_heavy:
             scope.label = node.label
             variable = new_variable(node.label, tensor.dtype, constant.shape)
             node.op, node.inputs, node.attrs = "ReadVariableOp", [variable.handle], {"dtype": tensor.dtype}
             node.is_labelled = False
-            stored.append(StoredWeight(variable, constant, is_trainable, node))
+            stored.append(StoredWeight(variable, constant, is_parameter, node))
     return stored
 
 
@@ -58,7 +70,7 @@ class Checkpoint:
         self.save.node.control = [saved]
 
     def _keys(self) -> list[bytes]:
-        return [weight.variable.handle.node.name.encode() for weight in self.weights]
+        return [weight.name.encode() for weight in self.weights]
 
     def write(self, prefix: Path) -> None:
         tensors = (

@@ -18,6 +18,7 @@ from tflite2tf.backends.tensorflow.weights import (
     MOST_GRAPH_BYTES,
     check_expansion,
     constant_bytes,
+    constants_of,
     fold_layouts,
     narrow_parameters,
 )
@@ -30,7 +31,7 @@ from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.options import RECORD_NAME, Options
 
 if TYPE_CHECKING:
-    from tflite2tf.backends.tensorflow.checkpoint import Checkpoint
+    from tflite2tf.backends.tensorflow.checkpoint import Checkpoint, StoredWeight
 
 OPTIONS_ATTR = "_" + RECORD_NAME
 
@@ -44,6 +45,11 @@ class Program(NamedTuple):
     checkpoint: Checkpoint | None  # the weights that are not in the graph
     is_trainable: bool
     left_wide: list[str]  # the parameters that `weights_dtype` cannot hold
+
+    @property
+    def parameters(self) -> list[StoredWeight]:
+        """The variables of a trainable export that hold the model's weights, frozen or not."""
+        return [weight for weight in self.checkpoint.weights if weight.is_parameter] if self.checkpoint else []
 
 
 def build_program(model: Model, options: Options, *, frozen: bool = False) -> Program:
@@ -70,6 +76,8 @@ def build_program(model: Model, options: Options, *, frozen: bool = False) -> Pr
             roots.append(_group(RECORD_NAME, []))
             roots[-1].attrs[OPTIONS_ATTR] = recorded
         prune(scope, roots)
+        if options.trainable:
+            _freeze_tables(scope, model)
         is_large = not frozen and constant_bytes(scope) > MOST_CONSTANT_BYTES
         if is_large and not options.trainable:
             _slim(scope, {*roots, *(tensor.node for ends in signatures.values() for tensor in ends.inner.values())})
@@ -98,6 +106,14 @@ def too_big(size: int, *, frozen: bool) -> UnsupportedError:
     return UnsupportedError(f"its strings and small constants take {size / 2**30:.1f} GiB, and a graph ends at 2")
 
 
+def _freeze_tables(scope: Scope, model: Model) -> None:
+    from tflite2tf.analyses.fixed_tables import fixed_tables
+
+    tables = fixed_tables(model)
+    for node, constant in constants_of(scope):
+        node.is_frozen = constant in tables
+
+
 def _slim(scope: Scope, named: set[Primitive]) -> None:
     from tflite2tf.backends.tensorflow.duplicates import merge_duplicates
     from tflite2tf.backends.tensorflow.large_weights import multiply_in_strips
@@ -111,7 +127,7 @@ def _checkpoint(scope: Scope, trainable: bool, is_large: bool) -> Checkpoint | N
     from tflite2tf.backends.tensorflow.large_weights import delay_decoding
 
     stored = move_to_checkpoint(scope, trainable=trainable, is_large=is_large)
-    delay_decoding(scope, {weight.read for weight in stored if not weight.is_trainable})
+    delay_decoding(scope, {weight.read for weight in stored if not weight.is_parameter})
     return Checkpoint(stored) if stored else None
 
 

@@ -85,9 +85,9 @@ def _write_object_style(program: Program, folder: Path, packed_files: Sequence[b
     }
     graph_style = folder.with_name(folder.name + "_graph_style")
     write_graph_style(program._replace(signatures=renamed), graph_style)
-    save_with_objects(
-        graph_style, folder, [node.attrs[OPTIONS_ATTR] for node in program.nodes if OPTIONS_ATTR in node.attrs]
-    )
+    recorded = [node.attrs[OPTIONS_ATTR] for node in program.nodes if OPTIONS_ATTR in node.attrs]
+    frozen = [weight.name for weight in program.parameters if weight.is_frozen]
+    save_with_objects(graph_style, folder, recorded, frozen)
     saved_model = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes())
     _restore_names(saved_model.meta_graphs[0], originals)
     write_graph(records := message("GraphDef")(), [node for node in program.nodes if OPTIONS_ATTR in node.attrs], [])

@@ -21,8 +21,8 @@ class TrainedReader(TunedReader):
         folder = path.parent if path.name == "saved_model.pb" else path
         if not (folder / "saved_model.pb").is_file():
             return None
-        recorded, self._variables = TENSORFLOW.call("trained_variables", str(folder.resolve()))
-        if not self._variables:
+        recorded, self._trainable, self._others = TENSORFLOW.call("trained_variables", str(folder.resolve()))
+        if not self._trainable and not (recorded and Options.from_json(recorded).trainable):
             raise UsageError(f"{printable(str(folder))} has no trainable variables; convert with --trainable")
         export = open_saved_model(folder)
         options = Options.from_json(recorded) if recorded else export.options
@@ -33,10 +33,8 @@ class TrainedReader(TunedReader):
         )
 
     def read(self, export: ExportFile, model: Model, scratch: Path) -> Tuned:
-        checkpoint = build_program(model, export.options).checkpoint
-        exported = {
-            weight.variable.handle.node.name: Derivation(np.asarray, (weight.constant,))
-            for weight in (checkpoint.weights if checkpoint else ())
-            if weight.is_trainable
-        }
-        return Tuned(paired(export, exported, self._variables))
+        weights = build_program(model, export.options).parameters
+        exported = {weight.name: Derivation(np.asarray, (weight.constant,)) for weight in weights}
+        # Whether a variable is frozen does not matter here: the user may have trained it all the same.
+        frozen = {name: data for name, data in self._others.items() if name in exported}
+        return Tuned(paired(export, exported, self._trainable | frozen))

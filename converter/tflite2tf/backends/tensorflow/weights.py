@@ -27,6 +27,7 @@ def fold_layouts(scope: Scope) -> None:
         if source.node.op == "Const" and (uses[source] == 1 or not source.node.weight):
             node.op, node.inputs, node.attrs = "Const", [], {"dtype": source.dtype, "value": constant}
             node.is_parameter = source.node.is_parameter
+            node.is_frozen = source.node.is_frozen
             if source.node.is_labelled and not node.is_labelled:
                 node.set_label(source.node.label)
 

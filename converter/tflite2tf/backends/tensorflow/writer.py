@@ -10,7 +10,7 @@ from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL
 from tflite2tf.backends.tensorflow.graph_def import frozen_program, write_graph_def, write_graph_def_text
 from tflite2tf.backends.tensorflow.program import Program, build_program
 from tflite2tf.backends.tensorflow.saved_model import signature_tensors, write_saved_model
-from tflite2tf.errors import quoted
+from tflite2tf.errors import listed, quoted
 from tflite2tf.ir import Model
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.options import Options
@@ -25,8 +25,7 @@ def write(model: Model, options: Options, format: Format, path: Path) -> Written
         (write_graph_def if format is GRAPH_DEF else write_graph_def_text)(program, path)
     notes = _state_notes(model, program) if program.state.names else []
     if options.trainable:
-        count = sum(weight.is_trainable for weight in program.checkpoint.weights) if program.checkpoint else 0
-        notes.append(f"It has {count} trainable variables.")
+        notes += _training_notes(program)
     if program.left_wide:
         count, first = len(program.left_wide), quoted(program.left_wide[0])
         notes.append(f"Weights too large or too small for {options.weights_dtype} stay float32: {count}, from {first}.")
@@ -52,6 +51,16 @@ def _signatures(model: Model, program: Program, resaved: Path | None) -> dict[st
         key: SignatureInfo(infos(key, "inputs", ends.inputs), infos(key, "outputs", ends.outputs))
         for key, ends in program.signatures.items()
     }
+
+
+def _training_notes(program: Program) -> list[str]:
+    notes = [f"It has {sum(weight.is_trainable for weight in program.parameters)} trainable variables."]
+    if frozen := [weight.name for weight in program.parameters if weight.is_frozen]:
+        notes.append(
+            f"These are fixed tables, and frozen: {listed(frozen)}. They are in model.frozen_variables;"
+            " to train one, have the GradientTape watch it."
+        )
+    return notes
 
 
 def _state_notes(model: Model, program: Program) -> list[str]:

@@ -23,6 +23,7 @@ class Primitive:
         "attrs",
         "control",
         "inputs",
+        "is_frozen",
         "is_labelled",
         "is_parameter",
         "label",
@@ -45,6 +46,7 @@ class Primitive:
         self.name = ""  # legal and unique; given last
         self.weight = False  # a constant of the model that is stored once, whoever uses it
         self.is_parameter = False  # a weight that training may change
+        self.is_frozen = False  # a parameter that is a fixed table, and is trained only on request
 
     def set_label(self, label: str) -> None:
         self.label, self.is_labelled = label, True
