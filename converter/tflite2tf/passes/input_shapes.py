@@ -15,6 +15,7 @@ from tflite2tf.errors import ShapeError, UsageError, quoted
 from tflite2tf.ir import Model, Symbol, Value
 from tflite2tf.ir.dims import Dims, format_shape
 from tflite2tf.passes.naming import unknown_name
+from tflite2tf.passes.new_sizes import follow_new_sizes
 from tflite2tf.passes.shape_inference import infer_shapes
 
 _TRIAL_FACTORS = (2, 3, 4, 32)
@@ -35,9 +36,12 @@ def set_input_shapes(model: Model, shapes: Mapping[str, Sequence[int | None]]) -
                     f"{quoted(name)} is {format_shape(value.shape)}, so it cannot be {format_shape(shape)}"
                 )
             targets[value] = tuple(next(symbols) if size is None else size for size in shape)
-    changes_batch = any(value.shape and value.shape[0] != shape[0] for value, shape in targets.items())
+    batches = [(value.shape[0], shape[0]) for value, shape in targets.items() if value.shape and len(shape) > 1]
+    changes_batch = any(isinstance(old, int) and old != new for old, new in batches)
     try:
-        _check_freed_sizes(model, targets)
+        before = {value: value.shape or (None,) * len(shape) for value, shape in targets.items()}
+        follow_new_sizes(model, targets)
+        _check_freed_sizes(model, before, targets)
         return _infer_with(model, targets)
     except ShapeError as error:
         asked = ", ".join(f"{quoted(name)} as {format_shape(shape)}" for name, shape in shapes.items())
@@ -51,9 +55,8 @@ def _infer_with(model: Model, shapes: Mapping[Value, Dims]) -> Model:
     return infer_shapes(model)
 
 
-def _check_freed_sizes(model: Model, targets: Mapping[Value, Dims]) -> None:
+def _check_freed_sizes(model: Model, before: Mapping[Value, Dims], targets: Mapping[Value, Dims]) -> None:
     """A symbol fits any constant, so inference alone would accept a model that still runs at only one size."""
-    before = {value: value.shape or (None,) * len(shape) for value, shape in targets.items()}
     if not any(isinstance(a, int) and isinstance(b, Symbol) for v in targets for a, b in zip(before[v], targets[v])):
         return
     errors = []
