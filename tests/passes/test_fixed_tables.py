@@ -1,5 +1,7 @@
 """Tables that a formula made are frozen, and learnt weights in the same places are not."""
 
+import runpy
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -151,3 +153,16 @@ def test_a_saved_model_has_frozen_variables_that_can_still_be_trained_and_writte
     tflite2tf.update(source, tmp_path / "tuned", tmp_path / "new.tflite")
     constants = [node.options.numpy() for node in tflite2tf.load(tmp_path / "new.tflite").nodes() if node.op == "Const"]
     assert any(np.array_equal(data, HANN.astype("f") / 2) for data in constants)
+
+
+@pytest.mark.parametrize("name", ["log-mel", "grid of anchors"])
+def test_keras_layers_of_tables_are_frozen_until_they_are_asked_for(name, tmp_path):
+    conversion = tflite2tf.convert(build(CASES[name]()).data, tmp_path / "model.py")
+    model = runpy.run_path(str(conversion.destination))["build_model"]()
+    frozen = [layer.name for layer in model.layers if not layer.trainable]
+    [note] = [note for note in conversion.notes if "frozen" in note]
+    assert len(frozen) == 2 and all(f'"{layer}"' in note for layer in frozen)
+    assert len(model.trainable_weights) == 2
+    for layer in frozen:
+        model.get_layer(layer).trainable = True
+    assert len(model.trainable_weights) == len(model.weights) > 2

@@ -114,6 +114,7 @@ class Network:
             for path, (value, arrange) in weights.items():
                 assert value.constant is not None
                 self.arrays.weight(f"{scope}/{path}", value.constant, arrange)
+            settings |= self.parameters.freezing(name, [weight.value.constant for weight in weights.values()])
             made = call(kind, *arguments, **settings, name=name)
             made.layer_name = name
             if key is None:
@@ -237,7 +238,8 @@ class Network:
             shape, layer_name = constant.shape[has_batch_axis:] or (1,), self.names.exactly(short_name(name), "weight")
             axes = ascii_lowercase[1 : len(shape) + 1]
             self.arrays.weight(f"{layer_name}/kernel", constant, lambda array: array.reshape(shape))
-            layer = call("layers.EinsumDense", f"a,{axes}->a{axes}", shape, name=layer_name)
+            freezing = self.parameters.freezing(layer_name, [constant])
+            layer = call("layers.EinsumDense", f"a,{axes}->a{axes}", shape, **freezing, name=layer_name)
             weight = self.body.assign(call(layer, self._one()), layer_name, keeps_name=True)
             whole = indexed(weight, [] if has_batch_axis else [0] * (1 + (not constant.shape)))
             self._shared[constant] = self._translator.let(whole)

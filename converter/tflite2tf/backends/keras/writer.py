@@ -67,6 +67,7 @@ def _notes(network: Network, as_source: bool) -> list[str]:
         notes.append("Its state does not start at zero; a .py export has initial_state(), which gives the first.")
     if not as_source:  # a source refuses those releases itself
         notes += [f"{fault.note}; do not run it there." for fault in network.faults]
+    notes += network.parameters.notes()
     if network.classes.needs_eager:
         notes.append("Some of its sizes depend on the data: compile it with run_eagerly=True.")
     return notes
