@@ -1,5 +1,8 @@
 """Tells by its numbers whether a formula made a tensor. What training makes is noisy, and passes none of these."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from tflite2tf.ir import Array
@@ -26,17 +29,22 @@ def _lines(data: Array, axis: int) -> Array:
 
 
 def _are_waves(lines: Array, step: float) -> bool:
-    picked = lines[np.unique(np.linspace(0, len(lines) - 1, _MOST_LINES).astype(int))]
-    faint = _FAINT * np.abs(picked).max()
-    varying = [np.trim_zeros(line.astype(float)) for line in picked if np.ptp(line) > faint]
-    if not any(map(_turns, varying)):
-        return False
-    if all(map(_is_symmetric, varying)):
-        return True
-    if all(_is_predictable(line, 0) for line in varying):
-        return True
+    count = min(len(lines), _MOST_LINES)
+    picked = lines[np.arange(count) * (len(lines) - 1) // max(count - 1, 1)].astype(float)
+    varying = picked[np.ptp(picked, axis=1) > _FAINT * np.abs(picked).max()]
+
+    def holds_for_all(test: Callable[[Array], bool]) -> bool:
+        return all(test(_without_padding(line)) for line in varying)
+
+    if holds_for_all(_is_symmetric) or holds_for_all(partial(_is_predictable, step=0)):
+        return any(_turns(_without_padding(line)) for line in varying)
     # Rounding to codes could hide the noise of smooth learnt filters. But those come in no order.
-    return step > 0 and all(_is_predictable(line, step) for line in varying) and _is_ordered_by_frequency(lines)
+    return step > 0 and holds_for_all(partial(_is_predictable, step=step)) and _is_ordered_by_frequency(lines)
+
+
+def _without_padding(line: Array) -> Array:
+    places = np.flatnonzero(line)
+    return line[places[0] : places[-1] + 1]
 
 
 def _turns(line: Array) -> bool:
