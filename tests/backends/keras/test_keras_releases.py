@@ -7,15 +7,19 @@ import pytest
 import tensorflow as tf
 
 import tflite2tf
-from tests.support.layer_cases import windowed
+from tests.support.layer_cases import conv, windowed
 from tests.support.models import build, feed, op, random
 from tests.support.runtimes import assert_same, calls_of, run_litert
 from tflite2tf.backends.keras.architecture import first_difference
 
 
-def pool(size, stride, length):
-    x = feed(1, length, length, 2)
-    return windowed("AVERAGE_POOL_2D", x, padding="SAME", strides=(stride,) * 2, filter_height=size, filter_width=size)
+def pool(height, width):
+    x = feed(1, 7, 7, 2)
+    return windowed("AVERAGE_POOL_2D", x, padding="SAME", strides=(2, 2), filter_height=height, filter_width=width)
+
+
+def halving(size):
+    return conv(feed(1, 6, 6, 2), 3, size, size, 2, padding="SAME", strides=(2, 2))
 
 
 def transposed(size):
@@ -31,10 +35,10 @@ def builder(case, folder):
     ("case", "backend", "last_wrong", "first_right"),
     [
         (op("FLOOR_DIV", feed(2, 3), 0.1), "tensorflow", "3.15.1", "3.16.0"),
-        (pool(3, 2, 6), "torch", "3.15.1", "3.16.0"),
-        (pool(3, 2, 7), "torch", "3.8.0", "3.9.0"),
+        (pool(3, 2), "torch", "3.15.1", "3.16.0"),
+        (pool(3, 5), "torch", "3.8.0", "3.9.0"),
+        (halving(1), "torch", "3.8.0", "3.9.0"),
         (transposed(3), "torch", "3.14.1", "3.15.0"),
-        (transposed(4), "torch", "3.8.0", "3.9.0"),
     ],
 )
 def test_the_source_refuses_the_releases_that_get_it_wrong(
@@ -50,6 +54,11 @@ def test_the_source_refuses_the_releases_that_get_it_wrong(
     monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
     monkeypatch.setattr(keras, "__version__", last_wrong)
     assert build_model().built
+
+
+@pytest.mark.parametrize("case", [halving(3), transposed(4)], ids=["convolution", "transposed"])
+def test_a_source_that_all_releases_get_right_refuses_none(case, tmp_path):
+    assert "require_keras" not in tflite2tf.convert(build(case).data, tmp_path / "net.py").destination.read_text()
 
 
 def add_as_older_releases_do(a, b):

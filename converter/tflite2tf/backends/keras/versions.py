@@ -28,33 +28,55 @@ def _is_padded(node: Node) -> bool:
     return getattr(node.options, "padding", None) == "SAME"
 
 
-def _has_uneven_margins(window: Window, length: Dim) -> bool:
-    """Whether "same" padding may add more to one end of an axis of this length than to the other."""
+def _padding(window: Window, length: Dim) -> int | None:
+    """Returns how much "same" padding adds to an axis of this length, unless that is only known at run time."""
     if window.stride == 1:
-        length = 1  # any gives the same margins
+        length = 1  # any gives the same
     if not isinstance(window.size, int) or not isinstance(length, int):
-        return True
-    return max(window.size - 1 - (length - 1) % window.stride, 0) % 2 == 1
+        return None
+    return max((window.size - 1) * window.dilation - (length - 1) % window.stride, 0)
+
+
+def _windows(node: Node) -> list[Window]:
+    """Lists the windows of a pool or a convolution, in one or two dimensions."""
+    options = node.options
+    if node.op == "AveragePool1D":
+        return [options.window()]
+    if node.op.endswith("_POOL_2D"):
+        return windows(options, (options.filter_height, options.filter_width))
+    sizes = (node.input(1).shape or (None,) * 4)[1:-1]
+    return [options.window(sizes[0])] if len(sizes) == 1 else windows(options, sizes)
+
+
+def _paddings(node: Node) -> list[int | None]:
+    lengths = (node.input(0).shape or (None,) * 4)[1:-1]
+    return [_padding(window, length) for window, length in zip(_windows(node), lengths)]
 
 
 def _averages_with_uneven_margins(node: Node) -> bool:
     if node.op not in ("AVERAGE_POOL_2D", "L2_POOL_2D", "AveragePool1D") or not _is_padded(node):
         return node.custom_code == "FlexAvgPool" and _is_padded(node)
-    options, shape = node.options, node.input(0).shape
-    if node.op == "AveragePool1D":
-        axes = [options.window()]
-    else:
-        axes = windows(options, (options.filter_height, options.filter_width))
-    sizes = shape[1:-1] if shape else [None] * len(axes)
-    return any(axis.size != 2 and _has_uneven_margins(axis, size) for axis, size in zip(axes, sizes))
+    if all(window.size in (1, 2) for window in _windows(node)):  # a repeated edge then gives the same mean
+        return False
+    return any(padding is None or padding % 2 for padding in _paddings(node))
 
 
 def _transposes_with_uneven_margins(node: Node) -> bool:
     if node.op not in ("Conv1DTranspose", "Conv2DTranspose") or not _is_padded(node):
         return False
-    sizes = (node.input(1).shape or ())[1:-1]
-    axes = [node.options.window(sizes[0])] if len(sizes) == 1 else windows(node.options, sizes)
-    return any(_has_uneven_margins(axis, axis.stride) for axis in axes)  # its result is a multiple of the stride
+    paddings = (_padding(window, window.stride) for window in _windows(node))  # its result is a multiple of the stride
+    return any(padding is None or padding % 2 for padding in paddings)
+
+
+def _pads_unusually(node: Node) -> bool:
+    """Whether it pads, and is no convolution or max pool that covers its input with the same padding on each axis."""
+    if not _is_padded(node) or node.op in ("Conv1DTranspose", "Conv2DTranspose"):
+        return False
+    if node.op not in ("CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "Conv1D", "DepthwiseConv1D"):
+        return True
+    skips = any(not isinstance(window.size, int) or window.size < window.stride for window in _windows(node))
+    paddings = set(_paddings(node))
+    return skips or None in paddings or len(paddings) > 1
 
 
 def _on_floats(*names: str) -> Callable[[Node], bool]:
@@ -70,7 +92,7 @@ _FAULTS = (
     Fault((3, 16), "torch", "pads an average pool wrongly", _averages_with_uneven_margins),
     Fault((3, 16), "torch", "loses a NaN in sign()", _on_floats("SIGN", "FlexSign")),
     Fault((3, 15), "torch", "shifts a transposed convolution", _transposes_with_uneven_margins),
-    Fault((3, 9), "torch", "pads the wrong axes of an image", _is_padded),
+    Fault((3, 9), "torch", "gets same padding wrong", _pads_unusually),
     Fault((3, 6), "torch", "gets segment_max() wrong", _on_floats("UNSORTED_SEGMENT_MAX", "FlexUnsortedSegmentMax")),
 )
 
