@@ -1,6 +1,6 @@
 """The check that every row of an operator's table goes through."""
 
-import contextlib
+import zlib
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ import tflite2tf
 from tests.support.keras_runtime import check_keras
 from tests.support.models import as_subgraph, build
 from tests.support.onnx_runtime import check_onnx, check_onnx_of_some
+from tests.support.refusals import refused_if_listed
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert, run_saved_model
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, dims
@@ -17,18 +18,28 @@ from tflite2tf.ops.traits import Values
 from tflite2tf.passes import infer_shapes, propagate_dtypes
 from tflite2tf.runtimes.worker import RuntimeFailure
 
-# All that may be refused of a model that LiteRT runs with its constants as inputs.
-_NEEDS_CONSTANTS = ("ARG_MAX: an axis that is not constant, with more than 7 axes",)
-
 
 def table(cases):
-    """Parametrizes a test's `case` over a list of models, each named for its last operator."""
+    """Parametrizes a test's `case` over a list of models. A row keeps its name when others are added."""
+    return pytest.mark.parametrize("case", cases, ids=[_row_name(case) for case in cases])
 
-    def label(case):
-        graph = as_subgraph(next(iter(case.values())) if isinstance(case, dict) else case)
-        return getattr(graph.outputs[0].producer, "name", "none")
 
-    return pytest.mark.parametrize("case", cases, ids=[f"{label(case)}-{row}" for row, case in enumerate(cases)])
+def _row_name(case):
+    """Joins the last operator, the type of its first operand, and a checksum of all in the model that is not data."""
+    graph = as_subgraph(next(iter(case.values())) if isinstance(case, dict) else case)
+    last = graph.outputs[0].producer
+    words = [last.name] if last else ["none"]
+    if last and last.inputs and last.inputs[0]:
+        words.append(last.inputs[0].dtype)
+
+    tensors, outline = list(graph.outputs), []
+    for tensor in tensors:
+        outline.append((tensor.role, tensor.dtype, [int(size) for size in tensor.shape]))
+        if node := tensor.producer:
+            options = {name: value for name, value in node.options.items() if isinstance(value, int | str)}
+            outline.append((node.name, options))
+            tensors += [operand for operand in dict.fromkeys(node.inputs) if operand and operand not in tensors]
+    return "-".join([*words, f"{zlib.crc32(repr(outline).encode()) % 0x10000:04x}"])
 
 
 def _dynamic(tensor):
@@ -47,34 +58,36 @@ def check(case, calls=1, resolver="BUILTIN_REF", variants=("dynamic", "folded", 
     """Compares LiteRT with the inferred types and with both export formats. Returns LiteRT's results.
 
     The variants repeat it with every input size dynamic, with the inputs as constants, and with the constants as
-    inputs. LiteRT may refuse the last two, but none may give other numbers.
+    inputs. Whatever LiteRT or an export refuses must be listed in `tests/refusals`.
     """
     built = build(case)
-    wants = _compare(built, calls, resolver, [run_saved_model, run_graph_def], check_onnx)
+    feeds = calls_of(built, calls)
+    wants = run_litert(built, feeds, resolver)
+    _assert_inferred_types(built, feeds, wants)
+    assert_same_results(wants, run_saved_model(built.data, feeds))
+    assert_same_results(wants, run_graph_def(built.data, feeds))
+    check_onnx(built, feeds, wants)
     _assert_traits_hold(built, wants[0])
     check_keras(built.data, calls_of(built), wants)
     if "dynamic" in variants:
-        _compare(build(case, _dynamic), calls, resolver, [run_graph_def])
+        _check_variant("dynamic", build(case, _dynamic), calls, resolver)
     if "folded" in variants:
-        with contextlib.suppress(RuntimeFailure):
-            _compare(build(case, _folded), 1, resolver, [run_graph_def])
+        _check_variant("folded", build(case, _folded), 1, resolver)
     if "fed" in variants:
-        with contextlib.suppress(RuntimeFailure):
-            try:
-                _compare(build(case, _fed), 1, resolver, [run_graph_def])
-            except UnsupportedError as error:
-                assert all(problem.endswith(_NEEDS_CONSTANTS) for problem in error.problems), error
+        _check_variant("fed", build(case, _fed), 1, resolver)
     return wants
 
 
-def _compare(built, count, resolver, runners, check_port=check_onnx_of_some):
-    calls = calls_of(built, count)
-    wants = run_litert(built, calls, resolver)
+def _check_variant(variant, built, count, resolver):
+    calls, wants = calls_of(built, count), None
+    with refused_if_listed("litert", RuntimeFailure, variant):
+        wants = run_litert(built, calls, resolver)
+    if wants is None:
+        return
     _assert_inferred_types(built, calls, wants)
-    for run in runners:
-        assert_same_results(wants, run(built.data, calls))
-    check_port(built, calls, wants)
-    return wants
+    with refused_if_listed("tensorflow", UnsupportedError, variant):
+        assert_same_results(wants, run_graph_def(built.data, calls))
+    check_onnx_of_some(built, calls, wants, variant)
 
 
 def erased(model):

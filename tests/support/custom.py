@@ -31,7 +31,7 @@ def check_definition(case, *wants):
         for name, want in zip(inferred, wants, strict=True):
             assert_same(want, got[name])
             assert dims.compatible(inferred[name].shape, np.shape(want))
-        check_onnx(built, calls_of(built), [dict(zip(inferred, wants))], ['CUSTOM "Flex'])
+        check_onnx(built, calls_of(built), [dict(zip(inferred, wants))])
 
 
 def assert_differentiable(case):

@@ -10,29 +10,12 @@ import zlib
 import numpy as np
 
 import tflite2tf
+from tests.support.refusals import refused_if_listed
 from tests.support.runtimes import assert_same_results, exported
 from tflite2tf.backends.keras.runner import WORKERS
 from tflite2tf.backends.keras.wide_integers import casts_float_to_int64
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.options import KERAS_BACKENDS
-
-# All that the Keras export may refuse of the tables. docs/keras.md lists the same.
-_BEYOND_KERAS = (
-    "on some back ends",
-    "on all of its back ends",
-    "a Keras model needs an input",
-    "Keras needs the rank of",
-    "fixed size in Keras",
-    "its axes and settings to be constants",
-    "keras.ops cannot read the bits",
-    "keras.ops has nothing for",
-    "Keras computes integers in 32",
-    "Keras draws other numbers",
-    "of an empty tensor",
-    "its condition changes a variable",
-    "is zero or not fixed",
-    "ARG_MAX: an axis that is not constant",
-)
 
 
 def run_keras(source, calls, backend="torch", suffix=".py", **options):
@@ -44,9 +27,21 @@ def run_keras(source, calls, backend="torch", suffix=".py", **options):
         return [dict(zip(ends.outputs, arrays, strict=True)) for arrays in results]
 
 
-def _needs_64_bits(feeds):
-    """Then so do the sums and indices that are made of them."""
-    return any(x.dtype.kind == "i" and np.abs(x.astype(float)).max(initial=0) > 2**30 for x in feeds.values())
+def check_keras(data, calls, wants):
+    """Requires that the export gives the first of these results, unless its refusal is listed.
+
+    A quantized model is left out, since its export has other numbers.
+    """
+    model = tflite2tf.load(data)
+    is_quantized = any(value.is_quantized for graph in model.graphs for value in graph.values())
+    if is_quantized or len(model.signatures) > 1:
+        return
+    want = _saturated(model, wants[0])
+    with refused_if_listed("keras", UnsupportedError):
+        if os.environ.get("TFLITE2TF_ALL_KERAS"):
+            _compare_everywhere(data, calls[0], want)
+        else:
+            _compare(data, calls[0], want, KERAS_BACKENDS[zlib.crc32(data) % len(KERAS_BACKENDS)], ".py")
 
 
 def _saturated(model, want):
@@ -58,21 +53,19 @@ def _saturated(model, want):
     return want | {name: np.clip(want[name], -(2**31), 2**31 - 1) for name in casts if name in want}
 
 
-def check_keras(data, calls, wants):
-    """Against the first of LiteRT's results. A quantized model is left out, since its export has other numbers."""
-    model = tflite2tf.load(data)
-    is_quantized = any(value.is_quantized for graph in model.graphs for value in graph.values())
-    if is_quantized or len(model.signatures) > 1 or _needs_64_bits(calls[0][1]):
-        return
-    runs = [(KERAS_BACKENDS[zlib.crc32(data) % len(KERAS_BACKENDS)], ".py")]
-    if os.environ.get("TFLITE2TF_ALL_KERAS"):
-        runs = [(backend, suffix) for backend in KERAS_BACKENDS for suffix in (".py", ".keras")]
-    for backend, suffix in runs:
+def _compare(data, call, want, backend, suffix):
+    [got] = run_keras(data, [call], backend, suffix)
+    widened = {name: x.astype("int64") if want[name].dtype == "int64" else x for name, x in got.items()}
+    assert_same_results([want], [widened])
+
+
+def _compare_everywhere(data, call, want):
+    """Runs both formats on all back ends. A `.keras` file may be refused only for a class that the source has."""
+    with exported(data, ".py", state="reset") as conversion:
+        has_classes = "\nclass " in conversion.destination.read_text()
+    for backend in KERAS_BACKENDS:
+        _compare(data, call, want, backend, ".py")
         try:
-            [got] = run_keras(data, calls[:1], backend, suffix)
+            _compare(data, call, want, backend, ".keras")
         except UnsupportedError as error:
-            reasons = (*_BEYOND_KERAS, "a layer class of its own") if suffix == ".keras" else _BEYOND_KERAS
-            assert all(any(reason in problem for reason in reasons) for problem in error.problems), error
-        else:
-            widened = {name: x.astype("int64") if wants[0][name].dtype == "int64" else x for name, x in got.items()}
-            assert_same_results([_saturated(model, wants[0])], [widened])
+            assert has_classes and all("a layer class of its own" in problem for problem in error.problems), error

@@ -11,24 +11,9 @@ import onnx
 import onnxruntime
 
 import tflite2tf
+from tests.support.refusals import LISTING, refused_if_listed
 from tests.support.runtimes import assert_same_results
 from tflite2tf.errors import UnsupportedError
-
-# All that the export may refuse of the operators' tables. docs/onnx.md lists the same.
-_BEYOND_ONNX = (
-    "an axis that is not constant",
-    "ONNX needs a constant for its",
-    "give the inputs' shapes with --input-shape",
-    "which ONNX Runtime has no tensors of",
-    "the numbers of its seeds",
-    "a constant holds other bytes",
-    "its condition changes a variable",
-    "may be too large to be exact",
-    "LSH_PROJECTION: ONNX has no form of",
-    "SKIP_GRAM: ONNX has no form of",
-    'CUSTOM "Variant',
-    "TensorListElementShape",
-)
 
 
 def export(source, **options):
@@ -82,19 +67,16 @@ def run_onnx(source, calls, **options):
     return results
 
 
-def check_onnx(built, calls, wants, also_beyond=()):
-    """The exact export gives these results, or is refused for one of the known reasons."""
+def check_onnx(built, calls, wants, variant=""):
+    """Requires that the exact export gives these results, unless its refusal is listed."""
     if len(built.signatures) > 1:
         return
-    try:
-        gots = run_onnx(built.data, calls, quantization="exact")
-    except UnsupportedError as error:
-        assert all(any(why in problem for why in (*_BEYOND_ONNX, *also_beyond)) for problem in error.problems), error
-    else:
-        assert_same_results(wants, gots)
+    with refused_if_listed("onnx", UnsupportedError, variant):
+        assert_same_results(wants, run_onnx(built.data, calls, quantization="exact"))
 
 
-def check_onnx_of_some(built, calls, wants):
-    """For the variants of a table's row: one in ten, which its contents pick, or all with TFLITE2TF_ALL_ONNX=1."""
-    if os.environ.get("TFLITE2TF_ALL_ONNX") or zlib.crc32(built.data) % 10 == 0:
-        check_onnx(built, calls, wants)
+def check_onnx_of_some(built, calls, wants, variant):
+    """Checks one in ten variants of the tables' rows, which their names pick, or all with TFLITE2TF_ALL_ONNX=1."""
+    is_picked = zlib.crc32(f"{LISTING.test} {variant}".encode()) % 10 == 0
+    if is_picked or LISTING.is_recording or os.environ.get("TFLITE2TF_ALL_ONNX"):
+        check_onnx(built, calls, wants, variant)

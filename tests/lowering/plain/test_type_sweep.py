@@ -8,6 +8,7 @@ import pytest
 import tflite2tf
 from tests.support.cases import refusal
 from tests.support.models import build, constant, feed, given, op, random
+from tests.support.refusals import LISTING
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert
 from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import DType
@@ -173,9 +174,13 @@ def test_what_litert_runs_is_matched_or_refused_as_meaningless(key):
     types = [dtype for dtype in TYPES if dtype not in meaningless | ABORTS.get(name, set())]
     typed = {dtype: outputs for dtype in types if litert_runs(outputs := model(key, dtype, (2, 9)))}
     usual = next(iter(typed), "float32")
-    shaped = [model(key, usual, shape) for shape in SHAPES if shape not in meaningless]
-    shaped += [] if () in meaningless else [model(key, usual, (), has_rank=False)]
-    cases = [*typed.values(), *filter(litert_runs, shaped)]
+    shaped = {str(list(shape)): model(key, usual, shape) for shape in SHAPES if shape not in meaningless}
+    if () not in meaningless:
+        shaped["no rank"] = model(key, usual, (), has_rank=False)
+    taken = typed | {label: outputs for label, outputs in shaped.items() if litert_runs(outputs)}
+    lacking = [label for label in (*types, *shaped) if label not in taken]
+    LISTING.compare("litert", "", f"no kernel for {', '.join(lacking)}" if lacking else None)
+    cases = list(taken.values())
     assert cases
     built = build([output for outputs in cases for output in outputs])
     assert_same_results(run_litert(built), run_graph_def(built.data, calls_of(built)))
