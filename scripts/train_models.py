@@ -33,7 +33,8 @@ def trainable_outputs(signature: Signature) -> list[str]:
         last = last.input(0).producer
     if last is None or last.kind not in LAST_OPERATORS:
         return []
-    return [f"%{value.tensor_index}" for value in last.operands if value.constant is None]
+    values = list(signature.graph.values())
+    return [f"%{values.index(value)}" for value in last.operands if value.constant is None]
 
 
 def example(shape: Any, dtype: str, original: Value | None, rng: np.random.Generator) -> Array:
