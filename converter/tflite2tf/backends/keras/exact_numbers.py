@@ -29,9 +29,8 @@ def _exact(code: Code, is_saved: bool) -> Code:
     function = code.parts[0].pattern if isinstance(code, Items) else ""
     if function not in _ROUNDING or not any(map(_would_round, code.parts)):
         return code
-    if is_saved and function == "ops.clip":  # its bounds are settings, which cannot be tensors
-        _, x, low, high = code.parts
-        return ops("minimum", ops("maximum", x, low), high)
+    if function == "ops.clip":  # its bounds are settings, which Keras can only save as plain numbers
+        return call("clamp", *code.parts[1:])
     code.parts = [_typed(part, is_saved) if _would_round(part) else part for part in code.parts]
     return code
 
