@@ -71,6 +71,14 @@ def test_the_users_settings_change_nothing_and_stay(tmp_path):
         assert_same(want, got)
 
 
+def test_a_model_with_exact_numbers_can_be_saved(tmp_path):
+    built = build(sensitive())
+    [x], wants = only_call(built)
+    builder(source_of(built.data, tmp_path))().save(tmp_path / "saved.keras")
+    for want, got in zip(wants, keras.saving.load_model(tmp_path / "saved.keras")(x), strict=True):
+        assert_same(want, got)
+
+
 @pytest.mark.parametrize("is_traced", [False, True])
 def test_it_loads_its_weights_inside_another_layer(is_traced, tmp_path):
     build_model = builder(source_of(CNN.data, tmp_path))

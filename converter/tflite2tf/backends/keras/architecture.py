@@ -52,7 +52,7 @@ def _numbered(model: Any, numbers: dict[Hashable, int]) -> tuple[dict[int, Any],
 
 
 def _steps(model: Any, node: Any, tensors: dict[int, Hashable], numbers: dict[Hashable, int]) -> Iterator[Hashable]:
-    """Yields what a call does, in one form for the several ways in which an export may say a clip or a sum."""
+    """Yields what a call does, in one form for the several ways in which an export may say a clamp or a sum."""
     operation, kind = node.operation, type(node.operation).__name__
     operands = [_plain(operand, tensors) for operand in _operands(node)]
     if kind == "Clip":

@@ -19,12 +19,12 @@ _RESERVED = {
     *keyword.kwlist,
     *dir(builtins),
     *"I O l x y keras layers model np ops self weights partial".split(),
-    *"constant eager_loop load_weights overlaps require_keras".split(),
+    *"clamp constant eager_loop load_weights overlaps require_keras".split(),
 }
 # What Keras calls the operation behind each operator, and behind a function of another name.
 _OPERATORS = {
     " + ": "add", " - ": "subtract", " * ": "multiply", " / ": "divide true_divide", " // ": "floor_divide",
-    " % ": "mod", "[": "get_item", "ops.abs(": "absolute",
+    " % ": "mod", "[": "get_item", "ops.abs(": "absolute", "clamp(": "maximum minimum",
 }  # fmt: skip
 _LONGEST_UNTITLED = 3  # statements
 _NEAR = 3  # statements: a result that is read once, and this soon, needs no name of its own

@@ -24,6 +24,7 @@ _TEMPLATES = (
     "ClippedLSTM",
     "RoundedKernel",
     "eager_loop",
+    "clamp",
     "constant",
     "require_keras",
 )
