@@ -1,6 +1,6 @@
 """Measures the validator: python scripts/plant_faults.py FOLDER... [--faults N] [--seed N]
 
-It plants one fault at a time in the exports of the folders' models and of some masked transformers. Of the faults
+It plants one fault at a time in the exports of the folders' models and of some delicate ones of its own. Of the faults
 that change an output of LiteRT's, on other inputs than the validator's, it counts those that the validator catches.
 The export without a fault must pass. A model that LiteRT cannot run is skipped.
 """
@@ -18,6 +18,7 @@ import numpy as np
 
 import tflite2tf
 from benchmarks.faults import KINDS
+from tflite2tf.analyses.integer_uses import largest_values
 from tflite2tf.ir import Array, Model
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
@@ -27,7 +28,9 @@ from tflite2tf.validator.reference import OPTIMIZED, REFERENCE, XNNPACK, by_inde
 from tflite2tf.validator.variants import Variant
 
 LEAST_SHARE = 0.99
-_CALLS, _TRIES = 3, 4
+_TRIES = 4
+_GAINS = (1, 1, 1, 50, 0, 1, 5000)  # of the noise in each call: real data is also silent, and loud
+_LARGEST_ID = 10**6
 _MANY_ELEMENTS = 10**6  # computed in one call
 
 
@@ -41,14 +44,22 @@ class Outcome(NamedTuple):
 def _outputs(model: Model, resolver: str, seed: int) -> Iterator[Array]:
     """Of a few calls in a row, made as they are needed. Raises RuntimeFailure if LiteRT does not run the model."""
     variant, rng = Variant("planted", model, resolver), np.random.default_rng([seed, 99])
-    for call in range(_CALLS):
+    for call, gain in enumerate(_GAINS):
         for key, signature in model.signatures.items():
             shapes = next(trial_shapes({value: value.shape for value in signature.graph.inputs}))
             feeds = sample(signature.graph, InputPlan(shapes, "varied"), rng, call)
+            largest = largest_values(signature.graph)
+            for value, data in feeds.items():
+                if data.dtype.kind == "f":
+                    feeds[value] = data * np.array(gain, data.dtype)
+                elif gain > 1 and largest.get(value, 0) >= _LARGEST_ID:
+                    feeds[value] = rng.integers(0, _LARGEST_ID, data.shape).astype(data.dtype)
             yield from variant.call(key, by_index(feeds), 0).values()
 
 
 def _differ(want: Array, got: Array) -> bool:
+    if want.dtype.kind == "f" and not np.isfinite(want).all():
+        return False  # the model was never meant for that input
     if want.shape != got.shape or want.dtype.kind != "f":
         return not np.array_equal(want, got)
     return not np.allclose(got, want, rtol=1e-4, atol=1e-4 * ordinary_peak(want), equal_nan=True)
@@ -106,7 +117,7 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=15, help="for each model; a fifth of it for a slow one")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    converter = Worker("benchmarks.masked_transformers")
+    converter = Worker("benchmarks.delicate_models")
     sources: dict[str, Path | bytes] = converter.call("converted")
     converter.stop()
     sources |= {path.stem: path for folder in arguments.folders for path in sorted(folder.glob("*.tflite"))}

@@ -13,6 +13,7 @@ from tflite2tf.ops.traits import Axes
 
 _ACTIVATIONS = {"ELU", "GELU", "HARD_SWISH", "LEAKY_RELU", "LOGISTIC", "PRELU", "RELU", "RELU6", "SOFTMAX", "TANH"}
 _ORDERED = {"BATCH_MATMUL", "CONCATENATION", "DIV", "GREATER", "LESS", "POW", "SELECT", "SELECT_V2", "SUB"}
+_SMALL_TERM = 1e-3
 
 
 class Kind(NamedTuple):
@@ -115,11 +116,45 @@ def _wrong(data: Array) -> Array:
     return wrong.astype(np.float32 if data.dtype.kind == "f" else data.dtype)
 
 
+def _lone_number(node: Node) -> float | None:
+    """Returns the second operand of a float operator, if that is one stored number."""
+    stored = node.input(1).constant if node.output.dtype is DType.FLOAT32 else None
+    return float(stored.numpy().flat[0]) if stored and stored.size == 1 else None
+
+
+def _has_small_term(node: Node) -> bool:
+    return node.op in ("ADD", "MAXIMUM") and 0 < (_lone_number(node) or 0) <= _SMALL_TERM
+
+
+def _is_clamp(node: Node) -> bool:
+    return node.op in ("MAXIMUM", "MINIMUM") and _lone_number(node) is not None and not _has_small_term(node)
+
+
+def _drop_clamp(graph: Graph, node: Node) -> None:
+    _change(graph, node, 1, lambda bound: np.full_like(bound, -np.inf if node.op == "MAXIMUM" else np.inf))
+
+
+def _wrap_at_32_bits(graph: Graph, node: Node) -> None:
+    result = node.output
+    wide, narrow = replace(result, origin=None, producer=node), replace(result, dtype=DType.INT32, origin=None)
+    node.outputs = [wide]
+    place = graph.nodes.index(node) + 1
+    graph.nodes[place:place] = [
+        Node("CAST", [wide], [narrow], CastOptions(DType.INT32)),
+        Node("CAST", [narrow], [result], CastOptions(DType.INT64)),
+    ]
+
+
 KINDS = {
     "scaled weights": Kind(_has_weights, _scale_weights),
     "swapped operands": Kind(_can_swap, _swap),
     "dropped activation": Kind(_has_activation, _drop_activation),
     "shifted pad": Kind(_pads, lambda graph, node: _change(graph, node, 1, _shifted)),
+    "dropped small term": Kind(_has_small_term, lambda graph, node: _change(graph, node, 1, np.zeros_like)),
+    "dropped clamp": Kind(_is_clamp, _drop_clamp),
+    "wrapped integers": Kind(
+        lambda node: node.op in ("ADD", "SUB", "MUL") and node.output.dtype is DType.INT64, _wrap_at_32_bits
+    ),
     "wrong constant": Kind(
         lambda node: _constant_index(node) is not None,
         lambda graph, node: _change(graph, node, _constant_index(node) or 0, _wrong),

@@ -189,9 +189,21 @@ def masked_attention():
     return op("BATCH_MATMUL", op("SOFTMAX", masked, beta=1.0), x, adj_y=False)
 
 
+def guarded_logarithm():
+    magnitude = op("MINIMUM", op("ABS", feed(1, 64)), 3000.0)
+    return op("LOG", arithmetic("ADD", magnitude, 1e-6))
+
+
+def hashed_ids():
+    ids = feed(8, dtype="int64", low=0)
+    return op("GATHER", random(97, 2), op("FLOOR_MOD", arithmetic("MUL", ids, np.int64(100_003)), np.int64(97)), axis=0)
+
+
 def test_planted_faults_of_every_kind_are_caught():
-    models = [build(case).data for case in (cnn(), integer_cnn(), masked_attention())]
+    models = [
+        build(case).data for case in (cnn(), integer_cnn(), masked_attention(), guarded_logarithm(), hashed_ids())
+    ]
     outcomes = [outcome for model in models for outcome in planted(model, 7, seed=1)]
     assert {outcome.kind for outcome in outcomes} == set(KINDS) and len(outcomes) >= 15
     assert [outcome for outcome in outcomes if outcome.verdict != "differs"] == []
-    assert [validate(model).verdict for model in models] == ["match"] * 3
+    assert [validate(model).verdict for model in models] == ["match"] * 5

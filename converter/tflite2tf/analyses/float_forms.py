@@ -1,7 +1,7 @@
 """Whether a quantized operator means something that floats can say."""
 
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.ir import DType, Node
+from tflite2tf.ir import DType, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.ops.traits import Codes, Product
@@ -34,6 +34,8 @@ def why_no_float_form(node: Node) -> str | None:
     )
     if dequantizes_rows and (has_offset or node.input(1).dtype is DType.UINT8):
         return "its kernel takes the table for symmetric int8, which it is not"
+    if traits.reads_uint8_as_int8 and node.input(0).dtype is DType.FLOAT32 and any(map(_is_plain_uint8, node.operands)):
+        return "its kernel takes uint8 weights for int8, and they are fed, or read as uint8 elsewhere"
     if getattr(node.options, "weights_format", "DEFAULT") != "DEFAULT":
         return f"weights_format {node.options.weights_format} has no float form"
     if len(node.intermediates) == _8X8_8_INTERMEDIATES:
@@ -41,6 +43,10 @@ def why_no_float_form(node: Node) -> str | None:
     if traits.product and not spec and _ignores_zero_point(node, traits.product):
         return "its weights have a zero point, which its kernel ignores"
     return None
+
+
+def _is_plain_uint8(value: Value) -> bool:
+    return value.is_quantized and value.dtype is DType.UINT8 and not value.has_nd_blocks
 
 
 def _ignores_nd_blocks(node: Node) -> bool:

@@ -53,7 +53,7 @@ def update(
     refuse_foreign_suffix(Path(destination))
     if (promised := format_of(Path(destination))).suffix not in ("", TFLITE.suffix):
         raise UsageError(f"update writes a .tflite; for the {promised.title}, run `convert` on that")
-    request = Request(data, seed, fitting=Fitting.checked(mean, std, resize, sample_rate))
+    request = Request(data, seed, fitting=Fitting.checked(mean, std, resize, sample_rate), tries_extremes=False)
 
     def is_earlier(path: Path) -> bool:
         return backend_of(TFLITE).wrote(path, TFLITE) or memoryview(mapped(path)) == memoryview(file.data)

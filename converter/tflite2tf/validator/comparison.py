@@ -78,6 +78,14 @@ class Comparison:
                 check = OperatorCheck(key, node.place, node.label, value.name)
                 self._operators.setdefault((key, value.producer), check)
 
+    def for_extremes(self) -> "Comparison":
+        """Returns a comparison of the same two models with no calls yet, which replaces this one."""
+        self._kept_calls.clear()
+        subject = self.subject._replace(rewrites=self.subject.rewrites._replace(has_extreme_inputs=True))
+        other = Comparison(subject, self.reference, self.float_references)
+        other._tipping = self._tipping
+        return other
+
     @property
     def operators(self) -> list[OperatorCheck]:
         return list(self._operators.values())
@@ -160,7 +168,7 @@ class Comparison:
                 self.lacks_float_reference.append(check.place)
                 check.end_to_end = None
                 continue
-            elif self._tipping.puts_off(Doubt(made.key, value, found, check, made.parts)):
+            elif self._tipping.defer(Doubt(made.key, value, found, check, made.parts, made.wants[value], got)):
                 judged_apart.add(value)
                 continue
             check.isolated = found.worse(check.isolated)

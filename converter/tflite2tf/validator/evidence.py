@@ -62,16 +62,25 @@ def _trials(comparison: Comparison) -> Iterator[_Trial]:
 
 def _compare(comparison: Comparison, variant: Variant, trial: _Trial) -> None:
     rng, subject = np.random.default_rng(0), comparison.subject
+    # Noise that is a share of each number would leave zeros, and the ties that they make, as they are.
+    offset = trial.input_noise if subject.rewrites.has_extreme_inputs else 0
     for made in comparison.reference_calls(variant):
         if subject.resets_each_call:
             variant.reset()
         feeds = [{i: noisy(x, trial.input_noise, rng) for i, x in by_index(part).items()} for part in made.call.parts]
+        feeds = [{i: _jittered(x, offset, rng) for i, x in part.items()} for part in feeds]
         parts = [variant.call(made.key, tensors, part) for part, tensors in enumerate(feeds)]
         for name, value in subject.model.signatures[made.key].outputs.items():
             moved, output = expected(value, parts, made.call.rows), comparison.outputs[made.key, name]
             if moved is not None and value in made.wants:
                 moved = _as_codes(value, moved) if value.is_quantized and moved.dtype.kind == "f" else moved
                 _keep_furthest(output, difference(value, made.wants[value], moved, made.wants, subject.rewrites), trial)
+
+
+def _jittered(array: Array, size: float, rng: np.random.Generator) -> Array:
+    if array.dtype.kind != "f" or not size:
+        return array
+    return np.asarray(array + rng.uniform(-size, size, array.shape), array.dtype)
 
 
 def _as_codes(value: Value, reals: Array) -> Array:

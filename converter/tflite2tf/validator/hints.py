@@ -10,6 +10,7 @@ from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import DType, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
+from tflite2tf.validator.inputs import holds_real_numbers
 from tflite2tf_schema import metadata
 
 Range: TypeAlias = tuple[float, float]
@@ -23,7 +24,7 @@ _ONE_SIDED = [(-1.0, 0.0), (0.0, 255.0), (-0.01, 0.01)] + [
 
 def trial_ranges(model: Model, graph: Graph, stuck: Iterable[Node]) -> Iterator[dict[Value, Range]]:
     """For some of the inputs, a range of real numbers to draw from."""
-    reals = [value for value in graph.inputs if _holds_reals(value)]
+    reals = [value for value in graph.inputs if holds_real_numbers(value)]
     whole = [value for value in graph.inputs if value.dtype and value.dtype.is_integer and value not in reals]
     thresholds = list(islice(_constants_before(stuck), _MOST_CONSTANTS))
     near = [found for _, number in thresholds for found in _around(number)]
@@ -37,10 +38,6 @@ def trial_ranges(model: Model, graph: Graph, stuck: Iterable[Node]) -> Iterator[
         yield from (dict.fromkeys(reals, pair) for pair in ranges)
     if len(reals) > 1:
         yield from ({value: pair} for pair in ranges for value in reals)
-
-
-def _holds_reals(value: Value) -> bool:
-    return value.is_quantized or value.dtype is DType.UINT8 or bool(value.dtype and value.dtype.is_float)
 
 
 def _constants_before(nodes: Iterable[Node]) -> Iterator[tuple[Node, float]]:

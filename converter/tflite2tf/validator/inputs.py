@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tflite2tf.analyses.integer_uses import index_bounds
 from tflite2tf.ir import Array, DType, Graph, Shape, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops import traits_of
-from tflite2tf.ops.traits import Values
 
 Feeds: TypeAlias = dict[Value, Array]
 
@@ -57,8 +57,17 @@ def trial_shapes(inputs: Mapping[Value, Shape]) -> Iterator[dict[Value, tuple[in
 
 
 def sample(graph: Graph, plan: InputPlan, rng: np.random.Generator, call: int) -> Feeds:
-    bounds = _index_bounds(graph)
-    return {value: _sample(value, shape, plan, bounds.get(value), rng, call) for value, shape in plan.shapes.items()}
+    bounds = index_bounds(graph)
+    feeds = {value: _sample(value, shape, plan, bounds.get(value), rng, call) for value, shape in plan.shapes.items()}
+    return with_symmetric_weights(graph, feeds)
+
+
+def with_symmetric_weights(graph: Graph, feeds: Feeds) -> Feeds:
+    """Keeps -128 out of the int8 inputs that are a layer's weights, since LiteRT's kernels count on that."""
+    products = ((node, traits_of(node).product) for node in graph.nodes)
+    weights = {node.input(product.weights) for node, product in products if product}
+    symmetric = (v for v in feeds if v in weights and v.dtype is DType.INT8 and v.quantization)
+    return feeds | {value: np.maximum(feeds[value], np.int8(-127)) for value in symmetric}
 
 
 def _sample(
@@ -67,8 +76,7 @@ def _sample(
     dtype = value.dtype or DType.FLOAT32
     data: Any
     if value in plan.ranges:
-        data = rng.uniform(*plan.ranges[value], shape)
-        data = _codes(data, value) if dtype.is_integer else data.clip(*_FLOAT16_RANGE) if dtype.bits == 16 else data
+        data = as_input(rng.uniform(*plan.ranges[value], shape), value)
     elif dtype is DType.STRING:
         words = [b"word %d of call %d" % (n, call) for n in rng.integers(0, 4, int(np.prod(shape)))]
         data = np.reshape(np.array(words, object), shape)
@@ -94,6 +102,21 @@ def _sample(
     return np.asarray(data).astype(dtype.numpy)
 
 
+def holds_real_numbers(fed: Value) -> bool:
+    """Returns whether an input takes floats, codes or pixels, and not counts or indices."""
+    return fed.is_quantized or fed.dtype is DType.UINT8 or bool(fed.dtype and fed.dtype.is_float)
+
+
+def as_input(reals: Array, value: Value) -> Array:
+    """Returns the nearest numbers that the input can hold."""
+    dtype = value.dtype or DType.FLOAT32
+    if dtype.is_integer:
+        reals = _codes(reals, value)
+    elif dtype.bits == 16:
+        reals = reals.clip(*_FLOAT16_RANGE)
+    return np.asarray(reals).astype(dtype.numpy)
+
+
 def _codes(reals: Array, value: Value) -> Array:
     """The nearest integers that the input can hold."""
     assert value.dtype is not None
@@ -102,17 +125,3 @@ def _codes(reals: Array, value: Value) -> Array:
             reals = np.nan_to_num(reals / value.quantization.scale.flat[0] + value.quantization.zero_point.flat[0])
     low, high = value.dtype.limits
     return np.asarray(np.rint(reals).clip(float(low), float(high)))
-
-
-def _index_bounds(graph: Graph) -> dict[Value, int]:
-    """For the inputs that index a table, its length, so that all of its rows can come up."""
-    bounds: dict[Value, int] = {}
-    for node in graph.nodes:
-        if (lookup := traits_of(node).lookup) is None:
-            continue
-        indices, table = node.input(lookup.indices), node.input(lookup.table)
-        while (source := indices.producer) and source.inputs and traits_of(source).values is Values.COPIED:
-            indices = source.input(0)
-        if table.shape and isinstance(length := table.shape[getattr(node.options, "axis", 0)], int):
-            bounds[indices] = min(length, bounds.get(indices, length))
-    return bounds

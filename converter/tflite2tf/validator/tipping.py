@@ -1,8 +1,8 @@
 """Loops and recurrences that round floats to integers inside, as dynamic-range kernels do.
 
-The last bit of a float can tip such a rounding, and every later step then differs. That happens in some calls and not
-in others, whereas a fault shows in all. So an operator that has matched in one call may, in another, be as far off as
-LiteRT's own result for it moves under noise in the last bits.
+The last bit of a float can tip such a rounding, and every later step then differs. So such an operator may be as far
+off as LiteRT's own result for it moves under noise in the last bits. A tipped rounding spares other calls and other
+rows, whereas a fault shows in all. So unless it has matched in some call, its mean error is held to that noise's too.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,6 +22,7 @@ from tflite2tf.validator.spans import is_quantized
 from tflite2tf.validator.variants import Variant, noisy, with_noisy_weights
 
 _MARGIN = 3  # two tipped roundings do not have equal effects
+_MEAN_SHARE = 0.1  # of the tolerance of a float, which is for the worst element
 _NOISES = [factor * 2.0**-23 for factor in (1, 2, 2, 4, 4, 8, 8, 16)]
 
 
@@ -31,6 +32,8 @@ class Doubt(NamedTuple):
     found: Difference
     check: OperatorCheck
     parts: Sequence[Mapping[int, Array]]  # LiteRT's tensors in that call
+    want: Array
+    got: Array
 
 
 class Tipping:
@@ -39,8 +42,8 @@ class Tipping:
         self._matched: set[Value] = set()
         self._doubts: list[tuple[Doubt, Value, Node]] = []
 
-    def puts_off(self, doubt: Doubt) -> bool:
-        """Whether a result is to be judged by `settle`, once the other calls are known."""
+    def defer(self, doubt: Doubt) -> bool:
+        """Returns whether the result is to be judged by `settle`, once the other calls are known."""
         if doubt.found.is_within_tolerance:
             self._matched.add(doubt.value)
         elif doubt.found.unit == OF_RANGE:
@@ -53,7 +56,7 @@ class Tipping:
 
     def settle(self) -> None:
         for doubt, original, node in self._doubts:
-            moved = self._movement(doubt, original, node) if doubt.value in self._matched else 0
+            moved = self._movement(doubt, original, node)
             found = doubt.found._replace(tolerance=doubt.found.tolerance + _MARGIN * moved)
             doubt.check.isolated = found.worse(doubt.check.isolated)
         self._doubts.clear()
@@ -67,8 +70,16 @@ class Tipping:
         return [each for each in self._reference.model.signatures[doubt.key].graph.nodes if each in needed]
 
     def _movement(self, doubt: Doubt, original: Value, node: Node) -> float:
-        """Of LiteRT's result for the operator alone, as a share of its range. It stops once that is enough."""
-        moved, rng = 0.0, np.random.default_rng(0)
+        """Returns how far LiteRT's result for the operator alone moves, as a share of its range.
+
+        It stops once that is enough, and returns 0 if the result moves too little on average.
+        """
+        moved, moved_on_average, rng = 0.0, 0.0, np.random.default_rng(0)
+        mean_error = 0 if doubt.value in self._matched else _mean_gap(doubt.want, doubt.got)
+
+        def is_mean_explained() -> bool:
+            return mean_error <= _MEAN_SHARE * doubt.found.tolerance + _MARGIN * moved_on_average
+
         with suppress(Tflite2tfError, RuntimeFailure, KeyError):  # not every operator can run alone
             model = cut_out(self._reference.model, doubt.key, self._with_sources(doubt, node), [original])
             fed = [value.tensor_index for value in model.graphs[0].inputs]
@@ -82,6 +93,15 @@ class Tipping:
 
             plain = results(0, 0)
             for seed, noise in enumerate(_NOISES):
-                if doubt.found.error > doubt.found.tolerance + _MARGIN * moved:
-                    moved = max(moved, peak(results(noise, seed) - plain) / (ordinary_peak(plain) or np.inf))
-        return moved
+                if doubt.found.error > doubt.found.tolerance + _MARGIN * moved or not is_mean_explained():
+                    shaken = results(noise, seed)
+                    moved = max(moved, peak(shaken - plain) / (ordinary_peak(plain) or np.inf))
+                    moved_on_average = max(moved_on_average, _mean_gap(plain, shaken))
+        return moved if is_mean_explained() else 0
+
+
+def _mean_gap(want: Array, got: Array) -> float:
+    """Returns the mean error, as a share of the range."""
+    is_number = np.isfinite(want) & np.isfinite(got)
+    gaps = np.abs(want[is_number] - got[is_number])
+    return float(gaps.sum() / max(gaps.size, 1) / (ordinary_peak(want) or np.inf))

@@ -16,6 +16,7 @@ from tflite2tf.sources.mapping import release_pages_of
 from tflite2tf.validator.magnitudes import ordinary_peak, peak
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
 from tflite2tf.validator.spans import holds_reals, only_copies
+from tflite2tf.validator.sum_rounding import sum_rounding
 
 FLOAT_TOLERANCE = 1e-4
 # A dequantized operator is compared with an integer kernel. Most round their result twice, by half a step each.
@@ -33,6 +34,7 @@ class Rewrites(NamedTuple):
     quantized_nodes: Mapping[Value, Node]  # in a dequantized model, the main original node behind each value
     weight_rounding: float  # the relative error of storing the parameters in a narrower type
     parameters: Container[Value]
+    has_extreme_inputs: bool = False  # see `sum_rounding`
 
 
 def difference(
@@ -73,6 +75,8 @@ def _float_difference(
     gap, scale = _gap_and_range(value, want, got, reference)
     original = rewrites.quantized_nodes.get(value)
     allowed = FLOAT_TOLERANCE * scale + _weight_noise(value, reference, rewrites, scale)
+    if rewrites.has_extreme_inputs:
+        allowed += sum_rounding(value, want, reference)
     if original is not None:
         allowed += _dynamic_range_noise(original, reference)
     quantization = value.quantization
@@ -158,16 +162,28 @@ def _dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> fl
     if product is None or original.output.is_quantized:
         return 0
     source, weights = original.input(product.input), original.input(product.weights)
-    if weights.constant is None or weights.quantization is None:
+    real = _real_weights(weights, reference)
+    if real is None:
         return 0
     step = _original_peak(source, reference) / (3.5 if quant_spec_of(original) else 127)
-    real = weights.quantization.dequantize(weights.constant.numpy())
     return _SIGMAS * _largest_norm(original, real) * step / math.sqrt(12)
+
+
+def _real_weights(weights: Value, reference: Mapping[Value, Array]) -> Array | None:
+    """Returns what the original's quantized weights stand for, be they stored, fed or computed."""
+    data = weights.constant.numpy() if weights.constant else next(iter(_original_arrays(weights, reference)), None)
+    if data is None or weights.quantization is None:
+        return None
+    return data if data.dtype.kind == "f" else weights.quantization.dequantize(data)
+
+
+def _original_arrays(tensor: Value, reference: Mapping[Value, Array]) -> list[Array]:
+    return [a for v, a in reference.items() if v.origin and tensor.origin and v.origin[:2] == tensor.origin[:2]]
 
 
 def _original_peak(tensor: Value, reference: Mapping[Value, Array]) -> float:
     """Of a tensor of the original. If the export lacks it, then of the one whose values it has."""
-    found = [a for v, a in reference.items() if v.origin and tensor.origin and v.origin[:2] == tensor.origin[:2]]
+    found = _original_arrays(tensor, reference)
     node = tensor.producer
     if not found and node and node.operands and (node.op in ("DEQUANTIZE", "QUANTIZE") or only_copies(node)):
         return max((_original_peak(value, reference) for value in node.operands if holds_reals(value)), default=0)

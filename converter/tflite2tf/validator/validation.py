@@ -21,6 +21,7 @@ from tflite2tf.sources import ModelFile
 from tflite2tf.validator.comparison import Comparison, Subject
 from tflite2tf.validator.exploration import further_runs
 from tflite2tf.validator.export_files import read_tflite
+from tflite2tf.validator.extremes import Extremes
 from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference, needs_float_reference
 from tflite2tf.validator.inputs import InputPlan
 from tflite2tf.validator.reference import Batching, Call, Reference, sampled_runs, user_runs
@@ -29,7 +30,7 @@ from tflite2tf.validator.results import ValidationResult
 from tflite2tf.validator.round_trip import operator_count, round_trip
 from tflite2tf.validator.spans import Span, Spans, given_tensors, is_quantized
 from tflite2tf.validator.tolerances import Rewrites
-from tflite2tf.validator.verdict import judge
+from tflite2tf.validator.verdict import judge, judge_extreme
 from tflite2tf.validator.views import batch_size, comparable_values, original_shape
 from tflite2tf.validator.widening import Widened
 
@@ -42,6 +43,7 @@ class Request(NamedTuple):
     per_op: bool = False
     round_trip: bool = False
     fitting: Fitting | None = None
+    tries_extremes: bool = True  # if there is no data
 
 
 def validate_export(file: ModelFile, export: ExportFile, request: Request) -> ValidationResult:
@@ -111,7 +113,21 @@ class Validation:
         judge(comparison, candidate, self.result, runs, explore, self._request.per_op)
         if self._request.round_trip and self.result.passed:
             self._round_trip(candidate, comparison, comparison.reference)
+        # What rounded weights may do is estimated for sums of many like terms, which only noise gives.
+        if self._request.tries_extremes and self._request.data is None and self._options.weights_dtype == "float32":
+            self._try_extremes(comparison, candidate)
         return self.result
+
+    def _try_extremes(self, comparison: Comparison, candidate: Candidate) -> None:
+        for key, plans in self._plans.items():
+            if not plans or not self.result.passed:
+                continue
+            extremes = Extremes(comparison.reference, key, plans[0], self._batching(), self._request.seed)
+            for extreme in extremes.accepted(candidate.narrows_64_bits):
+                comparison = comparison.for_extremes()
+                judge_extreme(comparison, candidate, self.result, extreme)
+                if not self.result.passed:
+                    return
 
     def random_runs(self, reference: Reference, seed: int) -> list[list[Call]]:
         return sampled_runs(reference, self._plans, self._batching(), seed)

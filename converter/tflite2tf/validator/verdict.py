@@ -7,6 +7,7 @@ from tflite2tf.runtimes.candidate import Candidate
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.comparison import Comparison
 from tflite2tf.validator.evidence import gather_evidence, is_explained
+from tflite2tf.validator.extremes import Extreme
 from tflite2tf.validator.optimized import optimizer_fault
 from tflite2tf.validator.reference import Call
 from tflite2tf.validator.results import OutputCheck, ValidationResult
@@ -65,6 +66,28 @@ def judge(
         for output in result.outputs
         if output.difference and not output.is_informative and result.calls != 1
     ]
+
+
+def judge_extreme(comparison: Comparison, candidate: Candidate, result: ValidationResult, extreme: Extreme) -> None:
+    """Overturns a pass if the export differs on this input. If not, the figures stay those of ordinary inputs."""
+    try:
+        comparison.end_to_end(candidate, [[extreme.call]], are_observed=True)
+        if result.changed_by or not _agrees(comparison):
+            comparison.operator_by_operator(candidate)
+        fault = _isolated_fault(comparison)
+        if fault is None and not comparison.lacks_float_reference and differing(comparison.outputs.values()):
+            fault = _unexplained_drift(comparison, candidate)
+    except RuntimeFailure as failure:
+        fault = f"LiteRT runs the original, but the export fails: {failure}"
+    result.calls += comparison.calls
+    if fault:
+        result.verdict, result.reason = "differs", f"on {extreme.name}: {fault}"
+        result.outputs = [
+            new if new.difference else old for new, old in zip(comparison.outputs.values(), result.outputs)
+        ]
+        result.operators = [
+            new if new.status == "differs" else old for new, old in zip(comparison.operators, result.operators)
+        ]
 
 
 def _agrees(comparison: Comparison) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tflite2tf.ir import Array, Dim, Graph, Shape, Value
+from tflite2tf.ir import Array, Dim, Graph, Node, Shape, Value
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import replace_dim
@@ -14,8 +14,11 @@ from tflite2tf.validator.variants import real_values
 def comparable_values(graph: Graph, subgraph: int) -> list[Value]:
     """The op outputs that are tensors of the original too."""
     found: dict[tuple[int, object], Value] = {}
-    read = {*graph.consumers(), *graph.outputs}
+    readers = graph.consumers()
+    read = {*readers, *graph.outputs}
     for node in graph.nodes:
+        if _is_second_name(node, readers, graph):
+            continue
         for index, value in enumerate(node.outputs if node.op != "Const" else ()):
             origin = value.origin
             if origin is None or origin.subgraph != subgraph or index in traits_of(node).private_outputs:
@@ -24,6 +27,16 @@ def comparable_values(graph: Graph, subgraph: int) -> list[Value]:
             if value.dtype and not value.dtype.is_handle and not may_be_stale:
                 found[origin.tensor, origin.permutation] = value  # of a tensor written twice, only the last is left
     return list(found.values())
+
+
+def _is_second_name(node: Node, readers: Mapping[Value, list[Node]], graph: Graph) -> bool:
+    """Returns whether it is what dequantizing has left of a QUANTIZE, beside other readers of its operand.
+
+    LiteRT has rounded it anew, but an export may have one tensor for both, and cannot give each its own pin.
+    """
+    if node.op != "CAST" or node.input(0).dtype is not node.output.dtype or node.output.quantization is None:
+        return False
+    return len(readers[node.input(0)]) > 1 or node.input(0) in graph.outputs
 
 
 def batch_size(value: Value) -> Dim:

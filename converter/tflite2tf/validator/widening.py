@@ -14,6 +14,8 @@ def _widened(value: Value | None, array: Array) -> Array:
 
 
 class Widened(Candidate):
+    narrows_64_bits = True
+
     def __init__(self, narrow: Candidate, model: Model) -> None:
         self._narrow, self._model = narrow, model
         self.reachable, self.optimizer = narrow.reachable, narrow.optimizer

@@ -1,4 +1,7 @@
-"""Small transformers with attention masks, as TFLiteConverter writes them. This runs in a worker."""
+"""Small models in which plain noise hides faults, as TFLiteConverter writes them. This runs in a worker.
+
+They are transformers with attention masks, front ends that rely on a small term or a far clamp, and a hash of ids.
+"""
 
 from typing import Any
 
@@ -33,11 +36,34 @@ def _added_mask() -> Any:
     return keras.Model(x, logits + np.array([-1e4, 0, 0, 0] * 5, np.float32))
 
 
+def _log_filter_bank() -> Any:
+    sound = keras.Input((400, 1), batch_size=1)
+    energies = keras.ops.abs(layers.Conv1D(8, 40, strides=20, use_bias=False)(sound))
+    return keras.Model(sound, layers.Dense(4)(keras.ops.log(energies + 1e-6)))
+
+
+def _guarded_features() -> Any:
+    x = keras.Input((64,), batch_size=1)
+    features = [
+        x / (keras.ops.abs(x) + 1e-7),
+        keras.ops.log(keras.ops.softplus(keras.ops.minimum(x, 60.0)) + 1e-6),
+        keras.ops.log(keras.ops.maximum(x * x, 1e-10)),
+        keras.ops.maximum(keras.ops.minimum(x * 0.01, 20.0), -30.0),
+    ]
+    return keras.Model(x, [layers.Dense(4)(feature) for feature in features])
+
+
+def _hashed_ids() -> Any:
+    ids = keras.Input((16,), batch_size=1, dtype="int64")
+    rows = layers.Lambda(lambda x: (x * 100_003 + 7) % 97, output_shape=(16,))(ids)
+    return keras.Model(ids, layers.Embedding(97, 8)(rows))
+
+
 def converted() -> dict[str, bytes]:
     keras.utils.set_random_seed(0)
     rng, models = np.random.default_rng(0), {}
-    for make in (_causal, _padded, _added_mask):
+    for make in (_causal, _padded, _added_mask, _log_filter_bank, _guarded_features, _hashed_ids):
         model = make()
         model.set_weights([weights + rng.normal(0, 0.2, weights.shape) for weights in model.get_weights()])
-        models[f"transformer{make.__name__}"] = bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
+        models[make.__name__.lstrip("_")] = bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
     return models
