@@ -13,6 +13,7 @@ from tflite2tf.ir import Model, Node
 from tflite2tf.ops import traits_of
 from tflite2tf.sources import ModelFile
 from tflite2tf.validator.model_bytes import Loadable, from_bytes, from_record
+from tflite2tf.validator.resized_part import is_rewritten, write_rewritten
 from tflite2tf_schema.tflite import bindings, items, text
 
 
@@ -66,9 +67,12 @@ def _record(file: ModelFile, original: Model, cut: Model | None) -> Any:
 
 
 def _keep_only(record: Any, cut: Model, original: Model) -> None:
+    operators = [items(graph.operators) for graph in record.subgraphs]
     kept = {node.position for node in cut.nodes()}
     for index, graph in enumerate(record.subgraphs):
-        graph.operators = [op for position, op in enumerate(items(graph.operators)) if (index, position) in kept]
+        graph.operators = [op for position, op in enumerate(operators[index]) if (index, position) in kept]
+    if is_rewritten(cut):
+        write_rewritten(record, cut, original, operators)
     for key, signature in cut.signatures.items():
         graph = record.subgraphs[original.graphs.index(original.signatures[key].graph)]
         graph.inputs, graph.outputs = (

@@ -26,6 +26,7 @@ from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference
 from tflite2tf.validator.inputs import InputPlan
 from tflite2tf.validator.reference import Batching, Call, Reference, sampled_runs, user_runs
 from tflite2tf.validator.reference_model import misread_by_xnnpack
+from tflite2tf.validator.resized_part import RESIZED_NOTE, resized_part
 from tflite2tf.validator.results import ValidationResult
 from tflite2tf.validator.round_trip import operator_count, round_trip
 from tflite2tf.validator.spans import Span, Spans, given_tensors, is_quantized
@@ -169,13 +170,17 @@ class Validation:
             key: [v.tensor_index for v in (*self._values[key], *s.inputs.values(), *s.outputs.values()) if v.origin]
             for key, s in self._model.signatures.items()
         }
+        resized = resized_part(self._original, options)
         if self._changes_rounding:
-            for key, signature in cut_down(copy_model(self._original), options).signatures.items():
+            for key, signature in (resized or cut_down(copy_model(self._original), options)).signatures.items():
                 wanted[key] += given_tensors(signature.graph)
         enters_at_cut = options.inputs and (data is not None or self._batching().sizes or options.input_shape)
         parts: list[Model | None] = [] if enters_at_cut else [None]
         if options.inputs or options.outputs or options.signature:
             parts.append(cut_down(copy_model(self._original), options))
+        if resized:
+            parts = [resized]
+            self.result.notes.append(RESIZED_NOTE)
         refusal = ""
         for part in parts:
             reference = Reference(self._file, self._original, part, wanted)
