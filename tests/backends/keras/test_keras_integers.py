@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
+import tflite2tf
 from tests.support import state_models
 from tests.support.keras_runtime import run_keras
 from tests.support.model_parts import Subgraph
 from tests.support.models import build, constant, feed, given, op, random, result
 from tests.support.runtimes import assert_same, calls_of, exported, run_litert
+from tflite2tf.backends.keras import writer
 from tflite2tf.errors import UnsupportedError
 
 
@@ -159,3 +161,10 @@ def test_what_is_taken_for_granted_is_said(name, note):
 def test_state_that_comes_round_converts_as_explicit_state():
     with exported(build(RIGHT["state that comes round"]).data, ".py") as conversion:
         assert conversion.state
+
+
+def test_the_validator_tells_a_harmless_wrap_from_a_harmful_one(monkeypatch):
+    monkeypatch.setattr(writer, "require_32_bits", lambda signature: [])
+    for case, verdict in [(RIGHT["the low bits of a product"], "match"), (WRAPPING["a hash"][0], "differs")]:
+        with exported(data := build(case).data, ".py") as conversion:
+            assert tflite2tf.validate(data, conversion.destination, backend="torch").verdict == verdict

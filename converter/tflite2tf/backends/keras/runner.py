@@ -39,11 +39,14 @@ class KerasCandidate(Candidate):
 
     def __init__(self, export: ExportFile, setting: Setting, worker: Worker) -> None:
         from tflite2tf.backends.keras.network import network_of
+        from tflite2tf.backends.keras.wide_integers import wide_values
         from tflite2tf.backends.keras.writer import write_source
 
         (self._signature,) = setting.model.signatures.values()
         self._worker, self._states = worker, dict[str, list[Array]]()
-        self._values = [value for node in self._signature.graph.nodes if node.op != "Const" for value in node.outputs]
+        computed = [value for node in self._signature.graph.nodes if node.op != "Const" for value in node.outputs]
+        wide = wide_values(self._signature)  # what is made of these is compared, and shows whether their low bits do
+        self._values = [value for value in computed if value not in wide]
         fresh = network_of(setting.model, export.options, export.format == PYTHON.name, self._values)
         write_source(fresh, export.options, tapped_source := setting.scratch / "tapped.py")
         sums = {node.input(0) for node in fresh.fused_activations}

@@ -44,6 +44,15 @@ def require_32_bits(signature: Signature) -> list[str]:
     return notes
 
 
+def wide_values(signature: Signature) -> set[Value]:
+    """Returns the tensors of which Keras may hold only the low 32 bits."""
+    candidates = [value for value in signature.graph.values() if _is_computed_int64(value)]
+    if not candidates:
+        return set()
+    bounds = Bounds(signature)
+    return {value for value in candidates if _is_wide(value, bounds)}
+
+
 def _is_computed_int64(value: Value) -> bool:
     return value.dtype is DType.INT64 and value.constant is None
 
