@@ -66,6 +66,10 @@ def prepare(model: Model, options: Options, format: Format) -> Model:
     """Rewrites a typed model in place."""
     options = with_plain_names(model, options)
     cut_down(model, options)
+    if options.trainable and len(model.signatures) > 1:
+        from tflite2tf.passes.unrelated_weights import separate_unrelated_weights
+
+        separate_unrelated_weights(model)
     if format.has_one_signature and len(model.signatures) > 1:
         keys = ", ".join(map(quoted, model.signatures))
         raise UsageError(f"the {format.title} has one signature; choose one of {keys} with --signature")

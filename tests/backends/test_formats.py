@@ -79,7 +79,9 @@ def test_shape_has_its_attrs():
 def test_the_text_format_is_the_same_graph():
     source = build(integer_cnn()).data
     with exported(source, ".pb") as binary, exported(source, ".pbtxt") as text:
-        assert text_format.Parse(text.destination.read_text(), tf.compat.v1.GraphDef()) == read_graph_def(binary)
+        graph_def = read_graph_def(binary)
+        graph_def.DiscardUnknownFields()  # its checksum, which the text has in a comment
+        assert text_format.Parse(text.destination.read_text(), tf.compat.v1.GraphDef()) == graph_def
         assert tflite2tf.validate(source, text.destination).verdict == "match"
 
 

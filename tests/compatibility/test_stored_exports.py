@@ -1,41 +1,76 @@
-"""What earlier releases wrote still validates, and --force still knows it.
+"""What earlier releases wrote still validates, --force still knows it, and what was tuned from it goes through update.
 
-`format_1` holds three models of `tests/support`, and their exports as commit 26bb8f2 wrote them: `MODEL-WHAT.SUFFIX`.
+`format_1` holds models of the tests, and their exports as commit 26bb8f2 wrote them: `MODEL-WHAT.SUFFIX`. `format_2`
+has the same for commit 2a135cb, and in `tuned` some of its exports with every weight multiplied by 0.75.
 """
 
 import shutil
+import zipfile
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 import tflite2tf
+from tests.support.tuning import keras_weights
 
-STORED = Path(__file__).with_name("format_1")
-EXPORTS = sorted(path.name for path in STORED.glob("*-*"))
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format_{version}") for version in (1, 2))
+EXPORTS = sorted(path for folder in (FORMAT_1, FORMAT_2) for path in folder.glob("*-*") if ".weights" not in path.name)
 
 
-def model_of(export):
-    return STORED / f"{export.partition('-')[0]}.tflite"
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}/{path.name}")
+
+
+def model_of(export, folder):
+    return folder / f"{export.name.partition('-')[0]}.tflite"
+
+
+def copy_of(path, folder):
+    return Path(shutil.copytree(path.parent, folder / "stored"), path.name)
 
 
 def test_every_format_is_stored():
-    assert {Path(name).suffix for name in EXPORTS} == {"", ".pb", ".pbtxt", ".tflite", ".npz"}
+    assert {path.suffix for path in EXPORTS} == {"", ".pb", ".pbtxt", ".tflite", ".npz", ".keras", ".py", ".onnx"}
 
 
-@pytest.mark.parametrize("name", [name for name in EXPORTS if not name.endswith(".npz")])
-def test_it_validates_with_the_options_that_it_recorded(name):
-    result = tflite2tf.validate(model_of(name), STORED / name, per_op=True)
+@each([path for path in EXPORTS if path.suffix != ".npz"])
+def test_it_validates_with_the_options_that_it_recorded(path):
+    result = tflite2tf.validate(model_of(path, path.parent), path, per_op=True)
     assert result.passed, result.reason
-    assert {operator.status for operator in result.operators} == {"matched"}
+    unmatched = [operator.operator for operator in result.operators if operator.status != "matched"]
+    assert unmatched == (["RESHAPE"] if path.suffix == ".onnx" else [])  # whose result has another layout there
 
 
-@pytest.mark.parametrize("name", EXPORTS)
-def test_force_replaces_it(name, tmp_path):
-    export = tmp_path / name
-    (shutil.copytree if (STORED / name).is_dir() else shutil.copy)(STORED / name, export)
+@each(EXPORTS)
+def test_force_replaces_it(path, tmp_path):
+    export = copy_of(path, tmp_path)
     graph = export / "saved_model.pb" if export.is_dir() else export
     before = graph.read_bytes()
     with pytest.raises(tflite2tf.UsageError, match="pass --force"):
-        tflite2tf.convert(STORED / "float.tflite", export, outputs="stem")
-    tflite2tf.convert(STORED / "float.tflite", export, outputs="stem", force=True)
+        tflite2tf.convert(FORMAT_1 / "float.tflite", export, outputs="stem")
+    tflite2tf.convert(FORMAT_1 / "float.tflite", export, outputs="stem", force=True)
     assert graph.read_bytes() != before
+
+
+@each([FORMAT_2 / "float-plain.onnx", FORMAT_2 / "float-weights.npz"])
+def test_force_keeps_it_once_it_is_edited(path, tmp_path):
+    export = copy_of(path, tmp_path)
+    if path.suffix == ".onnx":
+        onnx.save(onnx.load(export), export)
+    else:
+        with zipfile.ZipFile(export, "a") as archive:
+            archive.writestr("notes.txt", "mine")
+    with pytest.raises(tflite2tf.UsageError, match="choose another destination"):
+        tflite2tf.convert(FORMAT_2 / "float.tflite", export, force=True)
+
+
+@each(sorted((FORMAT_2 / "tuned").glob("*-*")))
+def test_a_tuned_model_goes_through_update(path, tmp_path):
+    original = model_of(path, FORMAT_2)
+    outcome = tflite2tf.update(original, path, tmp_path / "new.tflite")
+    before, after = keras_weights(original), keras_weights(outcome.destination)
+    assert outcome.outputs and not outcome.warnings
+    for name, weight in before.items():
+        np.testing.assert_allclose(after[name], 0.75 * weight, 1e-6, 0.004 if "int8" in path.name else 0)

@@ -115,7 +115,7 @@ def test_packed_files_land_only_in_assets_extra(tmp_path):
     before = contents()
     tflite2tf.convert(with_packed_files(MODEL, {zipfile.ZipInfo(name): name for name in names}), "out")
     files = {path: data for path, data in contents().items() if data and path not in before}
-    del files[Path("out/saved_model.pb")]
+    del files[Path("out/saved_model.pb")], files[Path("out/tflite2tf_checksum")]
     assert all(path.is_relative_to("out/assets.extra") for path in files)
     assert sorted(files.values()) == sorted(name.encode() for name in names)
 

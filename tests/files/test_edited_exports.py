@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import psutil
 import pytest
+import tensorflow as tf
 
 import tflite2tf
 from tests.support.models import build
@@ -50,6 +51,12 @@ def patch_a_weight(path):
     path.write_bytes(path.read_bytes().replace(weight, bytes(4)))
 
 
+def save_graph_def(path):
+    graph_def = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+    graph_def.node[-1].device = "/cpu:0"
+    path.write_bytes(graph_def.SerializeToString())
+
+
 def save_with_onnx(path):
     model = onnx.load(path)
     model.graph.node[0].name = "mine"
@@ -65,6 +72,10 @@ def save_with_onnx(path):
         ("m.onnx", "m.onnx", save_with_onnx),
         ("m.onnx", "m.onnx", patch_a_weight),
         ("m.onnx", "m.onnx.data", patch_a_weight),
+        ("m.pb", "m.pb", patch_a_weight),
+        ("m.pb", "m.pb", save_graph_def),
+        ("m.pbtxt", "m.pbtxt", lambda path: path.write_text(path.read_text().replace("Relu6", "Tanh"))),
+        ("m", "m/saved_model.pb", patch_a_weight),
     ],
 )
 def test_a_file_that_was_edited_in_place_stays(export, edited, edit, monkeypatch):
@@ -77,6 +88,18 @@ def test_a_file_that_was_edited_in_place_stays(export, edited, edit, monkeypatch
     with pytest.raises(UsageError, match="choose another destination"):
         tflite2tf.convert(MODEL, export, force=True)
     assert Path(edited).read_bytes() == before
+
+
+@pytest.mark.parametrize("has_seal", [True, False], ids=["sealed", "of format 2"])
+def test_a_saved_model_that_was_trained_and_saved_in_place_stays(has_seal):
+    tflite2tf.convert(MODEL, "m", trainable=True)
+    if not has_seal:
+        Path("m/tflite2tf_checksum").unlink()
+    loaded = tf.saved_model.load("m")
+    loaded.trainable_variables[0].assign(loaded.trainable_variables[0] * 2)
+    tf.saved_model.save(loaded, "m", loaded.signatures)
+    with pytest.raises(UsageError, match="choose another destination"):
+        tflite2tf.convert(MODEL, "m", trainable=True, force=True)
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,8 @@ STORAGES = {
     "uint8": (integer_cnn("uint8"), 1 / 127),
     "dynamic range": (dense(hybrid(4, 32), random(4)), 1 / 127),
     "int4 in blocks": (dense(in_blocks(RNG, "int4", (4, 32), (1, 16), "float16"), random(4)), 1 / 7),
+    "transposed": (dense(op("TRANSPOSE", random(8, 4), [1, 0], out=result(shape=(4, 8)))), 0),
+    "sliced": (dense(op("SLICE", random(6, 8), [1, 0], [4, 8], out=result(shape=(4, 8)))), 0),
     "fused LSTM": (lstm(lstm_parameters(), time_major=False), 0),
     "loop": (layer(simple_cell), 0),
 }

@@ -36,11 +36,11 @@ def hashed(modulus):
 
 def steep(factor):
     """As a step, unless its input is small. The factor is in a callee, whose inner tensors are not compared."""
-    return composite(x(), lambda source: op("TANH", op("MUL", source, factor)))
+    return composite(lambda source: op("TANH", op("MUL", source, factor)), x())
 
 
 def clamped(most):
-    return composite(x(), lambda source: op("MINIMUM", source, most))
+    return composite(lambda source: op("MINIMUM", source, most), x())
 
 
 # The input that shows it; the model, by a number; that number in the original, and in the export.

@@ -136,7 +136,8 @@ class Destination:
             is_earlier = target.is_file() and (not target.stat().st_size or kind.is_earlier(target))  # as from mktemp
         if not is_earlier:
             raise UsageError(
-                f"{self._label} exists and is not an earlier {kind.description}; choose another destination"
+                f"{self._label} exists and is not an earlier {kind.description}, or has been edited;"
+                " choose another destination"
             )
         if not self._force:
             raise UsageError(f"{self._label} exists; pass --force to replace it")

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from tflite2tf.files.contents import mapped
+from tflite2tf.files.contents import ends_with, mapped
 
 SEAL_NAME = b"tflite2tf_checksum"
 # A format puts this where it can end the file, such as in an archive's comment. `seal` then fills it in.
@@ -28,8 +28,7 @@ def has_seal(path: Path) -> bool:
 
 
 def is_seal_intact(path: Path, companions: Sequence[Path] = ()) -> bool:
-    with mapped(path) as data:
-        return data[-len(BLANK_CHECKSUM) :] == _checksum(path, companions)
+    return ends_with(path, _checksum(path, companions))
 
 
 def _checksum(path: Path, companions: Sequence[Path]) -> bytes:

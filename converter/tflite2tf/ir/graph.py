@@ -229,6 +229,9 @@ class Model:
     notes: list[str] = field(default_factory=list)  # what passes have decided, for the user to know
     record: Any = None
     file_bytes: int | None = None  # with its external files; the limits on what it may expand to grow with this
+    # Set only to read a Keras model that was tuned from an export of format version 2. That had a layer for attention
+    # and for a softplus even where the two differ from the file on extreme inputs.
+    is_raised_as_in_format_2: bool = False
 
     def nodes(self) -> Iterator[Node]:
         for graph in self.graphs:

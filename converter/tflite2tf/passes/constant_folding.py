@@ -126,4 +126,6 @@ def _folded(
 def _deferred(node: Node, definition: OpDef, operands: list[Constant], shape: tuple[int, ...]) -> Constant:
     fold, dtype = definition.fold, node.output.dtype
     assert fold is not None and dtype is not None
-    return Constant.derived(dtype, shape, lambda *arrays: np.asarray(fold(node, *arrays)), *operands)
+    weights, *settings = operands  # `update` traces the sources of a constant, and a permutation is no weight
+    arrays = [setting.numpy() for setting in settings]
+    return Constant.derived(dtype, shape, lambda data: np.asarray(fold(node, data, *arrays)), weights)

@@ -19,7 +19,7 @@ class TunedWeight(NamedTuple):
 
 class Tuned(NamedTuple):
     weights: list[TunedWeight]
-    runnable: ExportFile | None = None  # the model that has them; None if they come alone
+    runnable: ExportFile | None  # the model that has them; None if they come alone
 
 
 class TunedReader(ABC):

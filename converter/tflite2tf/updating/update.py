@@ -1,6 +1,8 @@
 """One update, from the two files to the new one."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ import numpy as np
 from tflite2tf.analyses.weight_uses import signatures_reaching
 from tflite2tf.backends import BACKENDS, FORMATS
 from tflite2tf.backends.tflite import TFLITE
-from tflite2tf.errors import UsageError, printable
+from tflite2tf.errors import UsageError, ValidationError, printable
 from tflite2tf.ir import Array, Constant, DType, Model
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.copying import copy_model
@@ -18,7 +20,7 @@ from tflite2tf.options import Options
 from tflite2tf.passes.references import with_plain_names
 from tflite2tf.planning import cut_down, prepare, typed_model
 from tflite2tf.runtimes.candidate import ExportFile
-from tflite2tf.runtimes.tuning import TunedReader
+from tflite2tf.runtimes.tuning import ChangedArchitecture, Tuned, TunedReader
 from tflite2tf.sources import ModelFile, open_source
 from tflite2tf.updating.checking import Models, check_exact_file, check_rounded_file
 from tflite2tf.updating.clipping import report_clipping
@@ -61,8 +63,7 @@ class Update:
         self._tuned_signatures = list(tuned_part.signatures)
         slots = self._slots = find_slots(model, reader, tuned_part)
         self._scales = Scales(model, slots)
-        prepared = prepare(copy_model(model), self._named_options, FORMATS[export.format])
-        self._tuned = reader.read(export, prepared, scratch)
+        prepared, self._tuned = self._read(reader, export)
 
         reals = tuned_reals(self._tuned.weights, slots)
         exported = {slots[source] for weight in self._tuned.weights for source in sources_of(weight.exported, slots)}
@@ -70,6 +71,20 @@ class Update:
         self._reals = reals | self._twins
         self._fake_quantized = _rounded_in_training(prepared, slots)
         self._stored = rounded(self._reals, self._scales, self._fake_quantized)
+
+    def _read(self, reader: TunedReader, export: ExportFile) -> tuple[Model, Tuned]:
+        """Returns the original as it was converted for the tuned model, and that model's weights."""
+        format = FORMATS[export.format]
+        prepared = prepare(copy_model(self._model), self._named_options, format)
+        try:
+            return prepared, reader.read(export, prepared, self._scratch)
+        except (ChangedArchitecture, ValidationError):
+            earlier = replace(copy_model(self._model), is_raised_as_in_format_2=True)
+            earlier = prepare(earlier, self._named_options, format)
+            if [node.op for node in earlier.nodes()] != [node.op for node in prepared.nodes()]:
+                with suppress(ChangedArchitecture, ValidationError):
+                    return earlier, reader.read(export, earlier, self._scratch)
+            raise
 
     def write(self, path: Path, request: Request) -> UpdateResult:
         """Raises ValidationError, and leaves a file that is not to be used, if that does not follow the tuned model."""

@@ -79,7 +79,7 @@ class Comparison:
                 self._operators.setdefault((key, value.producer), check)
 
     def for_extremes(self) -> "Comparison":
-        """Returns a comparison of the same two models with no calls yet, which replaces this one."""
+        """Returns a comparison of the same two models with no calls yet. This one forgets the tensors it has kept."""
         self._kept_calls.clear()
         subject = self.subject._replace(rewrites=self.subject.rewrites._replace(has_extreme_inputs=True))
         other = Comparison(subject, self.reference, self.float_references)

@@ -9,9 +9,11 @@ import numpy as np
 from tflite2tf.analyses.integer_uses import largest_values
 from tflite2tf.ir import Array, DType, Value
 from tflite2tf.ops import traits_of
-from tflite2tf.runtimes.worker import TIMEOUT_SECONDS, RuntimeFailure, RuntimeUnavailable
+from tflite2tf.runtimes.candidate import Candidate
+from tflite2tf.runtimes.worker import TIMEOUT_SECONDS, RuntimeUnavailable
+from tflite2tf.validator.comparison import Comparison
 from tflite2tf.validator.inputs import Feeds, InputPlan, as_input, holds_real_numbers, sample, with_symmetric_weights
-from tflite2tf.validator.reference import Batching, Call, Reference
+from tflite2tf.validator.reference import Batching, Call
 
 _Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
 
@@ -48,14 +50,17 @@ _FOR_CODES = (_ZEROS, "noise that ends in silence", "huge numbers")  # the last 
 
 class Extreme(NamedTuple):
     name: str  # completes "on ..."
-    call: Call
+    comparison: Comparison  # in which LiteRT has made the call
+    run: list[Call]
 
 
 class Extremes:
     """Of one signature."""
 
-    def __init__(self, reference: Reference, key: str, plan: InputPlan, batching: Batching, seed: int) -> None:
-        self._reference, self._key, self._plan, self._batching = reference, key, plan, batching
+    def __init__(self, ordinary: Comparison, key: str, plan: InputPlan, batching: Batching, seed: int) -> None:
+        self._ordinary, self._key, self._plan = ordinary, key, plan
+        self._batching = batching._replace(sizes=tuple(sorted(batching.sizes)))  # the first is used
+        reference = ordinary.reference
         self._graph, self._rng = reference.signatures[key].graph, np.random.default_rng([seed, 2])
         self._reals = [value for value in plan.shapes if holds_real_numbers(value)]
         self._integers = {v: most for v, most in largest_values(self._graph).items() if not holds_real_numbers(v)}
@@ -63,15 +68,15 @@ class Extremes:
             self._reals = []  # all of these make ties, and kernels differ in the index that they give for one
         self._seconds = float(TIMEOUT_SECONDS)
 
-    def accepted(self, has_32_bit_integers: bool) -> Iterator[Extreme]:
+    def accepted(self, candidate: Candidate) -> Iterator[Extreme]:
         """Yields a call for each kind of input, if LiteRT runs one and gives numbers."""
         if any(node.op == "WHILE" for graph in self._graph.reachable() for node in graph.nodes):
             start = time.monotonic()
-            self._gives_numbers(self._call({}))
+            self._tried("noise", {}, candidate)
             self._seconds = _LEAST_SECONDS + _PATIENCE * (time.monotonic() - start)
-        for name, attempts in self._attempts(has_32_bit_integers):
-            if call := next(filter(self._gives_numbers, map(self._call, attempts)), None):
-                yield Extreme(name, call)
+        for name, attempts in self._attempts(candidate.narrows_64_bits):
+            if extreme := next(filter(None, (self._tried(name, draws, candidate) for draws in attempts)), None):
+                yield extreme
 
     def _attempts(self, has_32_bit_integers: bool) -> Iterator[tuple[str, list[Mapping[Value, _Draw]]]]:
         """Yields each kind of input, with the ways to feed it from the most telling on."""
@@ -99,20 +104,22 @@ class Extremes:
 
         return self._batching.call(self._key, 0, parts())
 
-    def _gives_numbers(self, call: Call) -> bool:
-        """Returns whether LiteRT runs it. A model that breaks down on it was never meant for it."""
-        reference = self._reference
-        reference.reset()
-        reference.interpreters.timeout = self._seconds
+    def _tried(self, name: str, draws: Mapping[Value, _Draw], candidate: Candidate) -> Extreme | None:
+        """Has LiteRT make the call. Returns None if the model breaks down on it, and so was never meant for it."""
+        comparison, run = self._ordinary.for_extremes(), [self._call(draws)]
+        interpreters = comparison.reference.interpreters
+        interpreters.timeout = self._seconds
         try:
-            tensors = [reference.call(call.key, feeds, part) for part, feeds in enumerate(call.parts)]
-        except (RuntimeFailure, RuntimeUnavailable):
-            return False
+            parts = [part for made in comparison.reference_calls(candidate, [run]) for part in made.parts]
+        except RuntimeUnavailable:
+            return None
         finally:
-            reference.interpreters.timeout = TIMEOUT_SECONDS
+            interpreters.timeout = TIMEOUT_SECONDS
         outputs = {value.tensor_index for value in self._graph.outputs}
-        floats = [(index, array) for part in tensors for index, array in part.items() if array.dtype.kind in "fc"]
-        return not any(np.isnan(array).any() or (index in outputs and np.isinf(array).any()) for index, array in floats)
+        for index, array in (entry for part in parts for entry in part.items() if entry[1].dtype.kind in "fc"):
+            if np.isnan(array).any() or (index in outputs and np.isinf(array).any()):
+                return None
+        return Extreme(name, comparison, run) if parts else None
 
 
 def _up_to(largest: int) -> _Draw:

@@ -5,6 +5,7 @@ import numpy as np
 from tflite2tf.ir import Array
 
 _LEAST_HUGE = 50  # no mask is smaller than this
+_USUAL_MASK = 5e8  # or larger
 _LEAST_GAP = 30  # the least ratio between the smallest huge entry and the largest ordinary one
 _LEAST_ODDS = 6  # decimal digits: by chance, the n smallest entries lie a factor g below the rest once in g**n times
 _WIDEST_SPREAD = 100  # from the median to the largest ordinary entry, where there is no gap
@@ -15,6 +16,14 @@ def peak(array: Array) -> float:
         return float(found)  # without a copy
     magnitudes = np.abs(array)
     return float(magnitudes[np.isfinite(magnitudes)].max(initial=0))
+
+
+def unmasked_peak(array: Array) -> float:
+    """Returns the greatest magnitude but for masks such as -1e9. It is for inputs that make other entries huge."""
+    greatest = peak(array)
+    if greatest < _USUAL_MASK or array.dtype.kind != "f" or array.max() > greatest / _WIDEST_SPREAD:
+        return greatest
+    return peak(array[array > -_USUAL_MASK])
 
 
 def ordinary_peak(array: Array, floor: float = 0.01) -> float:

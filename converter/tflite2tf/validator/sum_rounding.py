@@ -12,10 +12,10 @@ import numpy as np
 from tflite2tf.ir import Array, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
+from tflite2tf.validator.magnitudes import unmasked_peak
 
 _CANCELLING = 2.0**-19  # 16 last bits of the largest number
 _DRIFT_PER_TERM = 2.0**-25
-_MASK = 5e8  # a number as large as this only masks others
 _NORMALIZATIONS = ("LayerNormalization", "InstanceNormalization", "GroupNormalization")
 
 
@@ -39,8 +39,7 @@ def sum_rounding(value: Value, want: Array, reference: Mapping[Value, Array]) ->
 
 
 def _largest(array: Array) -> float:
-    magnitudes = np.abs(array) if array.dtype.kind in "fc" else np.zeros(0)
-    return float(magnitudes[magnitudes < _MASK].max(initial=0))
+    return unmasked_peak(array) if array.dtype.kind in "fc" else 0
 
 
 def _normalization_error(node: Node, operand: Array | None, want: Array, largest: float) -> float:

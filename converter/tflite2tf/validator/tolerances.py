@@ -13,7 +13,7 @@ from tflite2tf.ops import traits_of
 from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.ops.traits import Values
 from tflite2tf.sources.mapping import release_pages_of
-from tflite2tf.validator.magnitudes import ordinary_peak, peak
+from tflite2tf.validator.magnitudes import ordinary_peak, peak, unmasked_peak
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
 from tflite2tf.validator.spans import holds_reals, only_copies
 from tflite2tf.validator.sum_rounding import sum_rounding
@@ -25,6 +25,7 @@ _ROUNDING_STEPS = 1.01
 _APPROXIMATING_STEPS = 2.01
 _WIDE_APPROXIMATION = 2**-9  # of a 16-bit range: those kernels interpolate in tables of 512 entries
 _LEAST_RANGE = 1e-30  # runtimes differ in whether they flush denormals to zero
+_LARGE_RANGE = 1e30  # below it, the difference of two finite floats is finite
 _SIGMAS = 6  # standard deviations of a sum of rounding errors
 
 
@@ -72,7 +73,8 @@ def _float_difference(
 ) -> Difference:
     if _differs_in_non_finite(want, got):
         return Difference(math.inf, 0, "", "has infinities or NaNs in other places")
-    gap, scale = _gap_and_range(value, want, got, reference)
+    scale = max(unmasked_peak(want), _LEAST_RANGE) if rewrites.has_extreme_inputs else _range(value, want, reference)
+    gap = _gap(want, got, scale)
     original = rewrites.quantized_nodes.get(value)
     allowed = FLOAT_TOLERANCE * scale + _weight_noise(value, reference, rewrites, scale)
     if rewrites.has_extreme_inputs:
@@ -93,17 +95,26 @@ def _float_difference(
 
 def _differs_in_non_finite(want: Array, got: Array) -> bool:
     finite = np.isfinite(want)
+    if finite.all():
+        return not np.isfinite(got).all()
     return not np.isfinite(got[finite]).all() or not np.array_equal(want[~finite], got[~finite], equal_nan=True)
 
 
-def _gap_and_range(value: Value, want: Array, got: Array, reference: Mapping[Value, Array]) -> tuple[float, float]:
-    """The largest error, and the size of the ordinary entries. A huge entry's error counts relative to itself."""
-    wide, finite = np.complex128 if want.dtype.kind == "c" else np.float64, np.isfinite(want)
-    want, got = want[finite].astype(wide), got[finite].astype(wide)
+def _range(value: Value, want: Array, reference: Mapping[Value, Array]) -> float:
+    """Returns the size of the ordinary entries."""
     # A result near zero still carries the rounding of its operands, so its range counts as a hundredth of theirs.
     operands = _operand_peak(value, reference)
-    scale = max(ordinary_peak(want, max(0.01 * operands, _LEAST_RANGE)), 0.01 * min(operands, 1), _LEAST_RANGE)
-    return float((np.abs(want - got) / np.maximum(np.abs(want) / scale, 1)).max(initial=0)), scale
+    return max(ordinary_peak(want, max(0.01 * operands, _LEAST_RANGE)), 0.01 * min(operands, 1), _LEAST_RANGE)
+
+
+def _gap(want: Array, got: Array, scale: float) -> float:
+    """Returns the largest error. That of an entry beyond the range counts relative to the entry."""
+    if not (finite := np.isfinite(want)).all():
+        want, got = want[finite], got[finite]
+    if want.dtype == np.float32 and peak(want) <= scale < _LARGE_RANGE:  # as nearly all are, so it is worth being quick
+        return peak(want - got)
+    want = want.astype(np.complex128 if want.dtype.kind == "c" else np.float64)
+    return float((np.abs(want - got) / np.maximum(np.abs(want) / scale, 1)).max(initial=0))
 
 
 def float_reference_difference(
@@ -117,7 +128,9 @@ def float_reference_difference(
     if _differs_in_non_finite(want, got):
         return Difference(math.inf, 0, "", "has infinities or NaNs in other places")
     low, high, step = real_range(value)
-    gap, scale = _gap_and_range(value, want.clip(low, high), got.clip(low, high), reference)
+    want, got = want.clip(low, high), got.clip(low, high)
+    scale = _range(value, want, reference)
+    gap = _gap(want, got, scale)
     if value.producer is not None and value.producer.op == "FakeQuantize":
         slack += 0.51 * step
     return Difference(gap / scale, FLOAT_TOLERANCE + slack / scale, OF_RANGE)

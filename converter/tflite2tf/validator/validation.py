@@ -123,10 +123,9 @@ class Validation:
         for key, plans in self._plans.items():
             if not plans or not self.result.passed:
                 continue
-            extremes = Extremes(comparison.reference, key, plans[0], self._batching(), self._request.seed)
-            for extreme in extremes.accepted(candidate.narrows_64_bits):
-                comparison = comparison.for_extremes()
-                judge_extreme(comparison, candidate, self.result, extreme)
+            extremes = Extremes(comparison, key, plans[0], self._batching(), self._request.seed)
+            for extreme in extremes.accepted(candidate):
+                judge_extreme(extreme, candidate, self.result)
                 if not self.result.passed:
                     return
 

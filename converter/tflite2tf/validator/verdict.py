@@ -68,10 +68,11 @@ def judge(
     ]
 
 
-def judge_extreme(comparison: Comparison, candidate: Candidate, result: ValidationResult, extreme: Extreme) -> None:
+def judge_extreme(extreme: Extreme, candidate: Candidate, result: ValidationResult) -> None:
     """Overturns a pass if the export differs on this input. If not, the figures stay those of ordinary inputs."""
+    comparison = extreme.comparison
     try:
-        comparison.end_to_end(candidate, [[extreme.call]], are_observed=True)
+        comparison.end_to_end(candidate, [extreme.run], are_observed=True)
         if result.changed_by or not _agrees(comparison):
             comparison.operator_by_operator(candidate)
         fault = _isolated_fault(comparison)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from tflite2tf.backends.record import Format
 from tflite2tf.files.contents import ends_with, mapped, starts_with
+from tflite2tf.files.seals import BLANK_CHECKSUM, SEAL_NAME, has_seal, is_seal_intact, seal
 from tflite2tf.options import RECORD_NAME
+from tflite2tf_schema.wire import field
 
 _CHOICES = {
     "quantization": ("exact", "float", "fake-quant"),
@@ -18,23 +20,56 @@ GRAPH_DEF_TEXT = Format("pbtxt", ".pbtxt", "text GraphDef", _CHOICES)
 
 # TensorFlow's own files also record its version, or a least consumer.
 _SAVED_MODEL_START = rb"\x08\x01\x12[\x80-\xff]*[\x00-\x7f]\x0a\x09\x22\x05serve\x38\x01"
+_SAVED_AGAIN = b"restored_function_body"  # as TensorFlow names the functions of a model that it has loaded
 _ENDINGS = {GRAPH_DEF.name: b"\x22\x03\x08\xed\x0c", GRAPH_DEF_TEXT.name: b"versions {\n  producer: 1645\n}\n"}
-_SAVED_MODEL_ENTRIES = {"saved_model.pb", "variables", "assets", "assets.extra", "fingerprint.pb", ".DS_Store"}
+_SEAL_FILE = SEAL_NAME.decode()
+_SEAL_FIELD = 2047  # which a GraphDef does not have, so that readers pass over it
+_SAVED_MODEL_ENTRIES = {
+    "saved_model.pb",
+    "variables",
+    "assets",
+    "assets.extra",
+    "fingerprint.pb",
+    ".DS_Store",
+    _SEAL_FILE,
+}
 _OWN_ENTRY = re.compile(
-    r"saved_model\.pb|fingerprint\.pb|\.DS_Store|assets|variables(/variables\.(index|data-\d+-of-\d+))?"
+    rf"saved_model\.pb|fingerprint\.pb|\.DS_Store|{_SEAL_FILE}|assets|variables(/variables\.(index|data-\d+-of-\d+))?"
 )
 
 
+def seal_export(path: Path, format: Format) -> None:
+    """Adds the checksum: to the end of a GraphDef, and to a SavedModel in a file that saving it again leaves alone."""
+    blank = SEAL_NAME + b" " + BLANK_CHECKSUM
+    if format is SAVED_MODEL:
+        (path / _SEAL_FILE).write_bytes(blank)
+        seal(path / _SEAL_FILE, _sealed_entries(path))
+        return
+    with path.open("ab") as stream:
+        stream.writelines(field(_SEAL_FIELD, [blank]) if format is GRAPH_DEF else [b"# ", blank])
+    seal(path)
+
+
+def _sealed_entries(folder: Path) -> list[Path]:
+    return [folder / "saved_model.pb", folder / "variables/variables.index"]  # which has each variable's checksum
+
+
 def is_export(path: Path, format: Format) -> bool:
+    """Returns whether we wrote it, and it has not been edited since. Format versions 1 and 2 have no seal."""
     if format is not SAVED_MODEL:
-        return ends_with(path, _ENDINGS[format.name])
+        return is_seal_intact(path) if has_seal(path) else ends_with(path, _ENDINGS[format.name])
     graph = path / "saved_model.pb"
     if not {entry.name for entry in path.iterdir()} <= _SAVED_MODEL_ENTRIES:
         return False
     if not graph.is_file() or not graph.stat().st_size:
         return False
+    if (path / _SEAL_FILE).is_file():
+        return is_seal_intact(path / _SEAL_FILE, _sealed_entries(path))
+    if starts_with(graph, _SAVED_MODEL_START):
+        return True
     # TensorFlow itself saves a trainable export, which always has the record of its options.
-    return starts_with(graph, _SAVED_MODEL_START) or mapped(graph).rfind(RECORD_NAME.encode()) >= 0
+    with mapped(graph) as data:
+        return data.rfind(RECORD_NAME.encode()) >= 0 and data.rfind(_SAVED_AGAIN) < 0
 
 
 def packed_file_entry(path: str, data: bytes) -> bytes:

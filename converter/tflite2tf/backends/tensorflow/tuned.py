@@ -37,4 +37,4 @@ class TrainedReader(TunedReader):
         exported = {weight.name: Derivation(np.asarray, (weight.constant,)) for weight in weights}
         # Whether a variable is frozen does not matter here: the user may have trained it all the same.
         frozen = {name: data for name, data in self._others.items() if name in exported}
-        return Tuned(paired(export, exported, self._trainable | frozen))
+        return Tuned(paired(export, exported, self._trainable | frozen), export)

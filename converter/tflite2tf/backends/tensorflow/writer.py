@@ -6,7 +6,7 @@ from pathlib import Path
 from tflite2tf.backends.interfaces import SignatureInfo, TensorInfo, quantization_of
 from tflite2tf.backends.record import Format, Written
 from tflite2tf.backends.tensorflow.card import with_card
-from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL
+from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL, seal_export
 from tflite2tf.backends.tensorflow.graph_def import frozen_program, write_graph_def, write_graph_def_text
 from tflite2tf.backends.tensorflow.program import Program, build_program
 from tflite2tf.backends.tensorflow.saved_model import signature_tensors, write_saved_model
@@ -23,6 +23,7 @@ def write(model: Model, options: Options, format: Format, path: Path) -> Written
     else:
         program = with_card(frozen_program(model, options), model)
         (write_graph_def if format is GRAPH_DEF else write_graph_def_text)(program, path)
+    seal_export(path, format)
     notes = _state_notes(model, program) if program.state.names else []
     if options.trainable:
         notes += _training_notes(program)

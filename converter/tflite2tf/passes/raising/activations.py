@@ -55,7 +55,7 @@ _MOST_READERS = 32  # that are looked at behind a softplus
 
 def raise_activations(model: Model) -> Model:
     with np.errstate(all="ignore"):
-        return apply_rule(model, partial(_raise_activation, Weights(model)))
+        return apply_rule(model, partial(_raise_activation, Weights(model), model.is_raised_as_in_format_2))
 
 
 @cache
@@ -86,12 +86,12 @@ def _candidates(values: Array) -> Iterator[tuple[_Activation, Band]]:
         yield leaky, Band.around(leaky.at)
 
 
-def _identify(chain: Chain, values: Array) -> _Activation | None:
+def _identify(chain: Chain, values: Array, ignores_overflow: bool) -> _Activation | None:
     """Returns the activation that the chain computes, given the chain's values."""
     for activation, band in _candidates(values):
         if not band.holds(values) or has_unseen_part(chain, band):
             continue
-        if overflows_alike(chain, band.values):
+        if ignores_overflow or overflows_alike(chain, band.values):
             return activation
         if activation.op == "Softplus" and overflows_alike(chain, np.minimum(band.values, _SOFTPLUS_CEILING)):
             return activation._replace(ceiling=_SOFTPLUS_CEILING)
@@ -116,7 +116,7 @@ def _divides_by_constant(node: Node) -> bool:
     return node.op == "DIV" and node.input(1).constant is not None
 
 
-def _raise_activation(weights: Weights, site: Site, node: Node) -> bool:
+def _raise_activation(weights: Weights, as_in_format_2: bool, site: Site, node: Node) -> bool:
     if not is_float(node) or not curves.can_evaluate(node):
         return False
     for x in _possible_inputs(node):
@@ -130,14 +130,14 @@ def _raise_activation(weights: Weights, site: Site, node: Node) -> bool:
             continue
         # A fused clamp may be the activation's last step, or else follow it.
         chain = Chain(x, curve.inner, node, is_clamped=True)
-        found = _identify(chain, values)
+        found = _identify(chain, values, as_in_format_2)
         if found is None and activation_of(node) in RELUS:
             chain = chain._replace(is_clamped=False)
-            found = _identify(chain, chain.values())
+            found = _identify(chain, chain.values(), as_in_format_2)
         if found is None:
             continue
         # LiteRT rounds `1 + exp(x)`, so that its softplus is coarse near zero. A runtime's own is not.
-        if found.op == "Softplus" and _is_magnified(site, node.output):
+        if found.op == "Softplus" and not as_in_format_2 and _is_magnified(site, node.output):
             continue
         _append_activation(site, chain, found, curve.slopes)
         retire(site, curve.inner)

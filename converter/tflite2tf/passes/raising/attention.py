@@ -43,10 +43,17 @@ from tflite2tf.passes.raising.indices import Layout, after_move, flat, is_move, 
 from tflite2tf.passes.raising.matching import Site
 from tflite2tf.passes.rewiring import NodeList
 
-# The layer gives a masked source no weight. So does a fill this low, the usual one, unless scores are of its own size.
-_HIDING = -1e9
-# Adding this rounds such scores away, so that a target with only masked sources weighs them equally, as the layer does.
-_ABSORBING = -1e17
+
+class _Fills(NamedTuple):
+    """How low the number that a mask puts into the scores must be."""
+
+    # The layer gives a masked source no weight. So does the usual fill, unless scores are of its own size.
+    hiding: float = -1e9
+    # Adding this rounds such scores away, so that a target with only masked sources weighs them as the layer does.
+    absorbing: float = -1e17
+
+
+_FORMAT_2_FILLS = _Fills(hiding=-1e4, absorbing=-1e9)
 
 
 def raise_attention(model: Model) -> Model:
@@ -79,6 +86,7 @@ class _Layer(NamedTuple):
 class _Finder:
     def __init__(self, model: Model) -> None:
         self._model, self._rearranged = model, Rearranged()
+        self._fills = _FORMAT_2_FILLS if model.is_raised_as_in_format_2 else _Fills()
 
     @cached_property
     def _parameters(self) -> set[Value]:
@@ -89,7 +97,7 @@ class _Finder:
         attention = attention_ending_in(node, self._parameters)
         roles = roles_in(attention)
         last, attention = _with_later_bias(site, node, attention, roles)
-        layer = _layer(attention, roles)
+        layer = _layer(attention, roles, self._fills)
         inputs = [*layer.inputs, *filter(None, [layer.mask.computed])]
         require(is_replaceable(site, attention.walk.nodes, last, [each.value for each in inputs]))
         yield Replacement(last, partial(self._append, layer, last.output.name))
@@ -131,7 +139,7 @@ def _with_later_bias(site: Site, node: Node, attention: Attention, roles: Roles)
     return found
 
 
-def _layer(attention: Attention, roles: Roles) -> _Layer:
+def _layer(attention: Attention, roles: Roles, fills: _Fills) -> _Layer:
     query, key, value, output = attention.query, attention.key, attention.value, attention.output
     batch, targets, heads, value_depth, width = roles
     sources, key_depth = attention.sources, attention.key_depth
@@ -139,7 +147,7 @@ def _layer(attention: Attention, roles: Roles) -> _Layer:
         _input(projection.input, (batch, length, projection.summed))
         for projection, length in ((query, targets), (value, sources), (key, sources))
     ]
-    mask = _mask(attention, roles)
+    mask = _mask(attention, roles, fills)
     per_head = ((query, key_depth), (key, key_depth), (value, value_depth))
     kernels = [Rearrangement.of(each.kernel, (each.summed, heads, depth)) for each, depth in per_head]
     kernels.append(Rearrangement.of(output.kernel, (heads, value_depth, width)))
@@ -166,11 +174,11 @@ def _input(tensor: Indexed, layout: Layout) -> _Input:
     return min(reversed(choices), key=lambda choice: len(choice.moves.steps))
 
 
-def _mask(attention: Attention, roles: Roles) -> _Mask:
+def _mask(attention: Attention, roles: Roles, fills: _Fills) -> _Mask:
     if attention.masking is None:
         return _Mask()
     _, condition, is_negated, fill, is_added = attention.masking
-    require(fill <= _HIDING)
+    require(fill <= fills.hiding)
     axes, has_causal_term = (roles.batch, roles.heads, roles.targets, attention.sources), False
     if not is_negated:
         # Zeroing must find the empty rows from the mask alone, so there a causal term stays a part of it.
@@ -185,7 +193,7 @@ def _mask(attention: Attention, roles: Roles) -> _Mask:
         )
     # A computed mask may leave a target without a source.
     require(math.isfinite(fill))
-    require(not is_added or fill <= _ABSORBING or attention.zeroes_masked)
+    require(not is_added or fill <= fills.absorbing or attention.zeroes_masked)
     batch, heads, targets, sources = spanned(condition, *axes)
     require(not (heads and attention.zeroes_masked))
     layout = (batch, heads, targets, sources) if heads else (batch, targets, sources)
