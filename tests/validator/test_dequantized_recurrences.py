@@ -5,7 +5,7 @@ import pytest
 import tflite2tf
 from tests.lowering.recurrent.test_integer_lstm import basic, halves, wide
 from tests.lowering.recurrent.test_svdf import integer_svdf
-from tests.support.models import build
+from tests.support.models import build, feed, op, random, result, variable
 from tests.support.recurrent import hybrid, lstm, lstm_parameters
 from tflite2tf.ir import Quantization
 
@@ -23,9 +23,9 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("mode", ["float", "fake-quant"])
 def test_a_right_export_passes(name, mode):
-    result = tflite2tf.validate(build(CASES[name]).data, quantization=mode)
-    assert result.passed, result.reason
-    assert result.operators[0].isolated.unit == "of range"
+    found = tflite2tf.validate(build(CASES[name]).data, quantization=mode)
+    assert found.passed, found.reason
+    assert found.operators[0].isolated.unit == "of range"
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -37,3 +37,20 @@ def test_weights_that_are_off_by_a_hundredth_are_caught(name, suffix, tmp_path, 
         patch.setattr(Quantization, "dequantize", lambda self, codes: right(self, codes) * 1.01)
         tflite2tf.convert(source, tmp_path / f"wrong{suffix}", quantization="float")
     assert tflite2tf.validate(source, tmp_path / f"wrong{suffix}").verdict == "differs"
+
+
+def test_sums_far_beyond_the_range_round_as_floats_do(tmp_path):
+    """Nearly all results are clamped, and the few others are what is left of terms a thousand times their size."""
+    case = op(
+        "SVDF",
+        feed(1, 96, dtype="int8", scale=0.06, zero_point=-128),
+        random(64, 96, dtype="int8", low=-127, scale=0.009),
+        random(64, 8, dtype="int16", scale=0.004),
+        None,
+        variable(1, 512, dtype="int16", scale=0.004),
+        out=result("int8", scale=0.236, zero_point=-128),
+        rank=1,
+        fused_activation_function="RELU",
+    )
+    export = tflite2tf.convert(data := build(case).data, tmp_path / "model.py").destination
+    assert all(tflite2tf.validate(data, export, seed=seed).passed for seed in range(3))

@@ -77,8 +77,8 @@ def _reads_as_data(node: Node, value: Value) -> bool:
         return False
     if traits.axes in _ARITHMETIC or traits.axes is Axes.JOINING or node.op == "PACK":
         return True
-    is_first_only = node.inputs[0] is value and value not in node.inputs[1:]
-    takes_data_first = (
-        traits.values is Values.COPIED and traits.axes is not Axes.SPLITTING and traits.shape_operand != 0
-    )
-    return is_first_only and (takes_data_first or traits.axes in _ALONG_AXES)
+    if node.inputs[0] is not value or value in node.inputs[1:]:
+        return False
+    is_copied = traits.values is Values.COPIED and node.output.dtype is value.dtype
+    has_settings_first = traits.axes is Axes.SPLITTING or traits.shape_operand == 0
+    return traits.axes in _ALONG_AXES or (is_copied and not has_settings_first)

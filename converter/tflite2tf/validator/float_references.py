@@ -31,6 +31,7 @@ from tflite2tf.validator.variants import Edit, Variant, in_floats, with_noisy_we
 
 WEIGHT_ROUNDING = {"float32": 0.0, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 _MARGIN = 4  # for another rounding of the same size to have another effect
+_LAST_BITS = 2.0**-21
 _WRAPPED_STEPS = 8  # further than rounding takes an integer kernel from the float one
 
 
@@ -95,12 +96,14 @@ class _Saturating:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._recurrences = defaultdict[int, SaturatingRecurrence](lambda: SaturatingRecurrence(node))
+        self.rounding = 0.0  # in float32, of the last call's sums, which can be far beyond what the range keeps
 
     def reset(self) -> None:
         self._recurrences.clear()
 
     def call(self, key: str, tensors: Mapping[int, Array], part: int) -> dict[int, Array]:
         result = self._recurrences[part].call(tensors[self._node.input(0).tensor_index])
+        self.rounding = _LAST_BITS * peak(result)
         return {self._node.output.tensor_index: result.clip(*real_range(self._node.output)[:2])}
 
 
@@ -189,6 +192,7 @@ class FloatReference:
             index, array = value.tensor_index, runs["float"][value.tensor_index]
             slack = _MARGIN * _distance(array, runs.get("rounded", {}).get(index, array))
             array = runs.get("saturating", {}).get(index, array)
+            slack += sum(each.rounding for each in self._ways.get("saturating", ()) if isinstance(each, _Saturating))
             if value.quantization and value.is_quantized and index in tensors:
                 low, high, step = real_range(value)
                 moved = _distance(array.clip(low, high), value.quantization.dequantize(tensors[index]))

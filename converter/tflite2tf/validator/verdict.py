@@ -136,7 +136,9 @@ def _unexplained_drift(comparison: Comparison, candidate: Candidate) -> str | No
         return describe(wrong[0]) if wrong else f"{_first_built_up(comparison)}: its output differs"
     if not wrong:
         return None
-    if candidate.optimizer and (fault := optimizer_fault(comparison, candidate)):
+    # That search has no allowance for the noise of extreme inputs. There, an optimizer's fault lacks evidence below.
+    is_ordinary = not comparison.subject.rewrites.has_extreme_inputs
+    if is_ordinary and candidate.optimizer and (fault := optimizer_fault(comparison, candidate)):
         return fault
     gather_evidence(comparison)
     if unexplained := [output for output in wrong if not is_explained(output)]:
