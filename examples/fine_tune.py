@@ -24,11 +24,11 @@ def training_data(shape, classes):
 
 def fine_tune(source: Path, destination: Path, scratch: Path) -> None:
     model = keras.saving.load_model(tflite2tf.convert(source, scratch / "model.keras").destination)
-    model.compile(keras.optimizers.Adam(1e-3), "sparse_categorical_crossentropy")
+    model.compile(keras.optimizers.Adam(1e-4), "sparse_categorical_crossentropy")
 
     examples, labels = training_data(model.input.shape[1:], model.output.shape[-1])
     print(f"Loss before: {model.evaluate(examples, labels, verbose=0):.4f}")
-    model.fit(examples, labels, batch_size=16, epochs=25, verbose=0)
+    model.fit(examples, labels, batch_size=4, epochs=40, verbose=0)
     print(f"Loss after: {model.evaluate(examples, labels, verbose=0):.4f}")
 
     model.save(scratch / "tuned.keras")

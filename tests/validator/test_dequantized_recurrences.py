@@ -40,17 +40,16 @@ def test_weights_that_are_off_by_a_hundredth_are_caught(name, suffix, tmp_path, 
 
 
 def test_sums_far_beyond_the_range_round_as_floats_do(tmp_path):
-    """Nearly all results are clamped, and the few others are what is left of terms a thousand times their size."""
+    """Nearly all results are clamped, and the few others are what is left of terms thousands of times as large."""
     case = op(
         "SVDF",
         feed(1, 96, dtype="int8", scale=0.06, zero_point=-128),
-        random(64, 96, dtype="int8", low=-127, scale=0.009),
-        random(64, 8, dtype="int16", scale=0.004),
+        random(2048, 96, dtype="int8", low=-127, scale=0.009),
+        random(2048, 8, dtype="int16", scale=0.004),
         None,
-        variable(1, 512, dtype="int16", scale=0.004),
-        out=result("int8", scale=0.236, zero_point=-128),
+        variable(1, 2048 * 8, dtype="int16", scale=0.004),
+        out=result("int8", scale=0.0236, zero_point=-128),
         rank=1,
         fused_activation_function="RELU",
     )
-    export = tflite2tf.convert(data := build(case).data, tmp_path / "model.py").destination
-    assert all(tflite2tf.validate(data, export, seed=seed).passed for seed in range(3))
+    assert tflite2tf.convert(build(case).data, tmp_path / "model.py", validate=True).validation.passed

@@ -163,7 +163,9 @@ class Comparison:
             if value.is_quantized and found.is_within_tolerance:
                 pass  # codes that are LiteRT's need no other judge
             elif result := in_floats.get(value):
-                found = float_reference_difference(value, result.array, got, result.slack, made.wants)
+                found = float_reference_difference(
+                    value, result.array, got, result.slack, made.wants, self.subject.rewrites
+                )
             elif value in in_floats and not found.is_within_tolerance:
                 self.lacks_float_reference.append(check.place)
                 check.end_to_end = None

@@ -43,7 +43,7 @@ def _largest(array: Array) -> float:
 
 
 def _normalization_error(node: Node, operand: Array | None, want: Array, largest: float) -> float:
-    """The drift of the mean is divided by the deviation, which on a flat input is only the root of the epsilon."""
+    """The variance drifts, and so does the mean, over a deviation that may be only the root of the epsilon."""
     if operand is None or not operand.size:
         terms, amplification = want.size, largest / math.sqrt(node.options.epsilon or 1)
     else:
@@ -54,4 +54,4 @@ def _normalization_error(node: Node, operand: Array | None, want: Array, largest
         amplification = float(np.max(np.abs(operand.mean(axes, np.float64)) / np.maximum(deviations, 1e-30)))
     scale = node.optional_input(1)
     gain = _largest(scale.constant.numpy()) if scale and scale.constant else 1
-    return _DRIFT_PER_TERM * terms * amplification * gain
+    return _DRIFT_PER_TERM * terms * (amplification * gain + _largest(want))

@@ -73,12 +73,10 @@ def _float_difference(
 ) -> Difference:
     if _differs_in_non_finite(want, got):
         return Difference(math.inf, 0, "", "has infinities or NaNs in other places")
-    scale = max(unmasked_peak(want), _LEAST_RANGE) if rewrites.has_extreme_inputs else _range(value, want, reference)
+    scale, allowed = _range_and_allowance(value, want, reference, rewrites)
     gap = _gap(want, got, scale)
     original = rewrites.quantized_nodes.get(value)
-    allowed = FLOAT_TOLERANCE * scale + _weight_noise(value, reference, rewrites, scale)
-    if rewrites.has_extreme_inputs:
-        allowed += sum_rounding(value, want, reference)
+    allowed += _weight_noise(value, reference, rewrites, scale)
     if original is not None:
         allowed += _dynamic_range_noise(original, reference)
     quantization = value.quantization
@@ -100,11 +98,17 @@ def _differs_in_non_finite(want: Array, got: Array) -> bool:
     return not np.isfinite(got[finite]).all() or not np.array_equal(want[~finite], got[~finite], equal_nan=True)
 
 
-def _range(value: Value, want: Array, reference: Mapping[Value, Array]) -> float:
-    """Returns the size of the ordinary entries."""
+def _range_and_allowance(
+    value: Value, want: Array, reference: Mapping[Value, Array], rewrites: Rewrites
+) -> tuple[float, float]:
+    """Returns the size of the ordinary entries, and the error that any float of that size may have."""
+    if rewrites.has_extreme_inputs:
+        scale = max(unmasked_peak(want), _LEAST_RANGE)
+        return scale, FLOAT_TOLERANCE * scale + sum_rounding(value, want, reference)
     # A result near zero still carries the rounding of its operands, so its range counts as a hundredth of theirs.
     operands = _operand_peak(value, reference)
-    return max(ordinary_peak(want, max(0.01 * operands, _LEAST_RANGE)), 0.01 * min(operands, 1), _LEAST_RANGE)
+    scale = max(ordinary_peak(want, max(0.01 * operands, _LEAST_RANGE)), 0.01 * min(operands, 1), _LEAST_RANGE)
+    return scale, FLOAT_TOLERANCE * scale
 
 
 def _gap(want: Array, got: Array, scale: float) -> float:
@@ -118,7 +122,7 @@ def _gap(want: Array, got: Array, scale: float) -> float:
 
 
 def float_reference_difference(
-    value: Value, want: Array, got: Array, slack: float, reference: Mapping[Value, Array]
+    value: Value, want: Array, got: Array, slack: float, reference: Mapping[Value, Array], rewrites: Rewrites
 ) -> Difference:
     """Against a float reference, which rounds to no steps. `slack` is what the options are known to add."""
     if value.quantization is not None and value.is_quantized and DType.of(got) is value.dtype:
@@ -129,11 +133,11 @@ def float_reference_difference(
         return Difference(math.inf, 0, "", "has infinities or NaNs in other places")
     low, high, step = real_range(value)
     want, got = want.clip(low, high), got.clip(low, high)
-    scale = _range(value, want, reference)
+    scale, allowed = _range_and_allowance(value, want, reference, rewrites)
     gap = _gap(want, got, scale)
     if value.producer is not None and value.producer.op == "FakeQuantize":
         slack += 0.51 * step
-    return Difference(gap / scale, FLOAT_TOLERANCE + slack / scale, OF_RANGE)
+    return Difference(gap / scale, (allowed + slack) / scale, OF_RANGE)
 
 
 def _rounds_once(value: Value, original: Node) -> bool:
