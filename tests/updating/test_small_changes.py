@@ -102,3 +102,17 @@ def test_a_weight_beyond_a_range_that_cannot_grow_is_refused(tmp_path):
     with pytest.raises(ValidationError, match='weights of "table" have outgrown a range'):
         updated(build(rows).data, tmp_path, lambda name, weight: weight * 3)
     assert not (tmp_path / "new.tflite").exists()
+
+
+def test_on_noise_a_choice_is_judged_by_the_numbers_before_it(tmp_path, monkeypatch):
+    """All classes have the same weights, so any rounding tips the choice."""
+    weights = constant(np.tile(CODES[0], (8, 1)), "int8").quantized([STEP] * 8)
+    data = build(op("ARG_MAX", unpacked(weights), 1, out="int32", output_type="int32")).data
+    source = tuned_source(data, tmp_path, lambda name, weight: weight + np.float32(0.01 * STEP * PATTERNS.T))
+    arguments = data, source.with_suffix(".weights.npz"), tmp_path / "new.tflite"
+    with pytest.raises(ValidationError, match="would not follow"):
+        tflite2tf.update(*arguments, data=np.float32(RNG.uniform(-1, 1, (40, 512))))
+    with monkeypatch.context() as patch, pytest.raises(ValidationError, match="would not follow"):
+        patch.setattr(rounding, "extra_steps", lambda errors, *_: RNG.integers(-27, 27, errors.shape))
+        tflite2tf.update(*arguments)
+    assert "changes what output" in tflite2tf.update(*arguments).warnings[0]

@@ -1,7 +1,6 @@
 """Checks in LiteRT that the new file follows the tuned model. Raises ValidationError if it does not."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from tflite2tf.errors import UnsupportedError, ValidationError, listed, quoted
@@ -15,6 +14,7 @@ from tflite2tf.validator.validation import Request, validate_export
 _USUAL_FACTOR = 3  # times the original's distance from its own float form
 # Shares of the size of the tuned model's output.
 _SMALL_ERROR, _LARGE_ERROR, _GROSS_ERROR = 0.05, 0.25, 0.75
+_NOISY = "rounding moves the outputs about as far as the tuning did; measure the file on your own data"
 
 
 class Models(NamedTuple):
@@ -25,6 +25,7 @@ class Models(NamedTuple):
     tuned: ExportFile | None  # None if there are only weights
     untuned_in_floats: Callable[[], ExportFile]
     tuned_in_floats: Callable[[], ExportFile]
+    before_choices: Callable[[], "Models | None"]  # the same, cut before its argmax or the like, if it has one
 
 
 def check_exact_file(result: UpdateResult, models: Models, request: Request) -> None:
@@ -62,23 +63,28 @@ def check_rounded_file(result: UpdateResult, models: Models, clipped: Sequence[s
         return
     result.notes += now.notes
     usual = _against_floats(models.original, models.untuned_in_floats, request).outputs
-    without_update = cache(lambda: _against_floats(models.original, models.tuned_in_floats, request).outputs)
-    is_doubtful = False
-    for key, distance in now.outputs.items():
-        before = usual.get(key)
-        result.outputs.append(OutputDistance(*key, distance.worst, before and before.worst))
-        if _is_usual(distance, before):
-            continue
-        original = without_update().get(key)
-        keeps_tuning = original is not None and distance.error < original.error / 2
+    result.outputs += [
+        OutputDistance(*key, distance.worst, usual[key].worst if key in usual else None)
+        for key, distance in now.outputs.items()
+    ]
+    doubted = {key: distance for key, distance in now.outputs.items() if not _is_usual(distance, usual.get(key))}
+    without_update = _against_floats(models.original, models.tuned_in_floats, request).outputs if doubted else {}
+    for key, distance in doubted.items():
+        keeps_tuning = key in without_update and distance.error < without_update[key].error / 2
         bearable = 0 if clipped else _GROSS_ERROR if keeps_tuning else _LARGE_ERROR
         if distance.error > bearable * distance.size:
-            raise ValidationError(_refusal(key, distance, clipped, request))
-        is_doubtful |= not keeps_tuning
-    if is_doubtful:
-        result.warnings.append(
-            "rounding moves the outputs about as far as the tuning did; measure the file on your own data"
-        )
+            # On noise every choice is close, so the least change tips it. The numbers before it say more.
+            earlier = models.before_choices() if request.data is None and not clipped else None
+            if earlier is None:
+                raise ValidationError(_refusal(key, distance, clipped, request))
+            check_rounded_file(UpdateResult(result.destination, 0), earlier, clipped, request)
+            result.warnings.append(
+                f"on noise, rounding changes what output {quoted(key[1])} picks, though not the numbers that it picks"
+                " from; measure the file on your own data"
+            )
+            return
+        if not keeps_tuning and _NOISY not in result.warnings:
+            result.warnings.append(_NOISY)
 
 
 def _against_floats(file: ModelFile, in_floats: Callable[[], ExportFile], request: Request) -> Distances:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tflite2tf.analyses.choices import names_before_choices
 from tflite2tf.analyses.weight_uses import signatures_reaching
 from tflite2tf.backends import BACKENDS, FORMATS
 from tflite2tf.backends.tflite import TFLITE
@@ -53,6 +55,7 @@ class Update:
     ) -> None:
         """`given` are conversion options, which override those that the tuned export tells."""
         self._file, self._scratch = file, scratch
+        self._numbers = count()  # of the stand-ins; one that is still mapped cannot be written again on Windows
         model = self._model = typed_model(file)
         reader, export = _open(tuned_path, model)
         export = on_keras_backend(export, backend) if backend else export
@@ -120,23 +123,32 @@ class Update:
         if signature is not None:
             options = named_options = Options(signature=(signature,))
 
+        models = self._models(new, tuned, options, named_options)
+        if self._is_quantized or any(slot.stored.dtype is not DType.FLOAT32 for slot in self._reals):
+            clipped = (slot for slot, stored in self._stored.items() if stored.clipped)
+            check_rounded_file(
+                result, models, [slot.name for slot in clipped if slot not in self._fake_quantized], request
+            )
+        else:
+            check_exact_file(result, models, request)
+
+    def _models(self, new: ModelFile, tuned: ExportFile | None, options: Options, named_options: Options) -> Models:
         def stand_in(reals: Mapping[Slot, Array], name: str) -> ExportFile:
             write_stand_in(self._model, named_options, self._slots, reals, path := self._scratch / name)
             return ExportFile(path, TFLITE.name, in_floats(options))
 
+        def before_choices() -> Models | None:
+            signature, *others = cut_down(copy_model(self._model), named_options).signatures.values()
+            names = names_before_choices(signature.graph)
+            if others or not names:
+                return None
+            cut = [each._replace(signature=(signature.key,), outputs=names) for each in (options, named_options)]
+            return self._models(new, None, *cut)
+
         as_trained = {slot: new_reals(self._stored[slot]) for slot in self._fake_quantized if slot in self._reals}
-        models = Models(
-            self._file,
-            new,
-            tuned,
-            partial(stand_in, {}, "untuned.tflite"),
-            partial(stand_in, self._reals | as_trained, "tuned.tflite"),
-        )
-        if self._is_quantized or any(slot.stored.dtype is not DType.FLOAT32 for slot in self._reals):
-            clipped = [slot.name for slot, stored in self._stored.items() if stored.clipped and slot not in as_trained]
-            check_rounded_file(result, models, clipped, request)
-        else:
-            check_exact_file(result, models, request)
+        untuned_in_floats = cache(partial(stand_in, {}, f"untuned {next(self._numbers)}.tflite"))
+        tuned_in_floats = cache(partial(stand_in, self._reals | as_trained, f"tuned {next(self._numbers)}.tflite"))
+        return Models(self._file, new, tuned, untuned_in_floats, tuned_in_floats, before_choices)
 
 
 def _rounded_in_training(model: Model, slots: Mapping[Constant, Slot]) -> set[Slot]:

@@ -10,11 +10,12 @@ from tflite2tf.ir import Array, Value
 from tflite2tf.runtimes.candidate import ExportFile
 from tflite2tf.runtimes.worker import RuntimeUnavailable
 from tflite2tf.sources import ModelFile
+from tflite2tf.validator.exploration import computed_elements
 from tflite2tf.validator.results import Difference
 from tflite2tf.validator.validation import Request, Validation, runtimes_for
 
 _LEAST_RANDOM_CALLS = 12  # of LiteRT, so that one input near a tipping point does not decide the mean
-_LARGE_FILE_BYTES = 2**26  # for which the validator's few calls must do
+_MOST_WORK = 10**7  # bytes read and elements computed in a call; for a larger model the validator's few calls must do
 
 
 class Distance(NamedTuple):
@@ -44,7 +45,8 @@ def measure(file: ModelFile, export: ExportFile, request: Request) -> Distances:
             if sides is None:
                 return Distances({}, [], validation.result.reason)
             comparison, candidate, runs = sides
-            is_cheap = request.data is None and len(file.data) < _LARGE_FILE_BYTES
+            graphs = (signature.graph for signature in comparison.reference.signatures.values())
+            is_cheap = request.data is None and len(file.data) + sum(map(computed_elements, graphs)) < _MOST_WORK
             while is_cheap and sum(len(call.parts) for run in runs for call in run) < _LEAST_RANDOM_CALLS:
                 runs = runs + validation.random_runs(comparison.reference, request.seed + len(runs))
             figures: dict[OutputKey, list[tuple[float, float, float]]] = defaultdict(list)

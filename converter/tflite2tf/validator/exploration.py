@@ -67,9 +67,14 @@ def further_runs(
     return runs
 
 
-def _most_trials(graph: Graph) -> int:
+def computed_elements(graph: Graph) -> int:
+    """Returns how many elements one call computes, in the tensors whose sizes are known."""
     sizes = (dims.product(value.shape or ()) for value in graph.values() if value.constant is None)
-    elements = _TRIAL_CALLS * sum(size for size in sizes if isinstance(size, int))
+    return sum(size for size in sizes if isinstance(size, int))
+
+
+def _most_trials(graph: Graph) -> int:
+    elements = _TRIAL_CALLS * computed_elements(graph)
     return int(np.clip(_MOST_ELEMENTS // max(elements, 1), _LEAST_TRIALS, _MOST_TRIALS))
 
 
