@@ -79,6 +79,19 @@ def test_tuned_weights_come_out_of_the_new_file_again(name, tmp_path):
     assert not any(tensor.widened_scales for tensor in outcome.changed)
 
 
+@pytest.mark.parametrize("size", [4, 100])
+@pytest.mark.parametrize("tuned_name", ["kernel", "bias", ""])
+def test_a_normalization_that_the_file_computes_from_its_statistics(size, tuned_name, tmp_path):
+    """As in a model for training on a device. The export has its scale and offset, which the file does not store."""
+    scale = op("MUL", random(size, low=0.5), random(size, low=0.5))
+    offset = op("SUB", random(size), op("MUL", scale, random(size)))
+    data = build(op("ADD", op("MUL", op("TANH", feed(2, size)), scale), offset)).data
+    outcome, tuned = updated(data, tmp_path, lambda name, weight: weight * 0.75 if tuned_name in name else weight)
+    assert len(tuned) == 2 and outcome.changed
+    for name, weight in keras_weights(outcome.destination).items():
+        np.testing.assert_allclose(weight, tuned[name], 1e-5, 1e-5)
+
+
 def test_metadata_and_packed_files_stay(tmp_path):
     data = metadata.described(cnn(), [metadata.tensor(mean=[3.0], std=[2.0])], files={"labels.txt": "a\nb"})
     old, new = tflite2tf.load(data), tflite2tf.load(updated(data, tmp_path)[0].destination)

@@ -17,10 +17,13 @@ from collections.abc import Hashable
 import numpy as np
 
 from tflite2tf.ir import Array, Constant, DType, Graph, Model, Node, dims
+from tflite2tf.ir.constant import Derivation
 from tflite2tf.limits import MOST_DEFERRED_STEPS, MOST_FOLDED_ELEMENTS, MOST_FOLDED_ELEMENTS_IN_ALL
 from tflite2tf.ops import OpDef, definition_of
 from tflite2tf.ops.rules import known
 from tflite2tf.ops.traits import Axes, Values
+
+_ARITHMETIC = ("ADD", "SUB", "MUL", "DIV", "NEG")
 
 
 def fold_constants(model: Model, *, weights: bool = True) -> Model:
@@ -75,12 +78,34 @@ def _fold_graph(graph: Graph, deferred: dict[Hashable, Constant], weights: bool,
         definition = definition_of(node) if is_eligible else None
         constants = definition and _folded(node, definition, deferred, uses[node.optional_input(0)] == 1, room)
         if constants and not any(value.referent for value in node.outputs):
+            if node.op in _ARITHMETIC and node.output.dtype is DType.FLOAT32:
+                _remember_operands(constants[0], node)
             nodes += map(Node.const, constants, node.outputs)
             room -= sum(constant.size for constant in constants if not constant.steps)
         else:
             nodes.append(node)
     graph.nodes = nodes
     return room
+
+
+def _remember_operands(result: Constant, node: Node) -> None:
+    """Lets `update` find its way back from a weight such as a normalization's scale over its deviation."""
+    operands = [value.constant for value in node.operands if value.constant]
+    ancestors = list(operands)
+    for ancestor in ancestors:
+        if len(ancestors) > MOST_DEFERRED_STEPS:
+            return
+        ancestors += ancestor.derivation.sources if ancestor.derivation else ()
+    definition = definition_of(node)
+    assert definition is not None and definition.fold is not None
+    fold = definition.fold
+
+    def compute(*arrays: Array) -> Array:
+        found = fold(node, *(array.astype(np.float32) for array in arrays))
+        return np.full(result.shape, np.nan, np.float32) if found is None else np.reshape(found, result.shape)
+
+    if len(operands) == len(node.operands):
+        result.derivation = Derivation(compute, tuple(operands))
 
 
 def _folded(

@@ -1,7 +1,8 @@
 """From the weights of an export back to the numbers of the file.
 
-Each element of an exported weight is a stored element, at most times a fixed factor. To learn which one, the steps
-that made the weight are run again on stand-ins: on ones, which gives the factors, and on the elements' positions.
+Each element of an exported weight is a stored element, at most times a factor and plus a term that other elements give.
+To learn which one, the steps that made the weight are run again on stand-ins: on zeros, which gives the terms; on ones,
+which gives the factors; and on the elements' positions.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,15 +45,18 @@ def sources_of(derivation: Derivation, wanted: Mapping[Constant, object]) -> Ite
 def tuned_reals(weights: Sequence[TunedWeight], slots: Mapping[Constant, Slot]) -> dict[Slot, Array]:
     """What each slot that has changed is to hold. Raises UnsupportedError unless that gives the tuned weights again."""
     reals: dict[Constant, Array] = {}
-    for weight in weights:
-        if (is_changed := _changes(weight)).any():
-            if not np.isfinite(weight.data[is_changed]).all():
-                raise UnsupportedError(f"{quoted(weight.name)} has NaNs or infinities, so the training has diverged")
-            for source, positions, values in _traced(weight, is_changed, slots):
-                if source not in reals:
-                    reals[source] = stored_reals(slots[source])
-                reals[source].flat[positions] = values
-    if problems := [problem for weight in weights if (problem := _why_not_kept(weight, reals, slots))]:
+    changed = [weight for weight in weights if _changes(weight).any()]
+    for weight in changed:
+        if not np.isfinite(weight.data[_changes(weight)]).all():
+            raise UnsupportedError(f"{quoted(weight.name)} has NaNs or infinities, so the training has diverged")
+        _trace(weight, _changes(weight), reals, slots)
+    # A normalization's offset is computed from its scale too, so it must be found again once that has changed.
+    unkept = [weight for weight in weights if _why_not_kept(weight, reals, slots)]
+    for weight in (weight for weight in unkept if len(set(sources_of(weight.exported, slots))) > 1):
+        _trace(weight, _unreached(weight, reals, slots), reals, slots)
+    if problems := [
+        problem for weight in (weights if unkept else ()) if (problem := _why_not_kept(weight, reals, slots))
+    ]:
         raise UnsupportedError(problems)
     return {slots[source]: array for source, array in reals.items()}
 
@@ -64,38 +68,55 @@ def _changes(weight: TunedWeight) -> Array:
     return np.asarray((weight.data != before) & ((weight.data == weight.data) | (before == before)))
 
 
-def _traced(
-    weight: TunedWeight, is_changed: Array, slots: Mapping[Constant, Slot]
-) -> Iterator[tuple[Constant, Array, Array]]:
-    """For each slot that the weight draws on, the positions that have changed and their new values."""
-    zeros = {source: np.zeros(source.shape, np.float32) for source in sources_of(weight.exported, slots)}
+def _current(
+    weight: TunedWeight, reals: Mapping[Constant, Array], slots: Mapping[Constant, Slot]
+) -> dict[Constant, Array]:
+    """Returns the real numbers that each slot behind the weight has so far."""
+    sources = dict.fromkeys(sources_of(weight.exported, slots))
+    return {source: reals[source] if source in reals else stored_reals(slots[source]) for source in sources}
+
+
+def _trace(weight: TunedWeight, is_wanted: Array, reals: dict[Constant, Array], slots: Mapping[Constant, Slot]) -> None:
+    """Puts into `reals` what gives these elements of the weight. Each comes from the largest slot that affects it."""
+    current, is_wanted = _current(weight, reals, slots), is_wanted.copy()
 
     def probed(source: Constant, flat: Array) -> Array:
         stand_in = flat.astype(np.float32).reshape(source.shape)
-        return np.asarray(evaluate(weight.exported, zeros | {source: stand_in}), np.float64)[is_changed]
+        return np.asarray(evaluate(weight.exported, current | {source: stand_in}), np.float64)[is_wanted]
 
-    for source in zeros:
-        factors = probed(source, np.ones(source.size))
-        is_own, positions, unit = factors != 0, np.zeros(np.count_nonzero(factors), np.int64), 1
+    for source in sorted(current, key=lambda source: -source.size):
+        terms = probed(source, np.zeros(source.size))
+        factors = (probed(source, np.full(source.size, _DIGIT)) - terms) / _DIGIT  # large, so that no term blurs it
+        is_own = np.isfinite(factors) & (factors != 0)
+        if not is_own.any():
+            continue
+        terms, factors = terms[is_own], factors[is_own]
+        positions, unit = np.zeros(len(factors), np.int64), 1
         while unit < source.size:
-            digits = probed(source, np.arange(source.size) // unit % _DIGIT)
-            positions += np.rint(digits[is_own] / factors[is_own]).astype(np.int64) * unit
+            digits = probed(source, np.arange(source.size) // unit % _DIGIT)[is_own]
+            positions += np.rint((digits - terms) / factors).astype(np.int64) * unit
             unit *= _DIGIT
-        if is_own.any():
-            yield source, positions.clip(0, source.size - 1), weight.data[is_changed][is_own] / factors[is_own]
+        reals[source] = current[source]
+        reals[source].flat[positions.clip(0, source.size - 1)] = (weight.data[is_wanted][is_own] - terms) / factors
+        is_wanted[is_wanted] = ~is_own
+
+
+def _unreached(weight: TunedWeight, reals: Mapping[Constant, Array], slots: Mapping[Constant, Slot]) -> Array:
+    """Returns which elements of the tuned weight these real numbers do not give."""
+    current = _current(weight, reals, slots)
+    before, after = (evaluate(weight.exported, data) for data in (_current(weight, {}, slots), current))
+    wanted = np.where(_changes(weight), weight.data, before)
+    # Arithmetic on several slots rounds by the size of its terms.
+    slack = _ROUNDING * np.abs(wanted[np.isfinite(wanted)]).max(initial=0) if len(current) > 1 else 0
+    return np.asarray(~np.isclose(after, wanted, _ROUNDING, slack, equal_nan=True))
 
 
 def _why_not_kept(weight: TunedWeight, reals: Mapping[Constant, Array], slots: Mapping[Constant, Slot]) -> str | None:
-    sources, is_changed = list(dict.fromkeys(sources_of(weight.exported, slots))), _changes(weight)
-    if not is_changed.any() and not any(source in reals for source in sources):
+    sources = list(sources_of(weight.exported, slots))
+    is_stored_anew = any(source in reals for source in sources)
+    if not (is_stored_anew or _changes(weight).any()) or not _unreached(weight, reals, slots).any():
         return None
-    stored = {source: stored_reals(slots[source]) for source in sources}
-    before, after = (
-        evaluate(weight.exported, data) for data in (stored, stored | {s: reals[s] for s in sources if s in reals})
-    )
-    if np.allclose(after, np.where(is_changed, weight.data, before), _ROUNDING, 0, equal_nan=True):
-        return None
-    if not sources or np.array_equal(before, after):
+    if not is_stored_anew:
         return f"{quoted(weight.name)} has changed, but the file does not store it; keep it frozen in training"
     tensor = quoted(slots[sources[0]].name)
     return f"{quoted(weight.name)} has moved apart from another weight, and the file has only {tensor} for both"
