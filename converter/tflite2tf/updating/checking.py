@@ -20,6 +20,7 @@ _NOISY = "rounding moves the outputs about as far as the tuning did; measure the
 class Models(NamedTuple):
     """What one check compares. The two in floats have the original's operators, and are made when they are needed."""
 
+    label: str  # of the part that is checked, for messages
     original: ModelFile
     new: ModelFile
     tuned: ExportFile | None  # None if there are only weights
@@ -42,7 +43,7 @@ def check_exact_file(result: UpdateResult, models: Models, request: Request) -> 
     ]
     result.outputs += outputs
     if not outputs:
-        result.warnings.append(f"the new file was not compared with the tuned model: {found.reason}")
+        result.warnings.append(f"{models.label} was not compared with the tuned model: {found.reason}")
     if request.data is not None:
         result.notes += found.notes
 
@@ -59,7 +60,7 @@ def check_rounded_file(result: UpdateResult, models: Models, clipped: Sequence[s
     if not now.outputs and clipped:
         raise ValidationError(f"nothing was written: {_clipping_cause(clipped)}")
     if not now.outputs:
-        result.warnings.append(f"the new file was not compared with the tuned model: {now.obstacle}")
+        result.warnings.append(f"{models.label} was not compared with the tuned model: {now.obstacle}")
         return
     result.notes += now.notes
     usual = _against_floats(models.original, models.untuned_in_floats, request).outputs

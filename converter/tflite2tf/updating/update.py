@@ -14,7 +14,7 @@ from tflite2tf.analyses.choices import names_before_choices
 from tflite2tf.analyses.weight_uses import signatures_reaching
 from tflite2tf.backends import BACKENDS, FORMATS
 from tflite2tf.backends.tflite import TFLITE
-from tflite2tf.errors import UsageError, ValidationError, printable
+from tflite2tf.errors import UsageError, ValidationError, listed, printable
 from tflite2tf.ir import Array, Constant, DType, Model
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.copying import copy_model
@@ -148,7 +148,8 @@ class Update:
         as_trained = {slot: new_reals(self._stored[slot]) for slot in self._fake_quantized if slot in self._reals}
         untuned_in_floats = cache(partial(stand_in, {}, f"untuned {next(self._numbers)}.tflite"))
         tuned_in_floats = cache(partial(stand_in, self._reals | as_trained, f"tuned {next(self._numbers)}.tflite"))
-        return Models(self._file, new, tuned, untuned_in_floats, tuned_in_floats, before_choices)
+        label = f"the signature {listed(options.signature)}" if options.signature else "the new file"
+        return Models(label, self._file, new, tuned, untuned_in_floats, tuned_in_floats, before_choices)
 
 
 def _rounded_in_training(model: Model, slots: Mapping[Constant, Slot]) -> set[Slot]:

@@ -13,7 +13,7 @@ _WIDEST_SPREAD = 100  # from the median to the largest ordinary entry, where the
 
 def peak(array: Array) -> float:
     if array.dtype.kind == "f" and np.isfinite(found := np.maximum(array.max(initial=0), -array.min(initial=0))):
-        return float(found)  # without a copy
+        return abs(float(found))  # without a copy
     magnitudes = np.abs(array)
     return float(magnitudes[np.isfinite(magnitudes)].max(initial=0))
 
