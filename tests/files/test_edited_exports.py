@@ -115,6 +115,11 @@ def test_a_format_that_we_do_not_write_is_refused(name, way):
     assert os.listdir() == ["edited.npz"]
 
 
+@pytest.mark.parametrize("name", ["m.lite", "m.TFL"])
+def test_other_suffixes_of_a_tflite_file(name):
+    assert tflite2tf.convert(MODEL, name).format == "tflite"
+
+
 def test_update_writes_no_other_format_of_ours():
     np.savez("edited.npz", **{"head/bias": np.zeros(5, "float32")})
     with pytest.raises(UsageError, match=r"update writes a \.tflite"):

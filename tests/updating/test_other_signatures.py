@@ -77,6 +77,28 @@ def test_an_archive_that_is_edited_for_one_signature(is_whole, tmp_path):
     np.testing.assert_allclose(answer(new, "many", 2), ROW[0] @ edits["kernel"].T + edits["bias"], 0, 0.05)
 
 
+def test_a_second_copy_in_a_signature_that_has_the_first_too(tmp_path):
+    decoded = dense(dense(x()), KERNEL.T.copy())
+    outcome, _ = updated(build({"encode": dense(x()), "both": decoded}).data, tmp_path, tuned, signature="encode")
+    np.testing.assert_allclose(answer(outcome.destination, "both"), 0.49 * ROW[0] @ KERNEL.T @ KERNEL, 1e-5)
+
+
+@pytest.mark.parametrize(("key", "kept"), [("long", 0), ("short", 2)])
+def test_the_leading_rows_of_a_table(key, kept, tmp_path):
+    data = build({"long": dense(x()), "short": dense(x(), KERNEL[:2].copy())}).data
+    new = updated(data, tmp_path, tuned, signature=key)[0].destination
+    np.testing.assert_allclose(answer(new, "short"), 0.7 * answer(data, "short"), 1e-5)
+    np.testing.assert_allclose(answer(new, "long"), answer(data, "long") * ([0.7] * (4 - kept) + [1] * kept), 1e-5)
+
+
+def test_an_unclear_weight_that_the_tuned_model_has_stays_with_a_warning(tmp_path):
+    kernels = {"one": constant(KERNEL, name="w"), "other": constant(KERNEL / 2, name="halved")}
+    data = build({key: dense(x(), kernel) for key, kernel in kernels.items()}).data
+    np.savez(tmp_path / "edited.npz", w=KERNEL * 3, halved=KERNEL / 2)
+    outcome = tflite2tf.update(data, tmp_path / "edited.npz", tmp_path / "new.tflite")
+    assert [tensor.name for tensor in outcome.changed] == ["w"] and 'whether "halved"' in outcome.warnings[0]
+
+
 def test_a_buffer_that_signatures_share_is_still_stored_once(tmp_path):
     data = build({"one": dense(x()), "many": dense(x(2))}).data
     new = tflite2tf.load(updated(data, tmp_path, tuned, signature="one")[0].destination)
@@ -113,6 +135,7 @@ def test_ones_beyond_a_cut_stay(tmp_path):
     [
         (scaled(dense(x())), op("MUL", op("SIN", dense(x())), ONES), "does not tell whether"),
         (dense(x()), dense(x(), KERNEL * np.float32([[1], [2], [-3], [4]])), "does not tell whether"),
+        (dense(x()), op("ADD", dense(x()), dense(x(), KERNEL / 2)), "does not tell whether"),
         (dense(x(), KERNEL, ZEROS), dense(x()), "has that layer with no bias"),
         (dense(x(), KERNEL, BIAS), dense(x(), KERNEL, BIAS + 1), "or with another"),
     ],

@@ -6,7 +6,7 @@ import pytest
 import tflite2tf
 from tests.importer.test_weights import WEIGHTS, hybrid
 from tests.lowering.plain.test_control_flow import composite
-from tests.support.models import build, feed, op, random, result
+from tests.support.models import build, constant, feed, op, random, result
 from tflite2tf.analyses.integer_uses import largest_values
 from tflite2tf.errors import UnsupportedError
 
@@ -23,6 +23,13 @@ def add(a, b):
 
 def dense(source, **options):
     return op("FULLY_CONNECTED", source, KERNEL, None, table="FullyConnectedOptions", **options)
+
+
+def mean_of_centered():
+    """As in Keras's group normalization. On a flat input, its terms cancel and their roundings do not."""
+    offset = add(feed(1, 2, 512, 2), np.float32([[[0.7123, 0.3]], [[0.1234, -0.9]]]))
+    centered = op("SUB", offset, op("MEAN", offset, [1, 2], keep_dims=True), table="SubOptions")
+    return op("MEAN", centered, [1, 2], keep_dims=True)
 
 
 def ids(dtype="int64"):
@@ -80,6 +87,7 @@ def test_silence_after_sound(tmp_path):
     [
         dense(feed(512, 64), fused_activation_function="RELU6"),  # huge sums, of which it leaves the small ones
         op("MEAN", add(feed(1, 400, 400, 2), np.float32([0.7, 0.1234])), [1, 2], keep_dims=False),
+        mean_of_centered(),
         op("ELU", x()),
         op("LOG", op("ABS", x())),
         op("EXP", x()),
@@ -128,3 +136,14 @@ def test_uint8_weights_that_are_read_in_two_ways_get_no_wrong_float_form(tmp_pat
     assert tflite2tf.convert(data, tmp_path / "m.onnx", validate=True).validation.verdict == "match"
     with pytest.raises(UnsupportedError, match="takes uint8 weights for int8"):
         tflite2tf.convert(data, tmp_path / "m.py")
+
+
+def test_a_mean_that_was_calibrated_at_about_zero(tmp_path):
+    codes = op(
+        "CONCATENATION",
+        source := feed(256, 6, dtype="int8", low=-127).quantized(0.0123),
+        op("MUL", source, constant(-1, "int8").quantized(1.0)),
+        axis=1,
+    )
+    mean = op("MEAN", codes, [1], keep_dims=False, out=result("int8", scale=4e-9, zero_point=0))
+    assert tflite2tf.convert(build(mean).data, tmp_path / "m.onnx", validate=True).validation.passed

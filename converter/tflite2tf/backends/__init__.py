@@ -17,6 +17,7 @@ BACKENDS: tuple[Backend, ...] = (TensorFlowBackend(), KerasBackend(), OnnxBacken
 FORMATS = {format.name: format for backend in BACKENDS for format in backend.formats}
 DEFAULT_FORMAT = BACKENDS[0].formats[0]
 
+_OTHER_SPELLINGS = {".lite": ".tflite", ".tfl": ".tflite"}
 _RESTRICTED_OPTIONS = ("trainable", "state", "weights_dtype", "quantization", "qdq_types")
 
 
@@ -27,6 +28,7 @@ def backend_of(format: Format) -> Backend:
 def format_of(destination: Path, requested: str | None = None) -> Format:
     if requested is None:
         suffix = destination.suffix.lower()
+        suffix = _OTHER_SPELLINGS.get(suffix, suffix)
         return next((format for format in FORMATS.values() if format.suffix == suffix), DEFAULT_FORMAT)
     if requested not in FORMATS:
         raise UsageError(f"format must be one of {', '.join(FORMATS)}, not {requested!r}")

@@ -18,7 +18,9 @@ _KINDS_AND_WAYS = {
     (".xml",): ("OpenVINO", "write .onnx, which it reads"),
     (".mlmodel", ".mlpackage"): ("Core ML", _OTHER_RUNTIMES),
     (".json",): ("TensorFlow.js", _OTHER_RUNTIMES),
-    (".engine", ".trt"): ("TensorRT", _OTHER_RUNTIMES),
+    (".engine", ".trt", ".dlc", ".rknn", ".hef"): ("compiled for an accelerator", _OTHER_RUNTIMES),
+    (".mlir",): ("MLIR", _OTHER_RUNTIMES),
+    (".pkl",): ("a pickle", "write .npz or .keras"),
 }
 
 

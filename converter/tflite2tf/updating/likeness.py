@@ -44,6 +44,15 @@ def layout_between(source: Numbers, target: Numbers) -> Layout | None:
     return None
 
 
+def leading_rows(source: Numbers, target: Numbers) -> Layout | None:
+    """Returns the same for two tables of which one is the start of the other, as positions for two lengths are."""
+    size, shape = min(source.reals.size, target.reals.size), target.reals.shape
+    arrays = [array.ravel()[:size] for array in (source.reals, target.reals, source.slack, target.slack)]
+    if _are_close(*(array[:_FIRST_LOOK] for array in arrays)) and _are_close(*arrays):
+        return lambda array: np.pad(array.ravel()[:size], (0, math.prod(shape) - size)).reshape(shape)
+    return None
+
+
 def resembles(source: Array, target: Array) -> bool:
     """Returns whether the target is the source with a factor on each channel, or very nearly."""
     axes = [axis for axis, size in enumerate(target.shape) if target.size >= _LEAST_CHANNEL_SIZE * size]

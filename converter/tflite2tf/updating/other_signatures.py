@@ -14,7 +14,7 @@ from tflite2tf.analyses.weight_uses import Relation, Use, is_distinctive, relati
 from tflite2tf.errors import UnsupportedError, quoted
 from tflite2tf.ir import Array, Constant, Model, Value
 from tflite2tf.ops import traits_of
-from tflite2tf.updating.likeness import Layout, layout_between, numbers_of, resembles
+from tflite2tf.updating.likeness import Layout, layout_between, leading_rows, numbers_of, resembles
 from tflite2tf.updating.rounding import stored_reals
 from tflite2tf.updating.slots import Slot, unpacking
 
@@ -26,15 +26,18 @@ _WAY_OUT = (
 
 def twin_reals(
     model: Model, slots: Mapping[Constant, Slot], reals: Mapping[Slot, Array], exported: Collection[Slot]
-) -> dict[Slot, Array]:
+) -> tuple[dict[Slot, Array], list[str]]:
     """Returns the new numbers of the twins of the slots in `reals`. Raises UnsupportedError if the file cannot tell.
 
-    The tuned model has the `exported` slots as weights of its own, so in doubt those stay as it has them.
+    The tuned model has the `exported` slots as weights of its own, so in doubt those stay as it has them. The warnings
+    about them are returned too.
     """
     if len(model.signatures) == 1 or not reals:
-        return {}
+        return {}, []
     twins = _Twins(model, slots, reals)
-    found, problems = {}, []
+    found = {}
+    problems: list[str] = []
+    warnings: list[str] = []
     for slot in twins.unchanged_slots():
         candidates = twins.new_numbers(slot)
         if not candidates:
@@ -42,15 +45,15 @@ def twin_reals(
         (tuned, numbers), *rivals = candidates
         if numbers is not None and all(other is not None and np.array_equal(numbers, other) for _, other in rivals):
             found[slot] = numbers
-        elif slot not in exported:
-            problems.append(
+        else:
+            (warnings if slot in exported else problems).append(
                 f"{quoted(tuned.name)} has been tuned, and the file does not tell whether {quoted(slot.name)}"
                 f" of the signature {quoted(min(twins.signatures[slot]))} is the same weight"
             )
     problems = problems or twins.stranded_biases(found, exported)
     if problems:
         raise UnsupportedError([*problems, _WAY_OUT])
-    return found
+    return found, [f"{warning}; it stays as the tuned model has it" for warning in warnings]
 
 
 class _Twins:
@@ -76,8 +79,9 @@ class _Twins:
             if value in values:
                 self._uses[values[value]] |= uses
 
-    def _are_apart(self, first: Slot, second: Slot) -> bool:
-        return self.signatures[first].isdisjoint(self.signatures[second])
+    def _may_follow(self, slot: Slot, other: Slot) -> bool:
+        """Returns whether the other can have been tuned without it: in a signature that lacks it."""
+        return not self.signatures[other] <= self.signatures[slot]
 
     def _layout(self, source: Slot, target: Slot) -> Layout | None:
         return layout_between(self._numbers(source), self._numbers(target))
@@ -87,7 +91,8 @@ class _Twins:
         kernels: dict[Slot, Hashable] = {slot: slot for slot in self._distinctive if len(slot.stored.shape) > 1}
         for alike in self._by_size.values():
             for first, second in combinations([slot for slot in alike if slot in kernels], 2):
-                if kernels[second] is second and self._are_apart(first, second) and self._layout(first, second):
+                differ = self.signatures[first] != self.signatures[second]
+                if kernels[second] is second and differ and self._layout(first, second):
                     kernels[second] = kernels[first]
         return kernels
 
@@ -96,13 +101,10 @@ class _Twins:
 
     def new_numbers(self, slot: Slot) -> list[tuple[Slot, Array | None]]:
         """Returns each tuned slot that it is or may be the twin of, with what it must then hold: None if in doubt."""
-        others = [other for other in self._by_size[slot.stored.size] if self._are_apart(slot, other)]
+        others = [other for other in self._by_size[slot.stored.size] if self._may_follow(slot, other)]
         layouts = {other: layout for other in others if (layout := self._layout(other, slot))}
-        if not layouts and slot in self._kernels:  # a converter may have folded a scale into one of the two
-            tuned = [other for other in others if other in self._reals]
-            return [
-                (other, None) for other in tuned if resembles(self._numbers(other).reals, self._numbers(slot).reals)
-            ]
+        if not layouts and slot in self._kernels:
+            return self._from_other_forms(slot)
         relations = {other: relation(self._uses[slot], self._uses[other]) for other in layouts}
         same = [other for other in layouts if relations[other] is Relation.SAME]
         if slot in self._distinctive:
@@ -111,9 +113,21 @@ class _Twins:
             return [(other, None) for other in layouts if other in self._reals and relations[other] is Relation.UNCLEAR]
         tuned = [other for other in same if other in self._reals]
         # Of two equal weights in one signature, it cannot be the twin of both the tuned one and the other.
-        if any(other not in self._reals and not self._are_apart(other, each) for other in same for each in tuned):
+        if any(other not in self._reals and not self._may_follow(other, each) for other in same for each in tuned):
             return [(tuned[0], None)]
         return [(other, self._moved(slot, other, layouts[other])) for other in tuned]
+
+    def _from_other_forms(self, slot: Slot) -> list[tuple[Slot, Array | None]]:
+        """Returns the same for a kernel that a converter has cut short, or into which it has folded a factor."""
+        found: list[tuple[Slot, Array | None]] = []
+        for other in (other for other in self._reals if other in self._kernels and self._may_follow(slot, other)):
+            if other.stored.size == slot.stored.size:
+                if resembles(self._numbers(other).reals, self._numbers(slot).reals):
+                    found.append((other, None))
+            elif other.stored.shape[-1] == slot.stored.shape[-1]:
+                layout = leading_rows(self._numbers(other), self._numbers(slot))
+                found += [(other, self._moved(slot, other, layout))] if layout else []
+        return found
 
     def _moved(self, slot: Slot, tuned: Slot, layout: Layout) -> Array:
         return np.asarray(stored_reals(slot) + layout(self._reals[tuned] - stored_reals(tuned)))

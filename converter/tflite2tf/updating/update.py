@@ -70,7 +70,7 @@ class Update:
 
         reals = tuned_reals(self._tuned.weights, slots)
         exported = {slots[source] for weight in self._tuned.weights for source in sources_of(weight.exported, slots)}
-        self._twins = twin_reals(model, slots, reals, exported)
+        self._twins, self._doubts = twin_reals(model, slots, reals, exported)
         self._reals = reals | self._twins
         self._fake_quantized = _rounded_in_training(prepared, slots)
         self._stored = rounded(self._reals, self._scales, self._fake_quantized)
@@ -91,7 +91,7 @@ class Update:
 
     def write(self, path: Path, request: Request) -> UpdateResult:
         """Raises ValidationError, and leaves a file that is not to be used, if that does not follow the tuned model."""
-        result = UpdateResult(path, len(self._tuned.weights))
+        result = UpdateResult(path, len(self._tuned.weights), warnings=list(self._doubts))
         changes = {slot: stored for slot, stored in self._stored.items() if _differs(slot, stored)}
         write_changes(self._file, self._model, self._slots, changes, self._scales, result)
         if not self._reals:

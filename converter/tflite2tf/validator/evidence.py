@@ -17,6 +17,7 @@ from tflite2tf.validator.variants import Edit, Variant, giving, in_floats, noisy
 from tflite2tf.validator.views import expected
 
 MARGIN = 3  # two runs with noise of one size do not move equally far
+_EXTREME_MARGIN = 100  # there a few saturated elements flip or do not, and a lost term moves 10,000 times as far
 _LEAST_NOISE = 2.0**-23  # one rounding
 # Times the export's own error. That is added at every operator, and noise only to the inputs and the weights.
 _NOISE_FACTORS = (1, 1, 2, 2, 4, 4, 8, 8)
@@ -29,9 +30,10 @@ class _Trial(NamedTuple):
     input_noise: float = 0
 
 
-def is_explained(output: OutputCheck) -> bool:
+def is_explained(output: OutputCheck, comparison: Comparison) -> bool:
+    margin = _EXTREME_MARGIN if comparison.subject.rewrites.has_extreme_inputs else MARGIN
     ours, theirs = output.difference, output.evidence
-    return ours is None or ours.is_within_tolerance or (theirs is not None and ours.error <= MARGIN * theirs.error)
+    return ours is None or ours.is_within_tolerance or (theirs is not None and ours.error <= margin * theirs.error)
 
 
 def gather_evidence(comparison: Comparison) -> None:
@@ -40,7 +42,7 @@ def gather_evidence(comparison: Comparison) -> None:
     tensors = {key: dict.fromkeys(v.tensor_index for v in values if v.origin) for key, values in outputs.items()}
     model = giving(comparison.reference.model, tensors)
     for trial in _trials(comparison):
-        if all(map(is_explained, comparison.outputs.values())):
+        if all(is_explained(output, comparison) for output in comparison.outputs.values()):
             return
         with suppress(Tflite2tfError, RuntimeFailure):  # LiteRT does not run every model in every way
             _compare(comparison, Variant("evidence", model, trial.resolver, *trial.edits), trial)

@@ -34,7 +34,7 @@ def sum_rounding(value: Value, want: Array, reference: Mapping[Value, Array]) ->
             error += _normalization_error(node, reference.get(node.input(0)), want, largest)
         elif traits_of(node).axes is Axes.REDUCING or node.op == "AVERAGE_POOL_2D":
             terms = max((array.size for array in known), default=0) / max(want.size, 1)
-            error += _DRIFT_PER_TERM * terms * _largest(want)
+            error += _DRIFT_PER_TERM * terms * largest
     return error
 
 

@@ -11,7 +11,7 @@ from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.quant_spec import quant_spec_of
-from tflite2tf.ops.traits import Values
+from tflite2tf.ops.traits import Axes, Values
 from tflite2tf.sources.mapping import release_pages_of
 from tflite2tf.validator.magnitudes import ordinary_peak, peak, unmasked_peak
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
@@ -26,6 +26,7 @@ _APPROXIMATING_STEPS = 2.01
 _WIDE_APPROXIMATION = 2**-9  # of a 16-bit range: those kernels interpolate in tables of 512 entries
 _LEAST_RANGE = 1e-30  # runtimes differ in whether they flush denormals to zero
 _LARGE_RANGE = 1e30  # below it, the difference of two finite floats is finite
+_LAST_BIT = 2.0**-23
 _SIGMAS = 6  # standard deviations of a sum of rounding errors
 
 
@@ -55,9 +56,18 @@ def difference(
     if want.dtype.kind in "iu":
         gap = float((np.maximum(want, got) - np.minimum(want, got)).view(f"u{want.itemsize}").max(initial=0))
         original = rewrites.quantized_nodes.get(value)
-        is_requantized = original is not None and _is_rounded_from_floats(value) and not only_copies(original)
-        return Difference(gap, _allowed_steps(original, DType.of(want)) if is_requantized else 0, STEPS)
+        if original is None or not _is_rounded_from_floats(value) or only_copies(original):
+            return Difference(gap, 0, STEPS)
+        return Difference(gap, _allowed_steps(original, DType.of(want)) + _cancelled_steps(original), STEPS)
     return _float_difference(value, want, got, reference, rewrites)
+
+
+def _cancelled_steps(original: Node) -> float:
+    """Returns float32's rounding of a sum's terms, in steps. It shows where the sum was calibrated at about zero."""
+    ranges = [real_range(value) for value in original.operands]
+    largest = max((max(-low, high) for low, high, step in ranges if step), default=0)
+    step = real_range(original.output)[2]
+    return _LAST_BIT * largest / step if step and traits_of(original).axes is Axes.REDUCING else 0
 
 
 def _is_rounded_from_floats(value: Value) -> bool:

@@ -141,7 +141,7 @@ def _unexplained_drift(comparison: Comparison, candidate: Candidate) -> str | No
     if is_ordinary and candidate.optimizer and (fault := optimizer_fault(comparison, candidate)):
         return fault
     gather_evidence(comparison)
-    if unexplained := [output for output in wrong if not is_explained(output)]:
+    if unexplained := [output for output in wrong if not is_explained(output, comparison)]:
         return f"{_AGREES}, but {describe(unexplained[0])}, and {_evidence(unexplained[0], 'only ')}"
     return None
 

@@ -79,6 +79,23 @@ def test_a_model_with_exact_numbers_can_be_saved(tmp_path):
         assert_same(want, got)
 
 
+@pytest.mark.parametrize("first_call", ["predict", "fit"])
+def test_it_loads_its_weights_in_a_model_that_is_built_by_its_first_step(first_call, tmp_path):
+    build_model, [x] = builder(source_of(CNN.data, tmp_path)), only_call(CNN)[0]
+
+    class Outer(keras.Model):
+        def build(self, shape):
+            self.net = build_model()
+
+        def call(self, x):
+            return self.net(x)
+
+    model = Outer()
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    getattr(model, first_call)(*(x, np.zeros((1, 5)))[: 2 if first_call == "fit" else 1], verbose=0)
+    np.testing.assert_equal(model.net.get_weights(), build_model().get_weights())
+
+
 @pytest.mark.parametrize("is_traced", [False, True])
 def test_it_loads_its_weights_inside_another_layer(is_traced, tmp_path):
     build_model = builder(source_of(CNN.data, tmp_path))

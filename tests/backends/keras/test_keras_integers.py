@@ -168,3 +168,10 @@ def test_the_validator_tells_a_harmless_wrap_from_a_harmful_one(monkeypatch):
     for case, verdict in [(RIGHT["the low bits of a product"], "match"), (WRAPPING["a hash"][0], "differs")]:
         with exported(data := build(case).data, ".py") as conversion:
             assert tflite2tf.validate(data, conversion.destination, backend="torch").verdict == verdict
+
+
+@pytest.mark.parametrize("mode", ["float", "fake-quant"])
+def test_a_mask_that_is_quantized_is_still_a_mask(mode, tmp_path):
+    codes = op("QUANTIZE", cast(mask(), "float32"), out=result("int8", scale=1 / 255, zero_point=-128))
+    data = build(sub(1.0, op("DEQUANTIZE", codes, out="float32"))).data
+    assert "taken for masks" in " ".join(tflite2tf.convert(data, tmp_path / "m.py", quantization=mode).notes)

@@ -108,11 +108,17 @@ def is_mask(name: str, value: Value, graph: Graph) -> bool:
                 is_used_as_mask = True
             elif copy in position_operands(node) or node.op in _COUNTS or _is_masking_of_integers(node, others):
                 continue
-            elif node.op == "CAST" or moves_data(node) or (node.op == "ADD" and all(x.constant for x in others)):
+            elif _keeps_a_mask(node, others):
                 copies += [output for output in node.outputs if output not in copies]
             else:
                 return False
     return is_used_as_mask
+
+
+def _keeps_a_mask(node: Node, others: list[Value]) -> bool:
+    """Whether it moves, converts or shifts a tensor; or clamps it, as a dequantized model does to every one."""
+    with_constants = node.op in ("ADD", "MAXIMUM", "MINIMUM") and all(other.constant for other in others)
+    return with_constants or moves_data(node) or node.op in ("CAST", "Clip", "FakeQuantize", "RELU", "RELU6")
 
 
 def _is_masking_of_integers(node: Node, others: list[Value]) -> bool:

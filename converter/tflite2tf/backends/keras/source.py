@@ -60,7 +60,7 @@ def _model_and_helpers(network: Network) -> list[str]:
 
 def _imports(parts: list[str]) -> str:
     lines = [
-        "from contextlib import contextmanager",
+        "from contextlib import contextmanager, nullcontext",
         "from pathlib import Path",
         "",
         "import keras",
