@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.analyses.integer_uses import largest_values
+from tflite2tf.analyses.ranges import real_range
+from tflite2tf.analyses.state_slots import written_slots
 from tflite2tf.ir import Array, DType, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.runtimes.candidate import Candidate
@@ -45,7 +47,10 @@ _REAL_NUMBERS: dict[str, _Draw] = {
     "large numbers": _between(4, 200),
     "huge numbers": _between(1e3, 1e5),
 }
-_FOR_CODES = (_ZEROS, "noise that ends in silence", "huge numbers")  # the last gives the two ends of their range
+# For a model that takes only codes. Huge numbers are the two ends of their range, and quiet noise saturates nothing.
+_QUIET = "quiet noise"
+_FOR_CODES = (_ZEROS, "noise that ends in silence", "huge numbers")
+_QUIET_STEPS = 8
 
 
 class Extreme(NamedTuple):
@@ -66,6 +71,7 @@ class Extremes:
         self._integers = {v: most for v, most in largest_values(self._graph).items() if not holds_real_numbers(v)}
         if any(traits_of(node).private_outputs for node in self._graph.nodes):
             self._reals = []  # all of these make ties, and kernels differ in the index that they give for one
+        self._calls = 2 if written_slots([self._graph]) else 1  # the second starts from the first's state
         self._seconds = float(TIMEOUT_SECONDS)
 
     def accepted(self, candidate: Candidate) -> Iterator[Extreme]:
@@ -75,7 +81,9 @@ class Extremes:
             self._tried("noise", {}, candidate)
             self._seconds = _LEAST_SECONDS + _PATIENCE * (time.monotonic() - start)
         for name, attempts in self._attempts(candidate.narrows_64_bits):
-            if extreme := next(filter(None, (self._tried(name, draws, candidate) for draws in attempts)), None):
+            if extreme := next(
+                filter(None, (self._tried(name, draws, candidate) for draws in attempts if draws)), None
+            ):
                 yield extreme
 
     def _attempts(self, has_32_bit_integers: bool) -> Iterator[tuple[str, list[Mapping[Value, _Draw]]]]:
@@ -86,6 +94,8 @@ class Extremes:
             if name == _ZEROS and self._integers:
                 groups.insert(0, [*self._reals, *self._integers])
             yield name, [dict.fromkeys(group, draw) for group in groups]
+        steps = {value: real_range(value)[2] for value in self._reals if value.is_quantized}
+        yield _QUIET, [{value: _between(step / 2, _QUIET_STEPS * step) for value, step in steps.items() if step}]
         largest = min(max(self._integers.values(), default=0), _LARGEST_32_BITS if has_32_bit_integers else np.inf)
         ceilings = dict.fromkeys(int(min(ceiling, largest)) for ceiling in _INTEGER_CEILINGS if largest)
         yield (
@@ -106,7 +116,7 @@ class Extremes:
 
     def _tried(self, name: str, draws: Mapping[Value, _Draw], candidate: Candidate) -> Extreme | None:
         """Has LiteRT make the call. Returns None if the model breaks down on it, and so was never meant for it."""
-        comparison, run = self._ordinary.for_extremes(), [self._call(draws)]
+        comparison, run = self._ordinary.for_extremes(), [self._call(draws) for _ in range(self._calls)]
         interpreters = comparison.reference.interpreters
         interpreters.timeout = self._seconds
         try:
@@ -119,7 +129,7 @@ class Extremes:
         for index, array in (entry for part in parts for entry in part.items() if entry[1].dtype.kind in "fc"):
             if np.isnan(array).any() or (index in outputs and np.isinf(array).any()):
                 return None
-        return Extreme(name, comparison, run) if parts else None
+        return Extreme(name, comparison, run) if parts and not comparison.refusals else None
 
 
 def _up_to(largest: int) -> _Draw:
