@@ -27,9 +27,9 @@ import numpy as np
 
 import tflite2tf
 from tflite2tf.api.inspecting import describe_model
+from tflite2tf.containers import open_source
 from tflite2tf.errors import Tflite2tfError
 from tflite2tf.ir import DType, format_model
-from tflite2tf.sources import open_source
 from tflite2tf_schema.tflite import FILE_IDENTIFIER, OPERATOR_NAMES, TENSOR_TYPE_NAMES, bindings, items
 
 MOST_SECONDS = 10

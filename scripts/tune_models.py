@@ -17,7 +17,7 @@ import keras
 import numpy as np
 
 import tflite2tf
-from tflite2tf.feeding import Fitting, read_calls
+from tflite2tf.inputs import Fitting, read_calls
 from tflite2tf.ir import Array, Model
 
 MOST_POINTS_LOST = 3

@@ -1,9 +1,7 @@
-"""The exception hierarchy, and the way text from a model enters a message."""
+"""The exception hierarchy."""
 
 from collections.abc import Iterable
 from typing import Any
-
-_MOST_LISTED = 12
 
 
 class Tflite2tfError(Exception):
@@ -51,20 +49,5 @@ class ValidationError(Tflite2tfError):
         self.result = result
 
 
-def printable(text: str) -> str:
-    """The text with control characters escaped, so that a name from a model cannot drive a terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def quoted(text: str) -> str:
-    return f'"{printable(text)}"'
-
-
 def not_installed(package: str) -> str:
     return f"the package {package} is not installed"
-
-
-def listed(names: Iterable[str]) -> str:
-    every = list(names)
-    more = [f"and {len(every) - _MOST_LISTED} more"] * (len(every) > _MOST_LISTED)
-    return ", ".join([*map(quoted, every[:_MOST_LISTED]), *more])

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from functools import partial
 
 from tflite2tf.backends import backend_of
-from tflite2tf.backends.record import Backend, Format
-from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError, quoted
+from tflite2tf.backends.protocol import Backend, Format
+from tflite2tf.containers import ModelFile
+from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError
 from tflite2tf.importer import import_model
 from tflite2tf.ir import DType, Model, Node
 from tflite2tf.ops import traits_of
@@ -16,7 +17,7 @@ from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types, inline, run_pass
 from tflite2tf.passes.references import with_plain_names
 from tflite2tf.passes.shape_inference import stale_records
-from tflite2tf.sources import ModelFile
+from tflite2tf.text.quoting import quoted
 
 
 def typed_model(file: ModelFile) -> Model:

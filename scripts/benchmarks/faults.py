@@ -82,7 +82,13 @@ def _has_activation(node: Node) -> bool:
 
 def _drop_activation(graph: Graph, node: Node) -> None:
     if node.op in _ACTIVATIONS:
-        node.op, node.options, node.inputs, node.record, node.version = "CAST", CastOptions(), node.inputs[:1], None, 1
+        node.op, node.options, node.inputs, node.file_table, node.version = (
+            "CAST",
+            CastOptions(),
+            node.inputs[:1],
+            None,
+            1,
+        )
     else:
         node.options = node.options._replace(fused_activation_function="NONE")
 

@@ -12,7 +12,7 @@ from benchmarks.decoder import KINDS, SIZES, write_decoder
 from benchmarks.processes import run_to_success, tflite2tf, total_peak
 from benchmarks.tables import Target, print_table
 from tflite2tf import load
-from tflite2tf.sources import open_source
+from tflite2tf.containers import open_source
 
 DECODERS = [f"{size}-{kind}" for size in SIZES for kind in KINDS]
 _TOKENS = [sys.executable, str(Path(__file__).with_name("tokens.py"))]

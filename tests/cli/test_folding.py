@@ -7,7 +7,7 @@ import pytest
 from tests.support.models import build, feed, op, result
 from tflite2tf.cli import main
 from tflite2tf.cli.validate import print_validation
-from tflite2tf.folding import folded
+from tflite2tf.text.name_runs import folded
 from tflite2tf.validator.results import Difference, OutputCheck, ValidationResult
 
 

@@ -15,7 +15,7 @@ from tests.support.networks import SAME, cnn
 from tflite2tf import UsageError
 from tflite2tf.analyses.meanings import metadata_lines
 from tflite2tf.cli import main
-from tflite2tf.short_names import short_names
+from tflite2tf.text.short_names import short_names
 from tflite2tf.validator.html_report import html_report
 from tflite2tf.validator.results import Difference, OperatorCheck, ValidationResult
 from tflite2tf_schema.metadata import read_metadata

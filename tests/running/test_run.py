@@ -17,8 +17,8 @@ from tests.support.networks import cnn, integer_cnn
 from tflite2tf import UsageError
 from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.cli import main
+from tflite2tf.exports import open_export
 from tflite2tf.runtimes.worker import RuntimeFailure
-from tflite2tf.validator.export_files import open_export
 from tflite2tf.validator.reference import Reference
 
 COLOURS = {"colours.txt": "\ufeffred\r\ngreen\r\nblue\r\n"}

@@ -10,9 +10,9 @@ Without `return`, the outputs are the values that nothing reads. `---` starts th
 import re
 
 from tests.support.models import Subgraph, build, constant, feed, op, result
+from tflite2tf.containers import open_source
 from tflite2tf.importer import import_model
 from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.sources import open_source
 
 _LINE = re.compile(
     r"(\w+) = (?:(input|variable) (\w+)\[(.*?)\]|(\w+)\((.*)\)(?: ([a-z]+\d+))?)(?: scale=(\S+) zero_point=(\S+))?$"

@@ -2,7 +2,8 @@
 
 import re
 
-from tflite2tf.errors import UsageError, printable
+from tflite2tf.errors import UsageError
+from tflite2tf.text.quoting import printable
 
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,]\s*|\.?\s+)(\S.*)")
 

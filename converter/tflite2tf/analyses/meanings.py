@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tflite2tf.cards import Port, is_normalized_by_the_app
-from tflite2tf.errors import printable
 from tflite2tf.ir import DType, Model, Signature, Value
 from tflite2tf.options import RECORD_NAME
+from tflite2tf.text.quoting import printable
 from tflite2tf_schema.metadata import ANCHOR_OFFSETS, NAME, ModelMetadata, TensorMetadata, read_metadata
 from tflite2tf_schema.tables import DamageError
 from tflite2tf_schema.tflite import items
@@ -34,13 +34,13 @@ def metadata_of(model: Model) -> ModelMetadata | None:
 def described_ends(model: Model, signature: Signature) -> Described:
     """Those that are still the file's own inputs and outputs, after any passes."""
     metadata = metadata_of(model)
-    if metadata is None or model.record is None or signature.graph.record is not model.record.subgraphs[0]:
+    if metadata is None or model.file_table is None or signature.graph.file_table is not model.file_table.subgraphs[0]:
         return Described({}, {})
     # A .tflite that we have cut keeps the metadata of the whole.
     recorded = model.metadata[RECORD_NAME].numpy().tobytes() if RECORD_NAME in model.metadata else b""
 
     def side(name: str) -> dict[str, TensorMetadata]:
-        indices, entries = items(getattr(signature.graph.record, name)), getattr(metadata, name)
+        indices, entries = items(getattr(signature.graph.file_table, name)), getattr(metadata, name)
         fits = len(indices) == len(entries) and f'"{name}":'.encode() not in recorded
         by_tensor = dict(zip(indices, entries)) if fits else {}
         ends: dict[str, Value] = getattr(signature, name)

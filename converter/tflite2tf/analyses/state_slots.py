@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tflite2tf.ir import DType, Graph, Model, Node, Value
-from tflite2tf.names import legal_name, unused_name
 from tflite2tf.ops import definition_of
+from tflite2tf.text.names import legal_name, unused_name
 
 
 def _nodes(graphs: Iterable[Graph]) -> Iterator[tuple[Graph, Node]]:

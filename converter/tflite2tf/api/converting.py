@@ -12,9 +12,10 @@ from tflite2tf.analyses.meanings import metadata_lines
 from tflite2tf.api.results import ConversionResult
 from tflite2tf.api.summary import notes
 from tflite2tf.backends import backend_of, format_of, options_for
-from tflite2tf.backends.record import Format
+from tflite2tf.backends.protocol import Format
 from tflite2tf.backends.suffixes import refuse_foreign_suffix
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF
+from tflite2tf.containers import ModelFile, Source, open_source
 from tflite2tf.errors import UsageError, ValidationError, not_installed
 from tflite2tf.files.destination import Destination, Kind
 from tflite2tf.ir import Model, verify
@@ -22,7 +23,6 @@ from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.planning import naming_sound_signatures, prepare, typed_model
-from tflite2tf.sources import ModelFile, Source, open_source
 
 if TYPE_CHECKING:
     from tflite2tf.validator.results import ValidationResult
@@ -103,7 +103,7 @@ def _write(model: Model, options: Options, format: Format, path: Path) -> Conver
 
 
 def _validated(file: ModelFile, export: Path) -> ValidationResult:
-    from tflite2tf.validator.export_files import open_export
+    from tflite2tf.exports import open_export
     from tflite2tf.validator.validation import Request, validate_export
 
     result = validate_export(file, open_export(export), Request())

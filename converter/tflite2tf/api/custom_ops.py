@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.backends.tensorflow.protos import write_graph
-from tflite2tf.errors import Tflite2tfError, UnsupportedError, UsageError, quoted
+from tflite2tf.errors import Tflite2tfError, UnsupportedError, UsageError
 from tflite2tf.ir import DType, Node, Shape, Symbol, dims
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.lowering.builder.op_specs import op_spec
@@ -22,6 +22,7 @@ from tflite2tf.lowering.builder.scope import Tensor, current
 from tflite2tf.lowering.registry import PLAIN, QUANTIZED, Lowering
 from tflite2tf.ops import DEFINITIONS, OpDef
 from tflite2tf.ops.traits import UNKNOWN, Axes, Codes, NonFinite, Parameters, Traits, Values
+from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.tensorflow import message
 
 # The other kinds of axes need operands or options in the form that the builtins have them.

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.analyses.ranges import code_limits
-from tflite2tf.errors import UsageError, listed, quoted
+from tflite2tf.errors import UsageError
 from tflite2tf.ir import Array, Constant, DType, Graph, Model, Node, Value, verify
 from tflite2tf.ir.dims import format_shape
-from tflite2tf.names import unused_name
 from tflite2tf.ops import DEFINITIONS
 from tflite2tf.passes.naming import unknown_name
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.references import full_name, numbered_value
 from tflite2tf.passes.rewiring import replace_uses
+from tflite2tf.text.names import unused_name
+from tflite2tf.text.quoting import listed, quoted
 from tflite2tf_schema.tflite import OPTION_ENUMS, TENSOR_TYPE_OPTIONS
 
 
@@ -103,8 +104,9 @@ def insert_operator(
     """
     source = _value(model, after)
     graph = _graph_of(model, source)
-    if op not in DEFINITIONS or not op.isupper() or ":" in op:
-        raise unknown_name("operator", op, (known for known in DEFINITIONS if known.isupper()))
+    builtins = [key for key, definition in DEFINITIONS.items() if not definition.is_raised and ":" not in key]
+    if op not in builtins:
+        raise unknown_name("operator", op, builtins)
     taken = {value.name for value in graph.values()}
     result = Value(unused_name(name or f"{source.name}/{op.lower()}", taken), source.dtype)
     constants: list[Node] = []

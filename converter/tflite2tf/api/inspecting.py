@@ -10,6 +10,7 @@ from tflite2tf.backends import DEFAULT_FORMAT
 from tflite2tf.backends.interfaces import model_signatures
 from tflite2tf.backends.tensorflow.program import build_program
 from tflite2tf.backends.tflite.repairs import describe, flaws
+from tflite2tf.containers import ModelFile
 from tflite2tf.errors import Tflite2tfError, UnsupportedError
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
@@ -20,7 +21,6 @@ from tflite2tf.ops.registry import ANY_FLEX
 from tflite2tf.ops.unsupported import UNSUPPORTED
 from tflite2tf.options import Options
 from tflite2tf.planning import prepare
-from tflite2tf.sources import ModelFile
 
 # Lowering reads some weights, to bound their sums, so a larger model is checked by its operators and types alone.
 _MOST_ELEMENTS_FOR_A_TRIAL = 2**24
@@ -60,7 +60,7 @@ def describe_model(file: ModelFile, model: Model) -> dict[str, Any]:
         "convertible": not problems,
         "checked": "fully" if is_tried else "operators and types",
         "problems": problems,
-        "flaws": describe(flaws(model.record)),
+        "flaws": describe(flaws(model.file_table)),
         "warnings": model.warnings,
     }
 
@@ -96,7 +96,7 @@ def _problems(model: Model, is_tried: bool) -> list[str]:
 def supported_operators() -> list[dict[str, Any]]:
     """A row for each operator of the schema, and each custom op that is built in or registered."""
     rows = []
-    in_files = {name for name in DEFINITIONS if name.isupper() or ":" in name}  # the others are made by passes
+    in_files = {name for name, definition in DEFINITIONS.items() if not definition.is_raised}
     for name in sorted({*in_files, *UNSUPPORTED} - {ANY_FLEX}, key=lambda name: (":" in name, name)):
         rows.append(
             {

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tflite2tf.containers import Contents, Source, open_contents
 from tflite2tf.errors import Tflite2tfError
 from tflite2tf.importer import import_model
-from tflite2tf.sources import Contents, Source, open_contents
 
 
 def members(source: Source) -> list[str]:

@@ -10,9 +10,11 @@ from pathlib import Path
 from tflite2tf.analyses.label_files import parse_labels
 from tflite2tf.api.converting import convert
 from tflite2tf.backends import FORMATS, backend_of
-from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError, printable
-from tflite2tf.feeding import Data, Fitting
+from tflite2tf.containers import ModelFile, Source, open_source
+from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError
+from tflite2tf.exports import find_export, on_keras_backend
 from tflite2tf.files.destination import Destination
+from tflite2tf.inputs import Data, Fitting
 from tflite2tf.options import Options
 from tflite2tf.planning import typed_model
 from tflite2tf.running.driving import Request, run_samples
@@ -20,10 +22,9 @@ from tflite2tf.running.original import NoKernels, OriginalSession
 from tflite2tf.running.reading import Reading
 from tflite2tf.running.results import RunResult
 from tflite2tf.running.saving import RESULTS, write_outputs
-from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.worker import LITERT, RuntimeFailure, RuntimeUnavailable, exclusive_use
-from tflite2tf.sources import ModelFile, Source, open_source
-from tflite2tf.validator.export_files import find_export, on_keras_backend
+from tflite2tf.text.quoting import printable
 
 
 def run(

@@ -1,9 +1,9 @@
 """What a user needs to be told about an export in any format."""
 
-from tflite2tf.backends.record import Format
-from tflite2tf.errors import quoted
+from tflite2tf.backends.protocol import Format
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
+from tflite2tf.text.quoting import quoted
 
 
 def notes(model: Model, options: Options, format: Format) -> list[str]:

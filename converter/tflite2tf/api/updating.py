@@ -11,13 +11,14 @@ from typing import Any
 from tflite2tf.backends import backend_of, format_of
 from tflite2tf.backends.suffixes import refuse_foreign_suffix
 from tflite2tf.backends.tflite import TFLITE
-from tflite2tf.errors import UnsupportedError, UsageError, printable
-from tflite2tf.feeding import Data, Fitting
+from tflite2tf.containers import Source, open_source
+from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.files.contents import mapped
 from tflite2tf.files.destination import Destination, Kind
+from tflite2tf.inputs import Data, Fitting
 from tflite2tf.options import Options
 from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
-from tflite2tf.sources import Source, open_source
+from tflite2tf.text.quoting import printable
 from tflite2tf.updating.results import UpdateResult
 from tflite2tf.updating.update import Update
 from tflite2tf.validator.validation import Request

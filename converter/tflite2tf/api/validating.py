@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tflite2tf.api.converting import convert
+from tflite2tf.containers import ModelFile, Source, open_contents
 from tflite2tf.errors import UsageError
-from tflite2tf.feeding import Data, Fitting
 from tflite2tf.files.destination import Destination
+from tflite2tf.inputs import Data, Fitting
 from tflite2tf.options import Options
-from tflite2tf.sources import ModelFile, Source, open_contents
 from tflite2tf.validator.results import ValidationResult
 
 
@@ -39,7 +39,7 @@ def validate(
     `backend` is where a Keras export runs. A difference is a result, not an exception: see `passed` and `verdict`.
     """
     # These load the machinery for child processes, which converting does not need.
-    from tflite2tf.validator.export_files import on_keras_backend, open_export
+    from tflite2tf.exports import on_keras_backend, open_export
     from tflite2tf.validator.html_report import REPORT, html_report
     from tflite2tf.validator.validation import Request, validate_export
 

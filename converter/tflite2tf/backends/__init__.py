@@ -7,7 +7,7 @@ from typing import Any
 from tflite2tf.backends.keras import KerasBackend
 from tflite2tf.backends.npz import NpzBackend
 from tflite2tf.backends.onnx import OnnxBackend
-from tflite2tf.backends.record import Backend, Format
+from tflite2tf.backends.protocol import Backend, Format
 from tflite2tf.backends.tensorflow import TensorFlowBackend
 from tflite2tf.backends.tflite import TfliteBackend
 from tflite2tf.errors import UsageError

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from tflite2tf.errors import UsageError, printable
-from tflite2tf.sources.kinds import ARCHIVE_SUFFIXES, SOURCE_SUFFIXES
+from tflite2tf.containers.kinds import ARCHIVE_SUFFIXES, SOURCE_SUFFIXES
+from tflite2tf.errors import UsageError
+from tflite2tf.text.quoting import printable
 
 _OTHER_RUNTIMES = "write .onnx or a SavedModel, and give that to its own converter"
 _KINDS_AND_WAYS = {

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tflite2tf.backends import FORMATS
-from tflite2tf.errors import printable
 from tflite2tf.options import CHOICES, KERAS_BACKENDS, RESIZINGS, Options
+from tflite2tf.text.quoting import printable
 
 _EXIT_STATUS = """exit status: 0 done; 1 validation found a difference; 2 bad usage or a bad file;
 3 a sound model that cannot be converted, or could not be validated"""

@@ -6,12 +6,13 @@ from pathlib import Path
 from tflite2tf.api.converting import convert
 from tflite2tf.api.results import ConversionResult
 from tflite2tf.backends import FORMATS, backend_of
-from tflite2tf.backends.record import Written
+from tflite2tf.backends.protocol import Written
 from tflite2tf.cli.arguments import conversion_options
 from tflite2tf.cli.printing import print_json, print_signatures, warn
-from tflite2tf.errors import UsageError, listed, printable
-from tflite2tf.sources import open_contents
-from tflite2tf.wildcards import expanded
+from tflite2tf.containers import open_contents
+from tflite2tf.errors import UsageError
+from tflite2tf.text.quoting import listed, printable
+from tflite2tf.text.wildcards import expanded
 
 
 def run(arguments: Namespace) -> int:

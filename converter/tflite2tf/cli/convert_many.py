@@ -22,9 +22,10 @@ from tflite2tf.backends import FORMATS, options_for
 from tflite2tf.cli.interrupts import INTERRUPTED, end_on_signals, interruptible
 from tflite2tf.cli.jobs import Job, destinations, find_jobs
 from tflite2tf.cli.printing import complain, explain, print_json
-from tflite2tf.errors import UsageError, printable
+from tflite2tf.containers import Contents
+from tflite2tf.errors import UsageError
 from tflite2tf.options import Options
-from tflite2tf.sources import Contents
+from tflite2tf.text.quoting import printable
 
 _RESULTS = {0: ("converted", "green"), 1: ("differs", "red"), 2: ("failed", "red"), 3: ("refused", "yellow")}
 

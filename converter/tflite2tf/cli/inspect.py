@@ -11,12 +11,12 @@ from tflite2tf.api.layers import layers
 from tflite2tf.api.members import describe_member
 from tflite2tf.cli.layers import print_layers
 from tflite2tf.cli.printing import complain, format_size, print_about, print_columns, print_json, print_signatures, warn
-from tflite2tf.errors import printable
-from tflite2tf.folding import folded
+from tflite2tf.containers import Contents, open_contents
 from tflite2tf.ir import format_model
 from tflite2tf.planning import typed_model
-from tflite2tf.short_names import short_names
-from tflite2tf.sources import Contents, open_contents
+from tflite2tf.text.name_runs import folded
+from tflite2tf.text.quoting import printable
+from tflite2tf.text.short_names import short_names
 
 _MOST_LISTED = 8
 

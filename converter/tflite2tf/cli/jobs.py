@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tflite2tf.cli.printing import warn
-from tflite2tf.errors import Tflite2tfError, UsageError, printable, quoted
+from tflite2tf.containers import Contents, ModelFile, open_contents
+from tflite2tf.containers.kinds import ARCHIVE_SUFFIXES, MODEL_SUFFIXES, SOURCE_SUFFIXES
+from tflite2tf.containers.opening import NoModelError, model_stem
+from tflite2tf.errors import Tflite2tfError, UsageError
 from tflite2tf.files.archives import contained_paths
 from tflite2tf.files.destination import resolved
-from tflite2tf.names import unused_file_name
-from tflite2tf.sources import Contents, ModelFile, open_contents
-from tflite2tf.sources.kinds import ARCHIVE_SUFFIXES, MODEL_SUFFIXES, SOURCE_SUFFIXES
-from tflite2tf.sources.opening import NoModelError, model_stem
+from tflite2tf.text.names import unused_file_name
+from tflite2tf.text.quoting import printable, quoted
 
 
 class Job(NamedTuple):

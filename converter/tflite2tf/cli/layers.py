@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tflite2tf.cli.printing import format_size
-from tflite2tf.errors import printable
 from tflite2tf.ir.dims import format_shape
+from tflite2tf.text.quoting import printable
 
 _HEADINGS = ("", "Operator", "Inputs", "Output", "Parameters", "Multiply-adds", "Live memory", "Name")
 _FIGURES = range(4, 7)

@@ -8,10 +8,11 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tflite2tf.errors import Tflite2tfError, printable
-from tflite2tf.folding import folded
+from tflite2tf.errors import Tflite2tfError
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.options import VERBOSE_VARIABLE
+from tflite2tf.text.name_runs import folded
+from tflite2tf.text.quoting import printable
 
 _MOST_WARNINGS = 5
 

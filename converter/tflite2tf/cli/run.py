@@ -9,11 +9,11 @@ import numpy as np
 from tflite2tf.api.running import run as run_model
 from tflite2tf.cli.arguments import FITTING_FLAGS
 from tflite2tf.cli.printing import print_columns, print_json
-from tflite2tf.errors import printable, quoted
-from tflite2tf.folding import folded
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.running.results import MOST_SHOWN, SHARES, Detection, Label, Output, SampleResult
-from tflite2tf.short_names import short_names
+from tflite2tf.text.name_runs import folded
+from tflite2tf.text.quoting import printable, quoted
+from tflite2tf.text.short_names import short_names
 
 _REQUEST = ("member", "signature", "outputs", "output", "labels", "top", "threshold", "backend", *FITTING_FLAGS)
 _MOST_ROWS = 8  # of labels, for one output

@@ -6,9 +6,9 @@ from collections import Counter
 from tflite2tf.api.updating import update
 from tflite2tf.cli.arguments import FITTING_FLAGS, conversion_options
 from tflite2tf.cli.printing import print_columns, print_json, warn
-from tflite2tf.errors import printable
-from tflite2tf.folding import folded
-from tflite2tf.short_names import short_names
+from tflite2tf.text.name_runs import folded
+from tflite2tf.text.quoting import printable
+from tflite2tf.text.short_names import short_names
 from tflite2tf.updating.results import UpdateResult
 
 _REQUEST = ("member", "force", "data", "seed", "backend", *FITTING_FLAGS)

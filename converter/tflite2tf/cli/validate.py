@@ -5,8 +5,8 @@ from argparse import Namespace
 from tflite2tf.api.validating import validate
 from tflite2tf.cli.arguments import FITTING_FLAGS, conversion_options
 from tflite2tf.cli.printing import print_columns, print_json
-from tflite2tf.errors import printable
-from tflite2tf.folding import folded
+from tflite2tf.text.name_runs import folded
+from tflite2tf.text.quoting import printable
 from tflite2tf.validator.results import OutputCheck, ValidationResult
 
 _REQUEST = ("member", "data", "seed", "round_trip", "per_op", "report", "backend", *FITTING_FLAGS)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tflite2tf.files.seals import BLANK_CHECKSUM, SEAL_NAME, is_seal_intact, seal
-from tflite2tf.names import unused_file_name
+from tflite2tf.text.names import unused_file_name
 
 _SEAL_START = b"; " + SEAL_NAME + b" "
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\\<>:"|?*]')

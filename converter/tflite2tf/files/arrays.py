@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tflite2tf.errors import UsageError, printable
+from tflite2tf.errors import UsageError
 from tflite2tf.ir import Array
+from tflite2tf.text.quoting import printable
 
 
 def read_arrays(path: Path) -> dict[str, Array]:

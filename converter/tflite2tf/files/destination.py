@@ -9,7 +9,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from tflite2tf.errors import Tflite2tfError, UsageError, printable, quoted
+from tflite2tf.errors import Tflite2tfError, UsageError
+from tflite2tf.text.quoting import printable, quoted
 
 
 class Kind(NamedTuple):

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tflite2tf.errors import InvalidModelError, UnsupportedError, quoted
+from tflite2tf.containers import ModelFile
+from tflite2tf.containers.mapping import Data
+from tflite2tf.errors import InvalidModelError, UnsupportedError
 from tflite2tf.ir import Array
-from tflite2tf.sources import ModelFile
-from tflite2tf.sources.mapping import Data
+from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.tflite import bindings, items, text
 
 

@@ -3,16 +3,17 @@
 from collections import Counter
 from typing import Any, TypeVar
 
-from tflite2tf.errors import InvalidModelError, LimitError, quoted
+from tflite2tf.containers import ModelFile
+from tflite2tf.errors import InvalidModelError, LimitError
 from tflite2tf.importer.buffers import attached_bytes, buffer_bytes
 from tflite2tf.importer.calls import check_calls
+from tflite2tf.importer.flatbuffer import read_tables
 from tflite2tf.importer.packed_files import read_packed_files
-from tflite2tf.importer.record import read_record
 from tflite2tf.importer.subgraph import ModelTables, SubgraphReader
 from tflite2tf.importer.weights import center_spec_weights, retype_hybrid_weights, warn_of_ignored_scales
 from tflite2tf.ir import Constant, DType, Graph, Model, Signature, Symbol, Value
 from tflite2tf.limits import DATA_BYTES, MOST_ENDS, check_count
-from tflite2tf.sources import ModelFile
+from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.tflite import items, text
 
 _Entry = TypeVar("_Entry")
@@ -21,7 +22,7 @@ _Entry = TypeVar("_Entry")
 def import_model(file: ModelFile) -> Model:
     """The op graph, with the types and shapes that the file records."""
     try:
-        return _read_model(file, read_record(file))
+        return _read_model(file, read_tables(file))
     except LimitError as error:
         raise LimitError(f"{file.label} is refused: {error}") from error
     except InvalidModelError as error:
@@ -46,7 +47,7 @@ def _read_model(file: ModelFile, record: Any) -> Model:
         text(record.description),
         {name: Constant.of(() if raw is None else raw, DType.UINT8) for name, raw in blobs.items()},
         read_packed_files(file, budget),
-        record=record,
+        file_table=record,
         file_bytes=file.stored_bytes,
     )
     retype_hybrid_weights(model)

@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from tflite2tf.errors import InvalidModelError, quoted
+from tflite2tf.containers import ModelFile
+from tflite2tf.containers.mapping import DataStream
+from tflite2tf.containers.model_file import Companion
+from tflite2tf.errors import InvalidModelError
 from tflite2tf.ir import Array, Constant, DType
 from tflite2tf.limits import MOST_PACKED_FILES, Budget, check_count
-from tflite2tf.names import unused_name
-from tflite2tf.sources import ModelFile
-from tflite2tf.sources.mapping import DataStream
-from tflite2tf.sources.model_file import Companion
+from tflite2tf.text.names import unused_name
+from tflite2tf.text.quoting import quoted
 
 _END_OF_ARCHIVE = b"PK\x05\x06"
 _LONGEST_ARCHIVE_END = 22 + 0xFFFF

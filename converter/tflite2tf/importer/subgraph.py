@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tflite2tf.errors import InvalidModelError, quoted
+from tflite2tf.errors import InvalidModelError
 from tflite2tf.importer.buffers import buffer_bytes
 from tflite2tf.importer.constants import read_constant
 from tflite2tf.importer.operands import normalize
@@ -18,6 +18,7 @@ from tflite2tf.ir import Array, Constant, Graph, Node, Shape, TensorOrigin, Valu
 from tflite2tf.limits import MOST_ENDS, Budget, check_count, check_shape
 from tflite2tf.ops import OpDef, definition_of
 from tflite2tf.ops.accelerators import compiled_for
+from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.tflite import OPERATOR_NAMES, items, text
 
 
@@ -25,10 +26,10 @@ class ModelTables:
     """What the subgraphs of a model share."""
 
     def __init__(self, record: Any, budget: Budget) -> None:
-        self.record = record
+        self.file_table = record
         self.budget = budget  # for what constants decode to
         self.codes = items(record.operatorCodes)
-        self.graphs = [Graph(text(subgraph.name), record=subgraph) for subgraph in items(record.subgraphs)]
+        self.graphs = [Graph(text(subgraph.name), file_table=subgraph) for subgraph in items(record.subgraphs)]
         self.constants: dict[Hashable, Constant] = {}  # one for all the tensors that view a buffer alike
 
 
@@ -37,22 +38,22 @@ class SubgraphReader:
         self._tables = tables
         self._index = index
         self.graph = tables.graphs[index]
-        self._tensors = items(self.graph.record.tensors)
+        self._tensors = items(self.graph.file_table.tensors)
         self._latest: dict[int, Value] = {}  # a file may write one tensor twice; each write is a new value
         self._fed: dict[int, Value] = {}
 
     def read(self) -> None:
         graph, place = self.graph, f"subgraph {self._index}"
         try:
-            check_count(len(items(graph.record.inputs)), MOST_ENDS, "inputs")
-            graph.inputs = [self._define_input(index) for index in items(graph.record.inputs)]
+            check_count(len(items(graph.file_table.inputs)), MOST_ENDS, "inputs")
+            graph.inputs = [self._define_input(index) for index in items(graph.file_table.inputs)]
         except InvalidModelError as error:
             raise type(error)(f"{place}, inputs: {error}") from error
-        for position, operator in enumerate(items(graph.record.operators)):
+        for position, operator in enumerate(items(graph.file_table.operators)):
             self._read_operator(operator, position)
         try:
-            check_count(len(items(graph.record.outputs)), MOST_ENDS, "outputs")
-            graph.outputs = [self.current(index) for index in items(graph.record.outputs)]
+            check_count(len(items(graph.file_table.outputs)), MOST_ENDS, "outputs")
+            graph.outputs = [self.current(index) for index in items(graph.file_table.outputs)]
         except InvalidModelError as error:
             raise type(error)(f"{place}, outputs: {error}") from error
 
@@ -122,13 +123,13 @@ class SubgraphReader:
         key = (tensor.buffer, dtype, shape, tensor.sparsity)
         if key not in self._tables.constants:
             try:
-                raw = buffer_bytes(self._tables.record, tensor.buffer)
+                raw = buffer_bytes(self._tables.file_table, tensor.buffer)
                 if raw is None and tensor.sparsity is None and 0 not in shape:
                     return None
                 place = f"subgraph {self._index}, tensor {index}"
                 stored = np.zeros(0, np.uint8) if raw is None else raw
                 self._tables.constants[key] = read_constant(stored, dtype, shape, tensor.sparsity, place)
-                self._tables.constants[key].record = tensor
+                self._tables.constants[key].file_table = tensor
                 self._tables.budget.spend(_working_bytes(self._tables.constants[key]))
             except InvalidModelError as error:
                 raise type(error)(f"tensor {index} {quoted(text(tensor.name))}: {error}") from error
@@ -140,12 +141,12 @@ class SubgraphReader:
             raise InvalidModelError(f"its quantization refers to tensor {index}, which has no data")
         if not (constant.dtype.is_float or constant.dtype.is_integer):
             raise InvalidModelError(f"its quantization refers to tensor {index}, which is {constant.dtype}")
-        if constant.record.sparsity is not None or constant.dtype.bits < 8:  # decoded anew for each tensor
+        if constant.file_table.sparsity is not None or constant.dtype.bits < 8:  # decoded anew for each tensor
             self._tables.budget.spend(_working_bytes(constant))
         return constant.numpy()
 
     def _read_operator(self, operator: Any, position: int) -> None:
-        node = Node("operator", [], [], position=(self._index, position), record=operator)
+        node = Node("operator", [], [], position=(self._index, position), file_table=operator)
         try:
             self._identify(node, operator.opcodeIndex)
             node.inputs = [self._operand(node, *entry) for entry in enumerate(items(operator.inputs))]
@@ -165,7 +166,7 @@ class SubgraphReader:
         if definition:
             definition.check_arity(node)
             self.graph.nodes += normalize(node)
-        node.recorded_options = node.options
+        node.imported_options = node.options
         self.graph.nodes.append(node)
 
     def _operand(self, node: Node, position: int, index: int) -> Value | None:
@@ -192,7 +193,7 @@ class SubgraphReader:
         return self._tables.graphs[index]
 
     def _options(self, node: Node, definition: OpDef | None) -> Any:
-        operator = node.record
+        operator = node.file_table
         if node.op != "CUSTOM":
             return definition and definition.options and read_options(definition.options, options_table(operator))
         data = b"" if operator.customOptions is None else operator.customOptions.tobytes()

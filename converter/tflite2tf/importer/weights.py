@@ -5,10 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Model, Node
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.quant_spec import quant_spec_of
+from tflite2tf.text.quoting import quoted
 
 
 def retype_hybrid_weights(model: Model) -> None:
@@ -33,7 +34,7 @@ def _is_hybrid(node: Node) -> bool:
 
 def _as_int8(constant: Constant) -> Constant:
     retyped = Constant(DType.INT8, constant.shape, lambda: constant.numpy().view(np.int8))
-    retyped.record = constant.record
+    retyped.file_table = constant.file_table
     return retyped
 
 

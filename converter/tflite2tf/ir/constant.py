@@ -26,12 +26,12 @@ class Derivation(NamedTuple):
 class Constant:
     """An immutable tensor. Weights are loaded anew on each request, so that nothing pins them in memory."""
 
-    __slots__ = ("_array", "_load", "derivation", "dtype", "record", "shape", "steps")
+    __slots__ = ("_array", "_load", "derivation", "dtype", "file_table", "shape", "steps")
 
     def __init__(self, dtype: DType, shape: tuple[int, ...], load: Callable[[], Array], steps: int = 0) -> None:
         self.dtype = dtype
         self.shape = shape
-        self.record: Any = None  # the tensor of the file that stores exactly this
+        self.file_table: Any = None  # the tensor of the file that stores exactly this
         self.steps = steps  # how many other constants are loaded, one from the next, to make it
         self.derivation: Derivation | None = None
         self._load = load

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tflite2tf.errors import quoted
 from tflite2tf.ir.constant import Constant
 from tflite2tf.ir.dims import Shape, format_shape
 from tflite2tf.ir.dtypes import Array, DType
 from tflite2tf.ir.quantization import Quantization
+from tflite2tf.text.quoting import quoted
 
 
 class BatchPosition(NamedTuple):
@@ -33,7 +33,7 @@ class TensorOrigin(NamedTuple):
     dtype: DType
     shape: Shape
     default_shape: tuple[int, ...]  # the sizes that LiteRT allocates until an input is resized
-    record: Any  # the flatbuffer's table, which only the TFLite writer reads
+    file_table: Any  # the flatbuffer's table, which only the TFLite writer reads
     # How passes have rearranged the value, which the validator must do to LiteRT's tensor too.
     batch: BatchPosition | None = None
     permutation: tuple[int, ...] | None = None
@@ -99,8 +99,8 @@ class Node:
     custom_code: str = ""
     version: int = 1
     position: tuple[int, int] | None = None  # subgraph and operator index in the file
-    record: Any = None  # the flatbuffer's table
-    recorded_options: Any = None  # what `options` was on import; while it still is, the record's are written back
+    file_table: Any = None  # the flatbuffer's table
+    imported_options: Any = None  # what `options` was on import; while it still is, the record's are written back
     implied_operand: Constant | None = None  # what the importer made of its options, and the file does not store
     name_hint: str = ""  # for a raised operator: the name of the tensor that best tells which layer it was
     gives_states: bool = False  # a pass has made the states that it would update in place its last outputs
@@ -160,7 +160,7 @@ class Graph:
     outputs: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)  # in execution order
     variables: list[Value] = field(default_factory=list)  # variable tensors, which ops update in place
-    record: Any = None
+    file_table: Any = None
 
     def values(self) -> Iterator[Value]:
         yield from self.inputs
@@ -227,7 +227,7 @@ class Model:
     packed_files: dict[str, Constant] = field(default_factory=dict)  # the appended zip's members
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what passes have decided, for the user to know
-    record: Any = None
+    file_table: Any = None
     file_bytes: int | None = None  # with its external files; the limits on what it may expand to grow with this
     # Set only to read a Keras model that was tuned from an export of format version 2. That had a layer for attention
     # and for a softplus even where the two differ from the file on extreme inputs.

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 from flatbuffers import flexbuffers
 from google.protobuf.message import DecodeError
 
-from tflite2tf.errors import ShapeError, quoted
+from tflite2tf.errors import ShapeError
 from tflite2tf.ir import DType, Node, Shape, Value, dims
 from tflite2tf.ops.flex_policy import PREFIX
 from tflite2tf.ops.registry import ANY_FLEX, DEFINITIONS, OpDef
 from tflite2tf.ops.rules import broadcast_shape
 from tflite2tf.ops.tensor_lists import list_output_shapes, recorded_rank
 from tflite2tf.ops.traits import UNKNOWN, Axes
+from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.tensorflow import message, op_definitions
 
 _TYPE_NAMES = {"FLOAT": "FLOAT32", "DOUBLE": "FLOAT64", "HALF": "FLOAT16"}

@@ -7,9 +7,10 @@ import math
 import struct
 from typing import NamedTuple
 
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Node
 from tflite2tf.ops.custom_options import flexbuffer_map
+from tflite2tf.text.quoting import quoted
 
 # The "centered" one has weights of -1.5, -0.5, 0.5 and 1.5, though its tensor gives the zero point as 0.
 _ZERO_POINTS = {"cint2_fp32_int4_e8m0_drq": -0.5, "int2_fp32_int4_e8m0_drq": 0.0}

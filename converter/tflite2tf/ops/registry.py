@@ -34,6 +34,7 @@ class OpDef(NamedTuple):
     has_effects: bool = False  # it stays in the graph even if nothing reads its outputs
     decode: Callable[[bytes], Any] | None = None  # reads a custom op's options
     variant: "Callable[[Node], OpDef | None] | None" = None  # another definition, for nodes with other operands
+    is_raised: bool = False  # a layer that passes make, which no file holds
 
     def arguments(self, node: Node) -> list[Value | None]:
         """The node's inputs, padded with None to the number of operands."""
@@ -61,7 +62,9 @@ COMMON_FAMILIES = (
     "convolution", "conversion", "activation", "arithmetic", "layout", "matmul", "pooling",
     "joining", "padding", "reduction", "slicing", "resize", "generation", "indexing",
 )  # fmt: skip
-DEFINITIONS = Registry[OpDef]([f"tflite2tf.ops.{family}" for family in COMMON_FAMILIES], ["tflite2tf.ops"])
+DEFINITIONS = Registry[OpDef](
+    [f"tflite2tf.ops.{family}" for family in COMMON_FAMILIES], ["tflite2tf.ops", "tflite2tf.ops.raised"]
+)
 ANY_FLEX = f"CUSTOM:{PREFIX}*"  # the one key of all the TensorFlow ops that a model may embed
 
 
@@ -71,6 +74,11 @@ def define(names: str, operands: str, *, dtype: DTypeRule, shape: ShapeRule, tra
         raise TypeError(f"{names} needs a dtype rule and a shape rule")
     for name in names.split():
         DEFINITIONS.add(name, OpDef(name, tuple(operands.split()), dtype, shape, traits, **details))
+
+
+def define_raised(names: str, operands: str, **details: Any) -> None:
+    """Registers layers that raising makes. The details are those of `define`."""
+    define(names, operands, is_raised=True, **details)
 
 
 def registry_key(node: Node) -> str | None:

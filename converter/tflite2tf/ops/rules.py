@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tflite2tf.errors import ShapeError, quoted
+from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, Dim, DType, Node, Shape, Value, dims
 from tflite2tf.ir.constant import SMALL
 from tflite2tf.ir.dims import Dims, format_shape
 from tflite2tf.limits import MOST_INSPECTED_ELEMENTS
 from tflite2tf.ops.registry import DTypeRule, FoldRule
+from tflite2tf.text.quoting import quoted
 
 
 def like(index: int) -> DTypeRule:

@@ -14,12 +14,13 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tflite2tf.analyses.effects import has_effects
-from tflite2tf.errors import UsageError, quoted
+from tflite2tf.errors import UsageError
 from tflite2tf.ir import DType, Graph, Model, Node, Signature, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.naming import unknown_name
 from tflite2tf.passes.rewiring import replace_uses
+from tflite2tf.text.quoting import quoted
 
 
 def select_signatures(model: Model, keys: Collection[str]) -> Model:

@@ -157,7 +157,7 @@ class _Rewriter:
         node.intermediates = ()
         self._drop_quant_spec(node)
         if node.op in ("QUANTIZE", "DEQUANTIZE") or (node.op == "CAST" and node.output in self._quantized):
-            node.op, node.options, node.record, node.version = "CAST", CastOptions(DType.FLOAT32), None, 1
+            node.op, node.options, node.file_table, node.version = "CAST", CastOptions(DType.FLOAT32), None, 1
         if (traits.product or traits.lookup) and node.output.dtype is DType.FLOAT16:
             self._append_in_float32(node)
         else:

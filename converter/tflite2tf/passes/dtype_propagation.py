@@ -11,10 +11,11 @@
 
 from collections.abc import Hashable
 
-from tflite2tf.errors import ShapeError, quoted
+from tflite2tf.errors import ShapeError
 from tflite2tf.ir import DType, Model, Node, Value
 from tflite2tf.ops import OpDef
 from tflite2tf.passes.propagation import Propagation
+from tflite2tf.text.quoting import quoted
 
 
 def propagate_dtypes(model: Model) -> Model:

@@ -15,7 +15,7 @@ A variable that no call changes becomes a constant. Loops and branches take the 
 import numpy as np
 
 from tflite2tf.analyses.state_slots import blank_slot, initializers, read_slots, slot_names, written_slots
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Value, dims
 from tflite2tf.ir.graph import CarriedState
 from tflite2tf.limits import DATA_BYTES
@@ -25,6 +25,7 @@ from tflite2tf.passes.idle_counters import remove_idle_counters
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.recurrent_state import expose_recurrent_state
 from tflite2tf.passes.rewiring import NodeList, entry_graphs, replace_outputs
+from tflite2tf.text.quoting import quoted
 
 
 def make_state_explicit(model: Model, *, resets: bool) -> Model:

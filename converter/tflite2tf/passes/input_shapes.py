@@ -11,12 +11,13 @@
 from collections.abc import Mapping, Sequence
 from itertools import count
 
-from tflite2tf.errors import ShapeError, UsageError, quoted
+from tflite2tf.errors import ShapeError, UsageError
 from tflite2tf.ir import Model, Symbol, Value
 from tflite2tf.ir.dims import Dims, format_shape
 from tflite2tf.passes.naming import unknown_name
 from tflite2tf.passes.new_sizes import follow_new_sizes
 from tflite2tf.passes.shape_inference import infer_shapes
+from tflite2tf.text.quoting import quoted
 
 _TRIAL_FACTORS = (2, 3, 4, 32)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from tflite2tf.errors import UsageError, quoted
+from tflite2tf.errors import UsageError
+from tflite2tf.text.quoting import quoted
 
 
 def unknown_name(kind: str, name: str, candidates: Iterable[str]) -> UsageError:

@@ -11,12 +11,13 @@
 
 import re
 
-from tflite2tf.errors import UsageError, listed, quoted
+from tflite2tf.errors import UsageError
 from tflite2tf.ir import Model, Signature, Value
-from tflite2tf.names import unused_name
 from tflite2tf.options import Options
 from tflite2tf.passes.naming import unknown_name
-from tflite2tf.short_names import short_names
+from tflite2tf.text.names import unused_name
+from tflite2tf.text.quoting import listed, quoted
+from tflite2tf.text.short_names import short_names
 
 _NUMBER = re.compile(r"%([0-9]{1,9})")
 

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tflite2tf.errors import ShapeError, quoted
+from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, DType, Model, Node, Shape, Value, dims
 from tflite2tf.ir.constant import SMALL
 from tflite2tf.ir.dims import format_shape
@@ -24,6 +24,7 @@ from tflite2tf.limits import check_shape
 from tflite2tf.ops import OpDef
 from tflite2tf.ops.rules import known
 from tflite2tf.passes.propagation import Propagation
+from tflite2tf.text.quoting import quoted
 
 _SIZE_TYPES = (DType.INT32, DType.INT64)
 

@@ -52,7 +52,7 @@ def separate_unrelated_weights(model: Model) -> Model:
             continue
         for group in _groups(tensors, uses)[1:]:
             own = Constant.derived(constant.dtype, constant.shape, np.asarray, constant)
-            own.record = constant.record
+            own.file_table = constant.file_table
             for tensor in group:
                 tensor.node.options = own
     return model

@@ -7,15 +7,16 @@ import numpy as np
 
 from tflite2tf.analyses.model_card import with_labels
 from tflite2tf.cards import Card, Port, Ports
-from tflite2tf.errors import UsageError, listed, quoted
-from tflite2tf.feeding import Data, Fitting, Sample, read_samples
+from tflite2tf.errors import UsageError
+from tflite2tf.inputs import Data, Fitting, Sample, read_samples
 from tflite2tf.ir import Array, DType
-from tflite2tf.names import legal_name
 from tflite2tf.passes.naming import unknown_name
 from tflite2tf.running.reading import Reading, least_score, read_detections, read_output, threshold_of
 from tflite2tf.running.results import SampleResult
 from tflite2tf.runtimes.candidate import Named
 from tflite2tf.runtimes.session import Session
+from tflite2tf.text.names import legal_name
+from tflite2tf.text.quoting import listed, quoted
 
 
 class Request(NamedTuple):

@@ -1,7 +1,8 @@
 """A .tflite in LiteRT, on the kernels that the validator takes for its reference."""
 
 from tflite2tf.analyses.state_slots import written_slots
-from tflite2tf.feeding import original_card
+from tflite2tf.containers import ModelFile
+from tflite2tf.inputs import original_card
 from tflite2tf.ir import Array, Model
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
@@ -9,7 +10,6 @@ from tflite2tf.planning import cut_down
 from tflite2tf.runtimes.candidate import Named
 from tflite2tf.runtimes.session import Session
 from tflite2tf.runtimes.worker import RuntimeFailure
-from tflite2tf.sources import ModelFile
 from tflite2tf.validator.reference import Reference
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.cards import Port
-from tflite2tf.feeding import Sample
+from tflite2tf.inputs import Sample
 from tflite2tf.ir import Array
 from tflite2tf.running.calibration import calibrated
 from tflite2tf.running.results import SHARES, Detection, Label, Output

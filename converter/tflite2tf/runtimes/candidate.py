@@ -1,31 +1,19 @@
 """How the validator runs an export, whatever its format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from tflite2tf.errors import UsageError
 from tflite2tf.ir import Array, Model, Value
-from tflite2tf.options import Options
+from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
 from tflite2tf.runtimes.worker import Worker
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.session import Session
 
 Named: TypeAlias = dict[str, Array]
-# The importer, for a back end whose exports are TFLite models themselves.
-ReadTflite: TypeAlias = Callable[[Path | bytes], Model]
-
-
-class ExportFile(NamedTuple):
-    """What can be learnt of an export without running it."""
-
-    path: Path
-    format: str
-    options: Options
-    contents: Any = None  # whatever its runner has read, and will need again
-    keras_backend: str | None = None  # where it is to run, if it is a Keras model
 
 
 class Setting(NamedTuple):
@@ -89,10 +77,6 @@ class Runner(ABC):
 
     def worker_for(self, export: ExportFile) -> Worker:
         return self.worker
-
-    @abstractmethod
-    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
-        """None if the file is in none of the back end's formats."""
 
     @abstractmethod
     def candidate(self, export: ExportFile, setting: Setting) -> Candidate: ...

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import NamedTuple
 
-from tflite2tf.errors import UnsupportedError, printable, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, Model
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.dims import format_shape
-from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.export_file import ExportFile
+from tflite2tf.text.quoting import printable, quoted
 
 
 class TunedWeight(NamedTuple):

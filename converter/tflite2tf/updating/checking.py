@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tflite2tf.errors import UnsupportedError, ValidationError, listed, quoted
-from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.containers import ModelFile
+from tflite2tf.errors import UnsupportedError, ValidationError
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.worker import RuntimeFailure
-from tflite2tf.sources import ModelFile
+from tflite2tf.text.quoting import listed, quoted
 from tflite2tf.updating.results import OutputDistance, UpdateResult
 from tflite2tf.validator.distances import Distance, Distances, measure
 from tflite2tf.validator.validation import Request, validate_export

@@ -5,14 +5,14 @@ from collections import Counter
 import numpy as np
 
 from tflite2tf.analyses.ranges import natural_range, real_range
-from tflite2tf.feeding import Data, Fitting, read_calls
+from tflite2tf.containers import ModelFile
+from tflite2tf.inputs import Data, Fitting, read_calls
 from tflite2tf.ir import Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Codes
 from tflite2tf.options import Options
 from tflite2tf.planning import cut_down, typed_model
 from tflite2tf.runtimes.worker import LITERT, exclusive_use
-from tflite2tf.sources import ModelFile
 from tflite2tf.updating.results import Clipping, UpdateResult
 from tflite2tf.validator.reference import Reference
 from tflite2tf.validator.validation import Request

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.analyses.ranges import code_limits
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, DType, Quantization
+from tflite2tf.text.quoting import quoted
 from tflite2tf.updating.scales import Scales
 from tflite2tf.updating.slots import Slot
 from tflite2tf.updating.small_changes import extra_steps

@@ -113,7 +113,7 @@ class _GraphSlots:
         key = identity, quantization and (quantization.scale.tobytes(), quantization.zero_point.tobytes())
         if key not in self._slots:
             own = Constant(constant.dtype, constant.shape, constant.numpy)
-            own.record = constant.record
+            own.file_table = constant.file_table
             self._slots[key] = Slot(value.name, own, quantization)
         return self._slots[key]
 

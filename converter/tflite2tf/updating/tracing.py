@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, Constant
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.runtimes.tuning import TunedWeight
+from tflite2tf.text.quoting import quoted
 from tflite2tf.updating.rounding import stored_reals
 from tflite2tf.updating.slots import Slot
 

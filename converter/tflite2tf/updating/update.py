@@ -14,16 +14,18 @@ from tflite2tf.analyses.choices import names_before_choices
 from tflite2tf.analyses.weight_uses import signatures_reaching
 from tflite2tf.backends import BACKENDS, FORMATS
 from tflite2tf.backends.tflite import TFLITE
-from tflite2tf.errors import UsageError, ValidationError, listed, printable
+from tflite2tf.containers import ModelFile, open_source
+from tflite2tf.errors import UsageError, ValidationError
+from tflite2tf.exports import on_keras_backend
 from tflite2tf.ir import Array, Constant, DType, Model
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.passes.references import with_plain_names
 from tflite2tf.planning import cut_down, prepare, typed_model
-from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.tuning import ChangedArchitecture, Tuned, TunedReader
-from tflite2tf.sources import ModelFile, open_source
+from tflite2tf.text.quoting import listed, printable
 from tflite2tf.updating.checking import Models, check_exact_file, check_rounded_file
 from tflite2tf.updating.clipping import report_clipping
 from tflite2tf.updating.other_signatures import twin_reals
@@ -34,7 +36,6 @@ from tflite2tf.updating.slots import Slot, find_slots
 from tflite2tf.updating.stand_ins import in_floats, write_stand_in
 from tflite2tf.updating.tracing import sources_of, tuned_reals
 from tflite2tf.updating.writing import write_changes
-from tflite2tf.validator.export_files import on_keras_backend
 from tflite2tf.validator.validation import Request
 
 
@@ -135,7 +136,7 @@ class Update:
     def _models(self, new: ModelFile, tuned: ExportFile | None, options: Options, named_options: Options) -> Models:
         def stand_in(reals: Mapping[Slot, Array], name: str) -> ExportFile:
             write_stand_in(self._model, named_options, self._slots, reals, path := self._scratch / name)
-            return ExportFile(path, TFLITE.name, in_floats(options))
+            return ExportFile(path, TFLITE.name, in_floats(options), {})
 
         def before_choices() -> Models | None:
             signature, *others = cut_down(copy_model(self._model), named_options).signatures.values()

@@ -6,11 +6,11 @@ import numpy as np
 
 from tflite2tf.backends.tflite.repairs import describe, repair
 from tflite2tf.backends.tflite.writer import write_file
-from tflite2tf.errors import listed
+from tflite2tf.containers import ModelFile
 from tflite2tf.importer.compression import METADATA_NAME
-from tflite2tf.importer.record import read_record
+from tflite2tf.importer.flatbuffer import read_tables
 from tflite2tf.ir import Constant, Model
-from tflite2tf.sources import ModelFile
+from tflite2tf.text.quoting import listed
 from tflite2tf.updating.editing import Editor
 from tflite2tf.updating.results import ChangedTensor, UpdateResult
 from tflite2tf.updating.rounding import Stored, growth
@@ -35,7 +35,7 @@ def write_changes(
     if not changes and not file.external_files:
         result.destination.write_bytes(file.data)
         return
-    editor = Editor(record := read_record(file))
+    editor = Editor(record := read_tables(file))
     editor.store(list(slots.values()), changes, scales)
     if editor.added_tensors:
         result.notes.append(f"Added {editor.added_tensors} tensors, for weights that were equal and stored once.")
@@ -52,7 +52,7 @@ def write_changes(
 
 
 def _is_sparse(slot: Slot) -> bool:
-    return slot.stored.record is not None and slot.stored.record.sparsity is not None
+    return slot.stored.file_table is not None and slot.stored.file_table.sparsity is not None
 
 
 def _described(slot: Slot, stored: Stored) -> ChangedTensor:

@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tflite2tf.analyses.ranges import real_range
+from tflite2tf.containers import ModelFile
 from tflite2tf.ir import Array, Value
-from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.worker import RuntimeUnavailable
-from tflite2tf.sources import ModelFile
 from tflite2tf.validator.exploration import computed_elements
 from tflite2tf.validator.results import Difference
 from tflite2tf.validator.validation import Request, Validation, runtimes_for

@@ -4,10 +4,10 @@ import html
 import math
 from collections.abc import Sequence
 
-from tflite2tf.errors import printable
 from tflite2tf.files.contents import starts_with
 from tflite2tf.files.destination import Kind
-from tflite2tf.short_names import short_names
+from tflite2tf.text.quoting import printable
+from tflite2tf.text.short_names import short_names
 from tflite2tf.validator.results import STEPS, Difference, OperatorCheck, OutputCheck, ValidationResult
 
 _OPENING = '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="tflite2tf">'

@@ -9,12 +9,12 @@ from functools import cache
 
 import numpy as np
 
-from tflite2tf.errors import quoted
 from tflite2tf.ir import Array, Signature, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops.rules import replace_dim
 from tflite2tf.runtimes.candidate import Candidate, Named
 from tflite2tf.runtimes.worker import RuntimeFailure
+from tflite2tf.text.quoting import quoted
 from tflite2tf.validator.results import Difference
 
 _ENOUGH_ROWS = 4

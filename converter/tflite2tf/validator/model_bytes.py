@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any, BinaryIO, TypeAlias
 
 from tflite2tf.backends.tflite import flatbuffer
+from tflite2tf.containers.mapping import CHUNK_BYTES, Data, release_pages
 from tflite2tf.runtimes.worker import RuntimeUnavailable
-from tflite2tf.sources.mapping import CHUNK_BYTES, Data, release_pages
 
 _MOST_PIPED_BYTES = 2**24
 

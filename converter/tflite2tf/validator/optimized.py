@@ -6,11 +6,11 @@ Inner tensors can be had only with those off, so a fault of theirs shows in the 
 from collections.abc import Collection
 from dataclasses import replace
 
-from tflite2tf.errors import quoted
 from tflite2tf.ir import DType, Graph, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Values
 from tflite2tf.runtimes.candidate import Candidate
+from tflite2tf.text.quoting import quoted
 from tflite2tf.validator.comparison import Comparison
 from tflite2tf.validator.results import Difference
 from tflite2tf.validator.tolerances import Rewrites, difference

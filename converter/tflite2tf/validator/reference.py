@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tflite2tf.containers import ModelFile
 from tflite2tf.errors import LimitError
-from tflite2tf.feeding import UserCalls
+from tflite2tf.inputs import UserCalls
 from tflite2tf.ir import Array, Graph, Model, Shape, Signature, Value
 from tflite2tf.limits import SAMPLED_ELEMENTS
 from tflite2tf.ops import traits_of
 from tflite2tf.runtimes.worker import RuntimeFailure
-from tflite2tf.sources import ModelFile
 from tflite2tf.validator.inputs import INTEGER_STYLES, Feeds, InputPlan, sample, trial_shapes
 from tflite2tf.validator.interpreters import Interpreters
 from tflite2tf.validator.large_batches import most_different_rows
@@ -91,7 +91,7 @@ class Reference:
         return self.interpreters.invoke(self.subgraphs[key], fed, wanted, part) | fed
 
     def subgraph_of(self, graph: Graph) -> int:
-        return next(index for index, other in enumerate(self._original.graphs) if other.record is graph.record)
+        return next(index for index, other in enumerate(self._original.graphs) if other.file_table is graph.file_table)
 
     def failing_in(self, subgraph: int) -> Interpreters:
         """A copy that fails if, and only if, it enters this subgraph."""

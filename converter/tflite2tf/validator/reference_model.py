@@ -7,11 +7,11 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from tflite2tf.backends.tflite.repairs import flaws, repair
-from tflite2tf.importer import read_record
+from tflite2tf.containers import ModelFile
+from tflite2tf.importer import read_tables
 from tflite2tf.importer.compression import METADATA_NAME
 from tflite2tf.ir import Model, Node
 from tflite2tf.ops import traits_of
-from tflite2tf.sources import ModelFile
 from tflite2tf.validator.model_bytes import Loadable, from_bytes, from_record
 from tflite2tf.validator.resized_part import is_rewritten, write_rewritten
 from tflite2tf_schema.tflite import bindings, items, text
@@ -28,7 +28,7 @@ def loadable(file: ModelFile, original: Model, cut: Model | None, taps: Mapping[
     has_external_data = bindings.Model.GetRootAs(file.data).ExternalBuffersLength()  # the interpreter cannot read it
     stored = bindings.Model.GetRootAs(file.data)
     is_compressed = any(text(stored.Metadata(i).Name()) == METADATA_NAME for i in range(stored.MetadataLength()))
-    needs_repair = flaws(original.record) or misread_by_xnnpack(original) or has_external_data or is_compressed
+    needs_repair = flaws(original.file_table) or misread_by_xnnpack(original) or has_external_data or is_compressed
     if cut is None and not taps and not needs_repair:
         return str(file.path.resolve()) if file.path and not isinstance(file.data, bytes) else from_bytes(file.data)
     record = _record(file, original, cut)
@@ -54,7 +54,7 @@ def with_trap(file: ModelFile, original: Model, cut: Model | None, subgraph: int
 
 
 def _record(file: ModelFile, original: Model, cut: Model | None) -> Any:
-    record = read_record(file)
+    record = read_tables(file)
     repair(record)
     for node in misread_by_xnnpack(original):
         assert node.position is not None

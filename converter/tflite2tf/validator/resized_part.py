@@ -43,29 +43,29 @@ def is_rewritten(part: Model) -> bool:
 
 
 def _has_changed(node: Node) -> bool:
-    if node.record is None or node.options is not node.recorded_options:
+    if node.file_table is None or node.options is not node.imported_options:
         return True
     implied = node.implied_operand  # the shape of a RESHAPE that has it among its options
     return any(_is_new(value) for value in node.operands if implied is None or value.constant is not implied)
 
 
 def _is_new(value: Value) -> bool:
-    return value.origin is None or value.origin.subgraph < 0 or value.origin.record.name == _NEW_TENSOR
+    return value.origin is None or value.origin.subgraph < 0 or value.origin.file_table.name == _NEW_TENSOR
 
 
 def _subgraph_of(graph: Graph, original: Model) -> int:
-    return next(index for index, other in enumerate(original.graphs) if other.record is graph.record)
+    return next(index for index, other in enumerate(original.graphs) if other.file_table is graph.file_table)
 
 
 def _number_new_tensors(graph: Graph, subgraph: int) -> None:
     """Gives each an index behind the file's own, since the validator knows every tensor by its index."""
     new_values = [value for value in graph.values() if _is_new(value)]
-    for index, value in enumerate(new_values, len(items(graph.record.tensors))):
+    for index, value in enumerate(new_values, len(items(graph.file_table.tensors))):
         assert value.dtype is not None
         default_shape = tuple(size if isinstance(size, int) else 1 for size in value.shape or ())
         record = bindings.TensorT(name=_NEW_TENSOR)
         if value.origin:
-            default_shape, record.quantization = value.origin.default_shape, value.origin.record.quantization
+            default_shape, record.quantization = value.origin.default_shape, value.origin.file_table.quantization
         value.origin = TensorOrigin(subgraph, index, value.dtype, value.shape, default_shape, record)
 
 
@@ -90,7 +90,7 @@ def write_rewritten(record: Any, part: Model, original: Model, file_operators: l
 def _new_tensor(record: Any, value: Value) -> Any:
     assert value.origin is not None
     tensor = bindings.TensorT(list(value.origin.default_shape), getattr(bindings.TensorType, str(value.dtype).upper()))
-    tensor.quantization = value.origin.record.quantization
+    tensor.quantization = value.origin.file_table.quantization
     if value.constant is not None:
         tensor.buffer = len(record.buffers)
         record.buffers.append(bindings.BufferT(np.frombuffer(value.constant.numpy().tobytes(), np.uint8)))
@@ -108,8 +108,8 @@ def _write_shape(tensor: Any, value: Value) -> None:
 
 
 def _new_operator(record: Any, node: Node) -> Any:
-    operator = copy(node.record) if node.record else bindings.OperatorT(len(record.operatorCodes))
-    if node.record is None:
+    operator = copy(node.file_table) if node.file_table else bindings.OperatorT(len(record.operatorCodes))
+    if node.file_table is None:
         code = getattr(bindings.BuiltinOperator, node.op)
         record.operatorCodes.append(bindings.OperatorCodeT(min(code, _LAST_SHORT_CODE), None, node.version, code))
     operator.inputs = [-1 if value is None else value.tensor_index for value in node.inputs]

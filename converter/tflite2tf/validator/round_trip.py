@@ -2,11 +2,11 @@
 
 from tflite2tf.backends.tflite.runner import LiteCandidate
 from tflite2tf.errors import InvalidModelError, UnsupportedError
+from tflite2tf.exports import read_tflite
 from tflite2tf.ir import Model
 from tflite2tf.runtimes.candidate import Candidate
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.comparison import Comparison
-from tflite2tf.validator.export_files import read_tflite
 from tflite2tf.validator.results import RoundTrip
 from tflite2tf.validator.verdict import describe, differing
 

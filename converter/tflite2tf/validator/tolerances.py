@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.analyses.ranges import real_range
+from tflite2tf.containers.mapping import release_pages_of
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.ops.traits import Axes, Values
-from tflite2tf.sources.mapping import release_pages_of
 from tflite2tf.validator.magnitudes import ordinary_peak, peak, unmasked_peak
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
 from tflite2tf.validator.spans import holds_reals, only_copies

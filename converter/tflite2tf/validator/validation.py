@@ -9,18 +9,20 @@ from typing import NamedTuple
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.backends.tflite.repairs import describe, flaws
-from tflite2tf.errors import UsageError, quoted
-from tflite2tf.feeding import Data, Fitting, original_card, read_calls
+from tflite2tf.containers import ModelFile
+from tflite2tf.errors import UsageError
+from tflite2tf.exports import read_tflite
+from tflite2tf.inputs import Data, Fitting, original_card, read_calls
 from tflite2tf.ir import Model, Shape, Signature, Value, dims
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.planning import cut_down, prepare, typed_model
-from tflite2tf.runtimes.candidate import Candidate, ExportFile, Runner, Setting
+from tflite2tf.runtimes.candidate import Candidate, Runner, Setting
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.worker import LITERT, RuntimeUnavailable, exclusive_use
-from tflite2tf.sources import ModelFile
+from tflite2tf.text.quoting import quoted
 from tflite2tf.validator.comparison import Comparison, Subject
 from tflite2tf.validator.exploration import further_runs
-from tflite2tf.validator.export_files import read_tflite
 from tflite2tf.validator.extremes import Extremes
 from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference, needs_float_reference
 from tflite2tf.validator.inputs import InputPlan
@@ -144,7 +146,7 @@ class Validation:
             f"XNNPACK misreads 64-bit options, as in {node.place}; it was given them as 32-bit ones"
             for node in misread_by_xnnpack(self._original)[:1]
         ]
-        result.notes += [f"{flaw}; it was given a repaired copy" for flaw in describe(flaws(self._original.record))]
+        result.notes += [f"{flaw}; it was given a repaired copy" for flaw in describe(flaws(self._original.file_table))]
         setting = Setting(self._model, scratch, reference.resolver, read_tflite)
         candidate = _runner_of(self._export).candidate(self._export, setting)
         candidate = Widened(candidate, self._model) if candidate.narrows_64_bits else candidate

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from tflite2tf.errors import quoted
 from tflite2tf.runtimes.candidate import Candidate
 from tflite2tf.runtimes.worker import RuntimeFailure
+from tflite2tf.text.quoting import quoted
 from tflite2tf.validator.comparison import Comparison
 from tflite2tf.validator.evidence import gather_evidence, is_explained
 from tflite2tf.validator.extremes import Extreme

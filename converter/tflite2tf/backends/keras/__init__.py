@@ -5,12 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.candidate import Runner
+    from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
     from tflite2tf.runtimes.tuning import TunedReader
 
 
@@ -67,6 +68,11 @@ class KerasBackend(Backend):
             examples = ["np.ones([size or 1 for size in x.shape], x.dtype) for x in model.inputs"]
         feeds = examples[0] if len(inputs) == 1 else f"[{', '.join(examples)}]"
         return [*loading, f"outputs = model({feeds})"]
+
+    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
+        from tflite2tf.backends.keras.opening import open_keras
+
+        return open_keras(path)
 
     def runner(self) -> Runner:
         from tflite2tf.backends.keras.runner import KerasRunner

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from tflite2tf.errors import quoted
+from tflite2tf.text.quoting import quoted
 
 _IDLE_SETTING = re.compile(
     r".*_(initializer|regularizer|constraint)|.*dropout|seed|trainable|training|dtype|name|build_config|shared_object_id"

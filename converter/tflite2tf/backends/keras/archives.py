@@ -16,11 +16,12 @@ import numpy as np
 
 from tflite2tf.backends.keras.model_name import suffix_for
 from tflite2tf.cards import CARD_NAME, Card, card_to_json
-from tflite2tf.errors import UsageError, printable
+from tflite2tf.errors import UsageError
 from tflite2tf.files.archives import is_unedited_archive, member_names, write_archive
 from tflite2tf.ir import Array
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.text.quoting import printable
 
 _KERAS_MARK = b"tflite2tf"
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tflite2tf.backends.keras.name_pool import NamePool
 from tflite2tf.backends.keras.parameters import unrounded
 from tflite2tf.ir import Model, Node
-from tflite2tf.names import legal_name
+from tflite2tf.text.names import legal_name
 
 # The operations that each kind of layer ends its scope with. The first entry that fits a class's name counts.
 _OPERATIONS = {

@@ -4,12 +4,14 @@ import shutil
 from pathlib import Path
 
 from tflite2tf.backends.keras import KERAS, PYTHON, weights_path
-from tflite2tf.backends.keras.archives import has_own_classes, is_unedited_source, recorded_options
+from tflite2tf.backends.keras.archives import has_own_classes, is_unedited_source, record_in, recorded_options
 from tflite2tf.backends.keras.model_name import DEFAULTS
-from tflite2tf.errors import UsageError, printable
+from tflite2tf.cards import CARD_NAME, card_from_json
+from tflite2tf.errors import UsageError
 from tflite2tf.files.archives import member_names
 from tflite2tf.options import KERAS_BACKENDS
-from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.export_file import ExportFile
+from tflite2tf.text.quoting import printable
 
 
 def open_keras(path: Path) -> ExportFile | None:
@@ -21,7 +23,8 @@ def open_keras(path: Path) -> ExportFile | None:
         raise UsageError(f"{printable(path.name)} is Keras source, which is only run if its name ends in .py")
     else:
         return None
-    return ExportFile(path.resolve(), format.name, recorded_options(archive) or DEFAULTS, None, KERAS_BACKENDS[0])
+    card = card_from_json(record_in(archive, CARD_NAME) or "")
+    return ExportFile(path.resolve(), format.name, recorded_options(archive) or DEFAULTS, card, None, KERAS_BACKENDS[0])
 
 
 def loadable_path(path: Path, scratch: Path) -> Path:

@@ -8,8 +8,8 @@ import numpy as np
 
 from tflite2tf.analyses.fixed_tables import fixed_tables
 from tflite2tf.analyses.parameters import parameters
-from tflite2tf.errors import listed
 from tflite2tf.ir import Array, Constant, Model, Node, Shape, Value
+from tflite2tf.text.quoting import listed
 
 
 class Weight(NamedTuple):

@@ -1,7 +1,7 @@
 """The passes that take a float model to layers, with a free batch."""
 
 from tflite2tf.backends.keras.network import network_of
-from tflite2tf.errors import ShapeError, UnsupportedError, listed
+from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
@@ -12,6 +12,7 @@ from tflite2tf.passes.raising import raise_layers
 from tflite2tf.passes.reading_order import in_reading_order
 from tflite2tf.passes.rebatching import rebatch
 from tflite2tf.passes.untying import untie_parameters
+from tflite2tf.text.quoting import listed
 
 
 def as_layers(model: Model, options: Options, allows_classes: bool) -> Model:

@@ -1,8 +1,9 @@
 """What Keras cannot take, and the way out."""
 
 from tflite2tf.backends.keras.stored_arrays import KERAS_TYPES
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node, Signature, Value
+from tflite2tf.text.quoting import quoted
 
 _USABLE = {*KERAS_TYPES, DType.INT64}
 _INSIDE = {*_USABLE, DType.COMPLEX64, DType.VARIANT}  # as a pair of tensors, and as a tuple of them

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tflite2tf.backends.keras import PYTHON
-from tflite2tf.backends.keras.opening import loadable_path, open_keras
+from tflite2tf.backends.keras.opening import loadable_path
 from tflite2tf.backends.keras.session import KerasSession
 from tflite2tf.ir import Array, Value
 from tflite2tf.options import KERAS_BACKENDS
-from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
+from tflite2tf.runtimes.candidate import Candidate, Named, Runner, Setting
 from tflite2tf.runtimes.carried_state import initial_state
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.session import Session
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 
@@ -23,9 +24,6 @@ class KerasRunner(Runner):
 
     def worker_for(self, export: ExportFile) -> Worker:
         return WORKERS[export.keras_backend or KERAS_BACKENDS[0]]
-
-    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
-        return open_keras(path)
 
     def session(self, export: ExportFile, scratch: Path) -> Session:
         return KerasSession(export, self.worker_for(export), scratch)

@@ -7,10 +7,11 @@ import numpy as np
 from tflite2tf.backends.keras.body import identifier
 from tflite2tf.backends.keras.code import Code, call, literal
 from tflite2tf.backends.keras.layer_names import short_name
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, Constant, DType, Value
 from tflite2tf.ir.constant import Derivation
-from tflite2tf.names import unused_name
+from tflite2tf.text.names import unused_name
+from tflite2tf.text.quoting import quoted
 
 _MOST_INLINE = 16  # elements
 # On JAX and PyTorch, Keras has no 64-bit arithmetic, and none on the wider unsigned types.

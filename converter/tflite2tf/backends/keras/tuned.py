@@ -15,13 +15,14 @@ from tflite2tf.backends.keras.opening import loadable_path, open_keras
 from tflite2tf.backends.keras.runner import KerasRunner
 from tflite2tf.backends.keras.source import source_text
 from tflite2tf.backends.keras.writer import write_source
-from tflite2tf.errors import UnsupportedError, UsageError, ValidationError, printable, quoted
+from tflite2tf.errors import UnsupportedError, UsageError, ValidationError
 from tflite2tf.files.archives import member_names
 from tflite2tf.files.arrays import read_arrays
 from tflite2tf.ir import Array, Model
 from tflite2tf.options import KERAS_BACKENDS, RECORD_NAME
-from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.tuning import ChangedArchitecture, Tuned, TunedReader, TunedWeight, paired
+from tflite2tf.text.quoting import printable, quoted
 
 _MODEL_NAME = re.compile(r'name="([\w-]+)",?\s*\)\s*if weights is not None')
 
@@ -40,7 +41,7 @@ class KerasReader(TunedReader):
         arrays = read_arrays(path)
         name = next((name for name in arrays if name.startswith(RECORD_NAME)), "")
         arrays.pop(name, None)
-        return ExportFile(path, PYTHON.name, recorded_options(path) or options_in(name, original), arrays)
+        return ExportFile(path, PYTHON.name, recorded_options(path) or options_in(name, original), {}, arrays)
 
     def read(self, export: ExportFile, model: Model, scratch: Path) -> Tuned:
         network = network_of(model, export.options, allows_classes=export.format == PYTHON.name)

@@ -8,8 +8,9 @@ from tflite2tf.analyses.bounds.intervals import INT32, Interval
 from tflite2tf.analyses.bounds.rules import total
 from tflite2tf.analyses.bounds.uses import moves_data, position_operands
 from tflite2tf.analyses.bounds.walk import Bounds
-from tflite2tf.errors import UnsupportedError, listed, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node, Signature, Value
+from tflite2tf.text.quoting import listed, quoted
 
 _NEED_ONLY_LOW_BITS = frozenset(
     """ADD ADD_N BITWISE_XOR CUMSUM IF MUL NEG RANK REDUCE_PROD SCATTER_ND SEGMENT_SUM SHAPE SQUARE SQUARED_DIFFERENCE

@@ -12,7 +12,7 @@ from tflite2tf.backends.keras.source import source_text
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.keras.versions import version_warnings
 from tflite2tf.backends.keras.wide_integers import require_32_bits
-from tflite2tf.backends.record import Written
+from tflite2tf.backends.protocol import Written
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model
 from tflite2tf.options import KERAS_BACKENDS, Options

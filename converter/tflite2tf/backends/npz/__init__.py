@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from tflite2tf.backends.npz import NPZ
 from tflite2tf.backends.npz.writer import named_weights
-from tflite2tf.errors import UnsupportedError, UsageError, quoted
+from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.files.archives import member_names
 from tflite2tf.files.arrays import read_arrays
 from tflite2tf.ir import Array, Constant, DType, Model, Quantization, Value
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.options import RECORD_NAME, Options
-from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.tuning import Tuned, TunedReader, TunedWeight, paired
+from tflite2tf.text.quoting import quoted
 
 _FIELDS = ("scale", "zero_point", "axis", "block_shape")
 _FLOAT_ROUNDING = 1e-6
@@ -33,7 +34,7 @@ class NpzReader(TunedReader):
         arrays = read_arrays(path)
         if 2 * sum(key in known and arrays[key].shape == known[key].shape for key in weights) < len(weights):
             return None
-        return ExportFile(path, NPZ.name, Options())
+        return ExportFile(path, NPZ.name, Options(), {})
 
     def read(self, export: ExportFile, model: Model, scratch: Path) -> Tuned:
         arrays, known = read_arrays(export.path), named_weights(model)

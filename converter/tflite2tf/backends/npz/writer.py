@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from tflite2tf.analyses.stored_weights import weights_of
-from tflite2tf.errors import printable
 from tflite2tf.files.archives import write_archive
 from tflite2tf.ir import Array, DType, Model, Quantization, Value
 from tflite2tf.limits import DATA_BYTES
-from tflite2tf.names import unused_name
+from tflite2tf.text.names import unused_name
+from tflite2tf.text.quoting import printable
 
 _NOT_IN_NUMPY = (DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2)
 _LONGEST_NAME = 2**15  # bytes; a zip archive's field for the length has 16 bits

@@ -6,15 +6,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.errors import UsageError
-from tflite2tf.folding import dict_source
 from tflite2tf.ir import Model
 from tflite2tf.options import CHOICES, Options
+from tflite2tf.text.name_runs import dict_source
 
 if TYPE_CHECKING:
     from tflite2tf.backends.interfaces import TensorInfo
     from tflite2tf.runtimes.candidate import Runner
+    from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
 
 
 def data_path(model: Path) -> Path:
@@ -80,6 +81,11 @@ class OnnxBackend(Backend):
             f"session = onnxruntime.InferenceSession({str(path)!r})",
             f"outputs = session.run(None, {feeds})",
         ]
+
+    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
+        from tflite2tf.backends.onnx.opening import open_onnx
+
+        return open_onnx(path)
 
     def runner(self) -> Runner:
         from tflite2tf.backends.onnx.runner import OnnxRunner

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from tflite2tf.errors import quoted
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 from tflite2tf.passes.explicit_state import make_state_explicit
@@ -17,6 +16,7 @@ from tflite2tf.passes.raising.recurrent import RECURRENT_PASSES
 from tflite2tf.passes.raising.tidying import tidy
 from tflite2tf.passes.raising.transposed_convolutions import raise_transposed_convolutions
 from tflite2tf.passes.raising.upsampling import raise_upsampling
+from tflite2tf.text.quoting import quoted
 
 # Not 1-D layers: ONNX Runtime has its quickest kernels only for images.
 _RAISING = (

@@ -14,7 +14,7 @@ from tflite2tf.backends.onnx.graph.nodes import own_results
 from tflite2tf.backends.onnx.native.registry import FormFunction, native_form
 from tflite2tf.backends.onnx.target import OnnxTarget
 from tflite2tf.backends.onnx.translation import OnnxScope, deferred, needed
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Model, Node, Signature, Value
 from tflite2tf.lowering.builder.scope import Primitive, Scope, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer, primitive_type
@@ -22,6 +22,7 @@ from tflite2tf.lowering.registry import Lowering
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
 from tflite2tf.options import Options
+from tflite2tf.text.quoting import quoted
 
 
 class Program(NamedTuple):

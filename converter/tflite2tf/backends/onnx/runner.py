@@ -1,15 +1,12 @@
 """Runs an ONNX export for the validator."""
 
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 
-from tflite2tf.backends.onnx import ONNX, require_extra
-from tflite2tf.errors import UsageError
 from tflite2tf.ir import Array, Value
-from tflite2tf.options import RECORD_NAME, Options
-from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
+from tflite2tf.runtimes.candidate import Candidate, Named, Runner, Setting
 from tflite2tf.runtimes.carried_state import initial_state
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.session import Session
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 
@@ -18,23 +15,6 @@ ONNX_RUNTIME = Worker("tflite2tf.backends.onnx.child", "ONNX Runtime")
 
 class OnnxRunner(Runner):
     worker = ONNX_RUNTIME
-
-    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
-        if path.suffix.lower() != ONNX.suffix and find_spec("onnx") is None:
-            return None
-        require_extra()
-        from tflite2tf.backends.onnx.files import read_model
-
-        if (model := read_model(path)) is None:
-            return None
-        require_extra("onnxruntime")
-        record = next((entry.value for entry in model.metadata_props if entry.key == RECORD_NAME), None)
-        if record is None:
-            raise UsageError(
-                f"the ONNX model has no {RECORD_NAME} in its metadata, so it is not an export of tflite2tf"
-            )
-        results = frozenset(name for node in model.graph.node for name in node.output)
-        return ExportFile(path.resolve(), ONNX.name, Options.from_json(record), results)
 
     def session(self, export: ExportFile, scratch: Path) -> Session:
         from tflite2tf.backends.onnx.session import OnnxSession

@@ -12,10 +12,11 @@ from tflite2tf.backends.onnx.graph.nodes import ABSENT, Subgraph, subgraphs_of
 from tflite2tf.backends.onnx.graph.protos import attribute_value, describe_tensor, type_code, type_proto
 from tflite2tf.backends.onnx.graph.schemas import LOWEST_OPSET, lowest_opset
 from tflite2tf.backends.onnx.program import Program
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Shape, Signature, Symbol, Value
 from tflite2tf.lowering.builder.scope import Primitive, Scope, Tensor
-from tflite2tf.names import legal_name
+from tflite2tf.text.names import legal_name
+from tflite2tf.text.quoting import quoted
 
 _PACKED = {DType.INT4: DType.INT4, DType.UINT4: DType.UINT4, DType.INT2: DType.INT4}  # int2 would need opset 25
 _SUB_BYTE_OPSET = 21

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from onnx import ValueInfoProto, helper
 
 from tflite2tf.backends.onnx.files import read_model
-from tflite2tf.cards import CARD_NAME, Port, Ports, annotated, card_from_json
+from tflite2tf.cards import Port, Ports, annotated
 from tflite2tf.ir import Array
-from tflite2tf.runtimes.candidate import ExportFile, Named
+from tflite2tf.runtimes.candidate import Named
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.session import Session
 from tflite2tf.runtimes.worker import Worker
 
@@ -21,8 +22,7 @@ class OnnxSession(Session):
         self._path, self._worker = str(export.path), worker
         ports = Ports(_ports(model.graph.input), _ports(model.graph.output))
         self._outputs, self._names = set(ports.outputs), [name for node in model.graph.node for name in node.output]
-        recorded = next((entry.value for entry in model.metadata_props if entry.key == CARD_NAME), "")
-        self.card = annotated({"serving_default": ports}, card_from_json(recorded))
+        self.card = annotated({"serving_default": ports}, export.card)
 
     def inner_tensors(self) -> Mapping[str, str]:
         return {name: name for name in self._names}

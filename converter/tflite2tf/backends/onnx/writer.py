@@ -15,14 +15,14 @@ from tflite2tf.backends.onnx import data_path
 from tflite2tf.backends.onnx.files import PRODUCER, save
 from tflite2tf.backends.onnx.program import build_program
 from tflite2tf.backends.onnx.serializing import Serialized
-from tflite2tf.backends.record import Written
+from tflite2tf.backends.protocol import Written
 from tflite2tf.cards import CARD_NAME, card_to_json
-from tflite2tf.errors import quoted
 from tflite2tf.ir import Constant, DType, Model, Node
 from tflite2tf.limits import DATA_BYTES
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Values
 from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.text.quoting import quoted
 
 
 def write(model: Model, options: Options, path: Path) -> Written:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, GRAPH_DEF_TEXT, SAVED_MODEL, is_export, is_own_entry
 from tflite2tf.backends.tensorflow.snippets import snippet
 from tflite2tf.ir import Model
@@ -14,6 +14,7 @@ from tflite2tf.passes.pipeline import run_pass, simplify
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.candidate import Runner
+    from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
     from tflite2tf.runtimes.tuning import TunedReader
 
 
@@ -49,6 +50,11 @@ class TensorFlowBackend(Backend):
 
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
         return snippet(format, repr(str(path)), written)
+
+    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
+        from tflite2tf.backends.tensorflow.opening import open_tensorflow
+
+        return open_tensorflow(path)
 
     def runner(self) -> Runner:
         from tflite2tf.backends.tensorflow.runner import TensorFlowRunner

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tflite2tf.backends.record import Format
+from tflite2tf.backends.protocol import Format
 from tflite2tf.files.contents import ends_with, mapped, starts_with
 from tflite2tf.files.seals import BLANK_CHECKSUM, SEAL_NAME, has_seal, is_seal_intact, seal
 from tflite2tf.options import RECORD_NAME

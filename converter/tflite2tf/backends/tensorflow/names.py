@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tflite2tf.lowering.builder.scope import Primitive
-from tflite2tf.names import legal_name
+from tflite2tf.text.names import legal_name
 
 _LONGEST_PREFIX = 60  # a helper node repeats only this much of its result's name
 

@@ -22,13 +22,14 @@ from tflite2tf.backends.tensorflow.weights import (
     fold_layouts,
     narrow_parameters,
 )
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model, Signature
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.liveness import called_functions, prune
 from tflite2tf.lowering.builder.scope import Function, Primitive, Scope, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.text.quoting import quoted
 
 if TYPE_CHECKING:
     from tflite2tf.backends.tensorflow.checkpoint import Checkpoint, StoredWeight

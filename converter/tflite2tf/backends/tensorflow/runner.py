@@ -2,47 +2,26 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-from google.protobuf import text_format
-from google.protobuf.message import DecodeError
 
-from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL
-from tflite2tf.backends.tensorflow.graph_def import read_graph_def
-from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR, Program, build_program
+from tflite2tf.backends.tensorflow.formats import SAVED_MODEL
+from tflite2tf.backends.tensorflow.opening import GraphContents, open_saved_model
+from tflite2tf.backends.tensorflow.program import Program, build_program
 from tflite2tf.backends.tensorflow.saved_model import write_graph_style
 from tflite2tf.backends.tensorflow.session import TensorFlowSession
 from tflite2tf.backends.tensorflow.worker import TENSORFLOW
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.ir import Array, Value
-from tflite2tf.options import Options
-from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
+from tflite2tf.runtimes.candidate import Candidate, Named, Runner, Setting
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.session import Session
 from tflite2tf.runtimes.worker import RuntimeFailure
-from tflite2tf_schema.tensorflow import message
-
-
-class _Contents(NamedTuple):
-    nodes: frozenset[str]
-    signatures: Any  # a SavedModel's own SignatureDefs, or None
-    has_checkpoint: bool
 
 
 class TensorFlowRunner(Runner):
     worker = TENSORFLOW
     can_round_trip = True
-
-    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
-        path = path.parent if path.name == "saved_model.pb" else path
-        try:
-            if path.is_dir():
-                return open_saved_model(path)
-            graph_def = message("GraphDef")()
-            read_graph_def(path, graph_def)
-        except (DecodeError, text_format.ParseError, UnicodeDecodeError, IndexError):
-            return None
-        return _from_graph(path, GRAPH_DEF.name, graph_def, None) if graph_def.node else None
 
     def session(self, export: ExportFile, scratch: Path) -> Session:
         return TensorFlowSession(export, self.worker)
@@ -57,18 +36,6 @@ class TensorFlowRunner(Runner):
         return TensorFlowCandidate(export, program, setting)
 
 
-def open_saved_model(folder: Path) -> ExportFile:
-    meta_graph = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0]
-    return _from_graph(folder, SAVED_MODEL.name, meta_graph.graph_def, meta_graph.signature_def)
-
-
-def _from_graph(path: Path, format: str, graph_def: Any, signatures: Any) -> ExportFile:
-    recorded = next((node.attr[OPTIONS_ATTR].s for node in graph_def.node if OPTIONS_ATTR in node.attr), b"")
-    nodes = frozenset(node.name for node in graph_def.node)
-    has_checkpoint = (path / "variables" / "variables.index").exists()
-    return ExportFile(path.resolve(), format, Options.from_json(recorded), _Contents(nodes, signatures, has_checkpoint))
-
-
 class TensorFlowCandidate(Candidate):
     optimizer = "TensorFlow"
 
@@ -77,7 +44,7 @@ class TensorFlowCandidate(Candidate):
         self._export, self._program, self._setting = export, program, setting
         # A trainable export hides its nodes in functions, so they are read from a plain copy that must agree with it.
         self._graph_style = self._write_graph_style() if program and export.options.trainable else None
-        contents: _Contents = (self._graph_style or export).contents
+        contents: GraphContents = (self._graph_style or export).contents
         self._is_stateful = program is None or bool(program.state.names)
         self.runs_in_parts = not self._is_stateful
         self._init_op = program.init_op.name if program and program.init_op else None

@@ -11,11 +11,12 @@ from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR, Program
 from tflite2tf.backends.tensorflow.protos import graph_parts, write_graph, write_shape
 from tflite2tf.backends.tensorflow.streaming import write_parts
 from tflite2tf.backends.tensorflow.variables import Variable
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.files.archives import contained_paths
 from tflite2tf.ir import Constant
 from tflite2tf.lowering.builder.op_specs import dtype_codes
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
+from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.tensorflow import message
 from tflite2tf_schema.wire import field
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tflite2tf.backends.tensorflow.card import CARD_ATTR
 from tflite2tf.backends.tensorflow.graph_def import read_graph_def
-from tflite2tf.cards import Card, Port, Ports, annotated, card_from_json
+from tflite2tf.cards import Card, Port, Ports, annotated
 from tflite2tf.ir import Array
 from tflite2tf.lowering.builder.op_specs import dtype_codes
-from tflite2tf.runtimes.candidate import ExportFile, Named
+from tflite2tf.runtimes.candidate import Named
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.session import Session
 from tflite2tf.runtimes.worker import Worker
 from tflite2tf_schema.tensorflow import message
@@ -30,8 +30,11 @@ class TensorFlowSession(Session):
         else:
             read_graph_def(export.path, graph_def := message("GraphDef")())
             nodes = graph_def.node
-        card = card_from_json(next((node.attr[CARD_ATTR].s for node in nodes if CARD_ATTR in node.attr), b""))
-        card = annotated(_signatures(meta_graph), card) if self._is_saved_model else card or _loose_ends(nodes)
+        card = (
+            annotated(_signatures(meta_graph), export.card)
+            if self._is_saved_model
+            else export.card or _loose_ends(nodes)
+        )
         self._names = [node.name for node in nodes if node.op not in _WITHOUT_DATA and not export.options.trainable]
         self._init_op = next((n.name for n in nodes if n.op == "NoOp" and re.fullmatch(r"init(_\d+)?", n.name)), None)
         # The export has added this signature for its state.

@@ -3,9 +3,9 @@
 import keyword
 
 from tflite2tf.backends.interfaces import TensorInfo
-from tflite2tf.backends.record import Format, Written
+from tflite2tf.backends.protocol import Format, Written
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF_TEXT, SAVED_MODEL
-from tflite2tf.folding import dict_source
+from tflite2tf.text.name_runs import dict_source
 
 _MOST_SPELLED_OUT = 16  # inputs or outputs
 

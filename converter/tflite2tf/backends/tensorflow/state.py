@@ -8,7 +8,7 @@ from tflite2tf.ir import Graph, Model, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Primitive, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer, primitive_type
-from tflite2tf.names import unused_name
+from tflite2tf.text.names import unused_name
 
 
 class Endpoints(NamedTuple):

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tflite2tf.containers.mapping import release_pages_of
 from tflite2tf.ir import Array, Constant
-from tflite2tf.sources.mapping import release_pages_of
 
 _CHUNK_BYTES = 2**20
 _STRIP_WIDTH = 32

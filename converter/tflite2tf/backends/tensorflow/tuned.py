@@ -5,15 +5,16 @@ from pathlib import Path
 import numpy as np
 
 from tflite2tf.backends.tensorflow.formats import SAVED_MODEL
+from tflite2tf.backends.tensorflow.opening import open_saved_model
 from tflite2tf.backends.tensorflow.program import build_program
-from tflite2tf.backends.tensorflow.runner import open_saved_model
 from tflite2tf.backends.tensorflow.worker import TENSORFLOW
-from tflite2tf.errors import UsageError, printable
+from tflite2tf.errors import UsageError
 from tflite2tf.ir import Model
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.options import Options
-from tflite2tf.runtimes.candidate import ExportFile
+from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.tuning import Tuned, TunedReader, paired
+from tflite2tf.text.quoting import printable
 
 
 class TrainedReader(TunedReader):

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tflite2tf.backends.interfaces import SignatureInfo, TensorInfo, quantization_of
-from tflite2tf.backends.record import Format, Written
+from tflite2tf.backends.protocol import Format, Written
 from tflite2tf.backends.tensorflow.card import with_card
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL, seal_export
 from tflite2tf.backends.tensorflow.graph_def import frozen_program, write_graph_def, write_graph_def_text
 from tflite2tf.backends.tensorflow.program import Program, build_program
 from tflite2tf.backends.tensorflow.saved_model import signature_tensors, write_saved_model
-from tflite2tf.errors import listed, quoted
 from tflite2tf.ir import Model
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.options import Options
+from tflite2tf.text.quoting import listed, quoted
 
 
 def write(model: Model, options: Options, format: Format, path: Path) -> Written:

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tflite2tf.backends.interfaces import model_signatures
-from tflite2tf.backends.record import Backend, Format, Written
+from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.files.contents import mapped, starts_with
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.candidate import Runner
+    from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
 
 TFLITE = Format("tflite", ".tflite", "TFLite model", {"quantization": ("exact", "float")}, keeps_packed_files=True)
 
@@ -44,6 +45,11 @@ class TfliteBackend(Backend):
             f"model = Interpreter({str(path)!r}); model.allocate_tensors()",
             "model.invoke(); outputs = [model.get_tensor(output['index']) for output in model.get_output_details()]",
         ]
+
+    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
+        from tflite2tf.backends.tflite.opening import open_tflite
+
+        return open_tflite(path, read_tflite)
 
     def runner(self) -> Runner:
         from tflite2tf.backends.tflite.runner import LiteRunner

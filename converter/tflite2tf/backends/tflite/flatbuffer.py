@@ -7,8 +7,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import flatbuffers
 
+from tflite2tf.containers.mapping import release_pages_of
 from tflite2tf.ir import Array
-from tflite2tf.sources.mapping import release_pages_of
 from tflite2tf_schema.tflite import FILE_IDENTIFIER, bindings
 from tflite2tf_schema.unpacking import LimitError, Unpacker
 

@@ -22,7 +22,7 @@ def write_options(operator: Any, node: Node, callees: list[int]) -> None:
     if node.op == "CUSTOM":
         if isinstance(node.options, bytes):
             operator.customOptions = np.frombuffer(node.options, np.uint8) if node.options else None
-        elif node.options is not node.recorded_options:
+        elif node.options is not node.imported_options:
             raise UnsupportedError(f"{node.place}: changed options of a custom operator cannot be written")
         return
     table = copy(operator.builtinOptions if operator.builtinOptions is not None else operator.builtinOptions2)
@@ -30,7 +30,7 @@ def write_options(operator: Any, node: Node, callees: list[int]) -> None:
     expected = getattr(definition_of(node), "options", None)
     if expected is not None and not isinstance(node.options, expected):
         raise UnsupportedError(f"{node.place}: its options must be a {expected.__name__}, not {node.options!r}")
-    if node.options is not node.recorded_options and table_class is not None:
+    if node.options is not node.imported_options and table_class is not None:
         table = table if isinstance(table, table_class) else table_class()
         for field, value in node.options._asdict().items():
             setattr(table, attribute_name(field), _encode(node, field, value))
@@ -59,6 +59,6 @@ def _enum_code(node: Node, field: str, value: Any, names: dict[int, str]) -> int
     codes = {name: code for code, name in names.items()}
     if str(value) in codes:
         return codes[str(value)]
-    if str(value).isdecimal() and value == getattr(node.recorded_options, field, None):
+    if str(value).isdecimal() and value == getattr(node.imported_options, field, None):
         return int(value)
     raise UnsupportedError(f"{node.place}: {field} is {value!r}, but must be one of {', '.join(codes)}")

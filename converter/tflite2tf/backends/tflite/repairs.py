@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tflite2tf.errors import listed
+from tflite2tf.text.quoting import listed
 from tflite2tf_schema.tflite import bindings, items, text
 
 STRAY_AXIS = "has a quantized_dimension beyond its axes, for which LiteRT refuses the model"

@@ -6,26 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tflite2tf.backends.tflite import TFLITE
 from tflite2tf.backends.tflite.flatbuffer import pack
 from tflite2tf.backends.tflite.writer import TfliteWriter
-from tflite2tf.files.contents import starts_with
 from tflite2tf.ir import Array, Value
-from tflite2tf.options import RECORD_NAME, Options
-from tflite2tf.runtimes.candidate import Candidate, ExportFile, Named, ReadTflite, Runner, Setting
+from tflite2tf.runtimes.candidate import Candidate, Named, Runner, Setting
+from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
 from tflite2tf.runtimes.worker import LITERT, RuntimeFailure
-from tflite2tf_schema.tflite import FILE_IDENTIFIER, items
+from tflite2tf_schema.tflite import items
 
 
 class LiteRunner(Runner):
     worker = LITERT
-
-    def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
-        if path.is_dir() or not starts_with(path, b".{4}" + FILE_IDENTIFIER):
-            return None
-        recorded = read_tflite(path).metadata.get(RECORD_NAME)
-        options = Options.from_json(recorded.numpy().tobytes() if recorded else b"")
-        return ExportFile(path.resolve(), TFLITE.name, options)
 
     def candidate(self, export: ExportFile, setting: Setting) -> Candidate:
         indices = TfliteWriter(setting.model, export.options).indices()
@@ -39,7 +30,7 @@ class LiteCandidate(Candidate):
         """`indices` gives the subgraph and tensor of each value, as a fresh conversion writes them."""
         self._read, self._resolver = partial(read_tflite, source), resolver
         self.model = self._read()
-        tensors = [graph.record.tensors or () for graph in self.model.graphs]
+        tensors = [graph.file_table.tensors or () for graph in self.model.graphs]
         self._indices = {
             value: (subgraph, index)
             for value, (subgraph, index) in indices.items()
@@ -69,7 +60,7 @@ class LiteCandidate(Candidate):
         if feeds.keys() != signature.inputs.keys():
             raise RuntimeFailure(f"its inputs are {sorted(signature.inputs)}, not {sorted(feeds)}")
         if slot not in self._loaded:
-            record = self._read().record
+            record = self._read().file_table
             stand_ins = {value: _pin(record, *self._indices[value]) for value in pins if value in wanted}
             LITERT.call("load", slot, pack(record), self._resolver, slot != "plain")
             self._loaded[slot] = stand_ins

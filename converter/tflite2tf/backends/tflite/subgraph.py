@@ -20,21 +20,21 @@ def _scale_tensors(tensor: Any) -> list[int]:
 class SubgraphWriter:
     def __init__(self, graph: Graph, tables: Tables, as_read: bool) -> None:
         self._tables, self._is_as_read = tables, as_read
-        self.record = copy(graph.record) if graph.record else bindings.SubGraphT(name=graph.name or None)
+        self.file_table = copy(graph.file_table) if graph.file_table else bindings.SubGraphT(name=graph.name or None)
         tensors, slots = self._place_values(graph)
         needed = {*slots.values(), *(index for node in graph.nodes for index in _scratch_operands(node).values())}
         needed.update([index for slot in needed for index in _scale_tensors(tensors[slot])])
         kept = [slot for slot in range(len(tensors)) if as_read or slot in needed]
         self._new_index = {slot: index for index, slot in enumerate(kept)}
         self.indices = {value: self._new_index[slot] for value, slot in slots.items()}
-        self.record.tensors = [_with_scale_tensors(tensors[slot], self._new_index) for slot in kept]
-        self.record.inputs = [self.indices[value] for value in graph.inputs]
-        self.record.outputs = [self.indices[value] for value in graph.outputs]
-        self.record.operators = [self._operator(node) for node in graph.nodes if node.op != "Const"]
+        self.file_table.tensors = [_with_scale_tensors(tensors[slot], self._new_index) for slot in kept]
+        self.file_table.inputs = [self.indices[value] for value in graph.inputs]
+        self.file_table.outputs = [self.indices[value] for value in graph.outputs]
+        self.file_table.operators = [self._operator(node) for node in graph.nodes if node.op != "Const"]
 
     def _place_values(self, graph: Graph) -> tuple[list[Any], dict[Value, int]]:
         """The original tensors, each replaced by the value that it became, and then a tensor for each new value."""
-        tensors = list(self.record.tensors or ())
+        tensors = list(self.file_table.tensors or ())
         free = {tensor: slot for slot, tensor in enumerate(tensors)}
         implied = {node.input(1) for node in graph.nodes if _has_implied_shape(node)}
         intermediates = (value for node in graph.nodes for value in node.intermediates)
@@ -44,9 +44,9 @@ class SubgraphWriter:
                 slots[value] = slots[value.referent]
                 continue
             tensor, origin = self._tensor(value, value in graph.variables), value.origin
-            if origin and origin.subgraph >= 0 and origin.record in free:
+            if origin and origin.subgraph >= 0 and origin.file_table in free:
                 # A file may write a tensor twice, but a second form that a pass has made needs one of its own.
-                slots[value] = free[origin.record] if self._is_as_read else free.pop(origin.record)
+                slots[value] = free[origin.file_table] if self._is_as_read else free.pop(origin.file_table)
                 tensors[slots[value]] = tensor
             else:
                 slots[value] = len(tensors)
@@ -55,13 +55,13 @@ class SubgraphWriter:
 
     def _tensor(self, value: Value, is_variable: bool) -> Any:
         origin, constant = value.origin, value.constant
-        tensor = copy(origin.record) if origin else bindings.TensorT()
+        tensor = copy(origin.file_table) if origin else bindings.TensorT()
         if (tensor.name or b"").decode(errors="replace") != value.name:
             tensor.name = value.name
         if constant is not None:
             tensor.buffer = self._tables.buffer(constant)
-            tensor.sparsity = constant.record.sparsity if self._tables.is_stored(constant) else None
-        if origin and (constant.record is not None if constant else self._is_as_read):
+            tensor.sparsity = constant.file_table.sparsity if self._tables.is_stored(constant) else None
+        if origin and (constant.file_table is not None if constant else self._is_as_read):
             if value.quantization is not None and _has_new_scales(value):
                 tensor.quantization = _quantization(value.quantization)
             return tensor
@@ -78,7 +78,7 @@ class SubgraphWriter:
         return tensor
 
     def _operator(self, node: Node) -> Any:
-        operator = copy(node.record) if node.record else bindings.OperatorT()
+        operator = copy(node.file_table) if node.file_table else bindings.OperatorT()
         operator.opcodeIndex = self._tables.code(node)
         inputs = node.inputs[:1] if _has_implied_shape(node) else node.inputs
         operator.inputs = [-1 if value is None else self.indices[value] for value in inputs]
@@ -92,29 +92,29 @@ class SubgraphWriter:
 
 def _scratch_operands(node: Node) -> dict[int, int]:
     """The tensors, by position, that a compiled operator lists as its memory. They are no values of the op graph."""
-    if node.op != "CUSTOM" or node.record is None or node.record.inputs is None:
+    if node.op != "CUSTOM" or node.file_table is None or node.file_table.inputs is None:
         return {}
-    listed = enumerate(zip(node.inputs, node.record.inputs))
+    listed = enumerate(zip(node.inputs, node.file_table.inputs))
     return {position: int(index) for position, (value, index) in listed if value is None and index >= 0}
 
 
 def _has_implied_shape(node: Node) -> bool:
     """A one-input RESHAPE, whose second operand the importer made from its options."""
-    is_unchanged = node.options is node.recorded_options and node.record is not None
+    is_unchanged = node.options is node.imported_options and node.file_table is not None
     return node.implied_operand is not None and is_unchanged and node.input(1).constant is node.implied_operand
 
 
 def is_as_read(model: Model) -> bool:
     """Whether it has the operators and the inputs that the file had, so that what the file says of them still holds."""
     for graph in model.graphs:
-        operators = [node.record for node in graph.nodes if node.op != "Const"]
+        operators = [node.file_table for node in graph.nodes if node.op != "Const"]
         inputs = [value.origin and value.origin.tensor for value in graph.inputs]
-        if graph.record is None or (operators, inputs) != (
-            graph.record.operators or [],
-            list(map(int, () if graph.record.inputs is None else graph.record.inputs)),
+        if graph.file_table is None or (operators, inputs) != (
+            graph.file_table.operators or [],
+            list(map(int, () if graph.file_table.inputs is None else graph.file_table.inputs)),
         ):
             return False
-    edited = (node for node in model.nodes() if node.op != "Const" and node.options is not node.recorded_options)
+    edited = (node for node in model.nodes() if node.op != "Const" and node.options is not node.imported_options)
     if any(value.origin and _sizes(value) != value.origin.shape for node in edited for value in node.outputs):
         return False
     fed = [(value, value.origin) for signature in model.signatures.values() for value in signature.graph.inputs]
@@ -123,7 +123,7 @@ def is_as_read(model: Model) -> bool:
 
 def _has_new_scales(value: Value) -> bool:
     """Whether the user has edited them."""
-    recorded, edited = value.origin and value.origin.record.quantization, value.quantization
+    recorded, edited = value.origin and value.origin.file_table.quantization, value.quantization
     if not value.origin or edited is None or edited.block_shape or edited.unreadable:
         return False
     if recorded is None or not np.array_equal(items(recorded.scale), edited.scale.ravel()):

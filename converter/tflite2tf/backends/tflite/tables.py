@@ -24,23 +24,23 @@ def code_users(record: Any) -> set[int]:
 class Tables:
     def __init__(self, model: Model) -> None:
         self.graph_indices = {graph: index for index, graph in enumerate(model.graphs)}
-        self._original = model.record
-        self._buffers = list(model.record.buffers) if model.record else [bindings.BufferT()]
-        self._codes = list(model.record.operatorCodes or ()) if model.record else []
+        self._original = model.file_table
+        self._buffers = list(model.file_table.buffers) if model.file_table else [bindings.BufferT()]
+        self._codes = list(model.file_table.operatorCodes or ()) if model.file_table else []
         self._new_buffers: dict[Constant, int] = {}
         self._budget = DATA_BYTES.budget(model.file_bytes)
         self._new_codes: dict[tuple[str, int], int] = {}
 
     def is_stored(self, constant: Constant) -> bool:
-        """Whether the original file has the constant, as `constant.record` describes it."""
-        return constant.record is not None and self._original is not None
+        """Whether the original file has the constant, as `constant.file_table` describes it."""
+        return constant.file_table is not None and self._original is not None
 
     def has_data(self, buffer: int) -> bool:
         return buffer < len(self._buffers) and self._buffers[buffer].data is not None
 
     def buffer(self, constant: Constant) -> int:
         if self.is_stored(constant):
-            return int(constant.record.buffer)
+            return int(constant.file_table.buffer)
         if constant not in self._new_buffers:
             self._budget.spend(constant.stored_bytes)
             self._new_buffers[constant] = len(self._buffers)
@@ -61,8 +61,8 @@ class Tables:
         return [entry for name, entry in named if name in same] + changed
 
     def code(self, node: Node) -> int:
-        if node.record is not None and self._original is not None:
-            return int(node.record.opcodeIndex)
+        if node.file_table is not None and self._original is not None:
+            return int(node.file_table.opcodeIndex)
         if node.op not in _OPERATOR_CODES:
             raise UnsupportedError(f"{node.place}: TFLite has no such operator")
         if (node.kind, node.version) not in self._new_codes:

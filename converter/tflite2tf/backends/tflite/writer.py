@@ -39,14 +39,14 @@ class TfliteWriter:
             model.graphs.sort(key=lambda graph: graph is not main)
         tables, as_read = Tables(model), is_as_read(model)
         self._writers = {graph: SubgraphWriter(graph, tables, as_read) for graph in model.graphs}
-        record = self.record = copy(model.record) if model.record else bindings.ModelT(SCHEMA_VERSION)
-        record.subgraphs = [writer.record for writer in self._writers.values()]
+        record = self.file_table = copy(model.file_table) if model.file_table else bindings.ModelT(SCHEMA_VERSION)
+        record.subgraphs = [writer.file_table for writer in self._writers.values()]
         signatures = model.signatures.values()
         record.signatureDefs = (
             None if all(s.is_implicit for s in signatures) else list(map(self._signature, signatures))
         )
         metadata = {name: blob for name, blob in model.metadata.items() if name != RECORD_NAME or not options.changed()}
-        is_reindexed = model.record is not None and _layout(record) != _layout(model.record)
+        is_reindexed = model.file_table is not None and _layout(record) != _layout(model.file_table)
         self.dropped = [name for name in INDEXING_METADATA if name in metadata and is_reindexed]
         metadata = {name: blob for name, blob in metadata.items() if name not in self.dropped}
         if options.changed():
@@ -69,7 +69,7 @@ class TfliteWriter:
         return bindings.SignatureDefT(inputs, outputs, signature.key, self._model.graphs.index(signature.graph))
 
     def write(self, path: Path) -> None:
-        write_file(path, self.record, self._model.packed_files)
+        write_file(path, self.file_table, self._model.packed_files)
 
 
 def write_file(path: Path, record: Any, packed_files: Mapping[str, Constant]) -> None:

@@ -3,8 +3,9 @@
 from functools import cache
 from typing import Any, NamedTuple
 
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType
+from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.tensorflow import message, op_definitions
 
 _RENAMED = {"FLOAT32": "FLOAT", "FLOAT64": "DOUBLE", "FLOAT16": "HALF"}

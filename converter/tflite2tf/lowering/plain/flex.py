@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from tflite2tf.errors import ShapeError, UnsupportedError, quoted
+from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import Node
 from tflite2tf.lowering.builder.op_specs import dtype_of
 from tflite2tf.lowering.builder.scope import Tensor
@@ -13,6 +13,7 @@ from tflite2tf.lowering.plain.flex_types import require_kernel_for_types
 from tflite2tf.lowering.registry import lowers
 from tflite2tf.ops.flex import argument_types
 from tflite2tf.ops.registry import ANY_FLEX
+from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.tensorflow import op_definitions
 
 _FIELDS = {"bool": "b", "float": "f", "int": "i", "string": "s"}

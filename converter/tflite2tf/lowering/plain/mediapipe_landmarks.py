@@ -1,11 +1,12 @@
 """MediaPipe's ops that crop around landmarks. A coordinate is a tensor [batch, points], or [batch, 1]."""
 
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.registry import FLOAT32, lowers
 from tflite2tf.ops.mediapipe_landmarks import CropMatrixOptions, crop_size
+from tflite2tf.text.quoting import quoted
 
 
 def _is_first_version(node: Node) -> bool:

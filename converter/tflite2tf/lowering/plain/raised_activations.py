@@ -5,7 +5,7 @@ from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.plain.activation import clamp
 from tflite2tf.lowering.registry import FLOAT32, lowers
-from tflite2tf.ops.raised_activations import SELU_ALPHA, SELU_SCALE
+from tflite2tf.ops.raised.activations import SELU_ALPHA, SELU_SCALE
 
 
 @lowers("Clip", FLOAT32)

@@ -3,13 +3,14 @@
 import hashlib
 from typing import Any
 
-from tflite2tf.errors import ShapeError, UnsupportedError, quoted
+from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import Node, Value, dims
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer, stand_in
 from tflite2tf.lowering.registry import lowers
+from tflite2tf.text.quoting import quoted
 
 
 def _referent(node: Node) -> Value:

@@ -10,7 +10,7 @@ from tflite2tf.lowering.plain.convolution import add_bias, transposed_kernel
 from tflite2tf.lowering.plain.layers_1d import as_row, from_row
 from tflite2tf.lowering.plain.windows import checked_windows, steps
 from tflite2tf.lowering.registry import FLOAT32, lowers
-from tflite2tf.ops.upsampling import surplus
+from tflite2tf.ops.raised.upsampling import surplus
 from tflite2tf.ops.windows import Window
 
 

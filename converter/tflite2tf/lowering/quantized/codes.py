@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tflite2tf.errors import quoted
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor, current
 from tflite2tf.lowering.quantized.fixed_point import Int64, round_half_away
 from tflite2tf.lowering.registry import no_exact_lowering
 from tflite2tf.ops.activation import fused_bounds
+from tflite2tf.text.quoting import quoted
 
 EIGHT_BIT = frozenset({DType.UINT8, DType.INT8})
 CODES = EIGHT_BIT | {DType.INT16}

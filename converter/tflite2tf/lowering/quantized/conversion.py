@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tflite2tf.errors import quoted
 from tflite2tf.ir import Array, DType, Node, Quantization, Value, dims
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
@@ -10,6 +9,7 @@ from tflite2tf.lowering.quantized.block_parameters import dequantize_blocks
 from tflite2tf.lowering.quantized.codes import mapped, offset_free, scale, storage, to_codes
 from tflite2tf.lowering.quantized.fixed_point import Int64, Multiplier, rescale, wrap
 from tflite2tf.lowering.registry import lowers_quantized, no_exact_lowering
+from tflite2tf.text.quoting import quoted
 
 _JUST_UNDER_HALF = np.nextafter(np.float32(0.5), np.float32(0))
 

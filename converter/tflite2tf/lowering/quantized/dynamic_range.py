@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tflite2tf.errors import quoted
 from tflite2tf.ir import Array, DType, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
@@ -17,6 +16,7 @@ from tflite2tf.lowering.quantized.accumulation import Factor, Sums, matrix_sums,
 from tflite2tf.lowering.quantized.fixed_point import round_half_away
 from tflite2tf.lowering.registry import no_exact_lowering
 from tflite2tf.lowering.target import Target
+from tflite2tf.text.quoting import quoted
 
 
 class Quantized(NamedTuple):

@@ -13,7 +13,7 @@ from tflite2tf.lowering.recurrent.activations import clipped
 from tflite2tf.lowering.recurrent.operands import fixed_size
 from tflite2tf.lowering.recurrent.products import split_gates
 from tflite2tf.lowering.registry import FLOAT32, lowers
-from tflite2tf.ops.recurrent_layers import KERAS_2_HARD_SIGMOID, Direction, RecurrentLayerOptions, directions
+from tflite2tf.ops.raised.recurrent_layers import KERAS_2_HARD_SIGMOID, Direction, RecurrentLayerOptions, directions
 
 # From one step's `input @ kernel + bias` and the states to the new states, of which the first is the result.
 _Step: TypeAlias = Callable[..., list[Tensor]]

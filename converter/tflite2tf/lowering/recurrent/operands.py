@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node, Value
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.lowering.registry import lowers, lowers_quantized, no_exact_lowering
 from tflite2tf.lowering.target import Target
+from tflite2tf.text.quoting import quoted
 
 
 class Operands(dict[Value, Tensor]):

@@ -52,7 +52,7 @@ def _make_reduction(site: Site, node: Node) -> None:
         raise ShapeError("its window is the whole image, and no operator pools in that way over a free size")
     node.op, node.options = _REDUCTIONS[node.op], ReducerOptions(keep_dims=True)
     node.inputs = [x, site.nodes.constant(axes, DType.INT32, f"{node.output.name}/axes")]
-    node.record, node.version = None, 1
+    node.file_table, node.version = None, 1
     if options.fused_activation_function != "NONE":
         result = detach_output(node)
         site.afterward.op(options.fused_activation_function, node.output, into=result)

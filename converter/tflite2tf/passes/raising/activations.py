@@ -21,7 +21,7 @@ import numpy as np
 from tflite2tf.ir import Array, DType, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import GeluOptions, LeakyReluOptions
-from tflite2tf.ops.raised_activations import ClipOptions
+from tflite2tf.ops.raised.activations import ClipOptions
 from tflite2tf.ops.traits import Values
 from tflite2tf.passes.raising import curves
 from tflite2tf.passes.raising.chains import activation_of

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.ir import DType, Model, Node, Value
-from tflite2tf.ops.attention import MultiHeadAttentionOptions
+from tflite2tf.ops.raised.attention import MultiHeadAttentionOptions
 from tflite2tf.ops.reduction import ReducerOptions
 from tflite2tf.passes.raising.attention_masks import as_array, is_causal, spanned, without_fixed_terms
 from tflite2tf.passes.raising.attention_matching import Attention, Roles, attention_ending_in, roles_in

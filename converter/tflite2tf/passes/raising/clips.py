@@ -16,7 +16,7 @@ import math
 from tflite2tf.ir import Model, Node
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
-from tflite2tf.ops.raised_activations import ClipOptions
+from tflite2tf.ops.raised.activations import ClipOptions
 from tflite2tf.passes.raising.layer_edits import append_raised, computed_operand, is_float
 from tflite2tf.passes.raising.matching import Site, apply_rule, either_order, lone_number
 from tflite2tf.passes.rewiring import uncompared

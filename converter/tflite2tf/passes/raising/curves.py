@@ -13,7 +13,7 @@ import numpy as np
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
-from tflite2tf.ops.raised_activations import SELU_ALPHA, SELU_SCALE
+from tflite2tf.ops.raised.activations import SELU_ALPHA, SELU_SCALE
 from tflite2tf.passes.raising.matching import lone_number
 
 MOST_OPERATORS = 14  # in one spelling

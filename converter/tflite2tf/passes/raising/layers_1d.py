@@ -20,11 +20,11 @@ import numpy as np
 
 from tflite2tf.ir import DType, Graph, Model, Node, Value, dims
 from tflite2tf.ops import traits_of
-from tflite2tf.ops.layers_1d import Conv1DOptions, Pool1DOptions
 from tflite2tf.ops.layout import SqueezeOptions
+from tflite2tf.ops.raised.layers_1d import Conv1DOptions, Pool1DOptions
+from tflite2tf.ops.raised.upsampling import UpSamplingOptions
 from tflite2tf.ops.rules import integers, replace_dim
 from tflite2tf.ops.traits import Axes
-from tflite2tf.ops.upsampling import UpSamplingOptions
 from tflite2tf.ops.windows import windows
 from tflite2tf.passes.raising import unit_axis_regions as regions
 from tflite2tf.passes.raising.layer_edits import (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tflite2tf.ir import dims
-from tflite2tf.ops.normalization import (
+from tflite2tf.ops.raised.normalization import (
     AxesNormalizationOptions,
     GroupNormalizationOptions,
     InstanceNormalizationOptions,

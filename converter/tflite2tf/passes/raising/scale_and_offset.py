@@ -13,7 +13,7 @@ It runs after the passes that would make a bias of such an ADD.
 
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.ir import Model, Node, Value
-from tflite2tf.ops.normalization import ScaleAndOffsetOptions
+from tflite2tf.ops.raised.normalization import ScaleAndOffsetOptions
 from tflite2tf.passes.raising.chains import activation_of, can_end_chain
 from tflite2tf.passes.raising.indexed_values import Indexed, Rearranged, Rearrangement
 from tflite2tf.passes.raising.indices import dims_of, new_layout

@@ -11,7 +11,7 @@
 from tflite2tf.ir import Model, Node, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.mediapipe_layers import overhang
-from tflite2tf.ops.upsampling import surplus, transposed_size
+from tflite2tf.ops.raised.upsampling import surplus, transposed_size
 from tflite2tf.ops.windows import Window, windows
 from tflite2tf.passes.raising.layer_edits import append_raised, is_float
 from tflite2tf.passes.raising.matching import Site

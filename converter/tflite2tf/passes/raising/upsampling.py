@@ -18,8 +18,8 @@ import numpy as np
 
 from tflite2tf.ir import Dim, Model, Node, Value, dims
 from tflite2tf.ir.dims import Dims
+from tflite2tf.ops.raised.upsampling import UpSamplingOptions
 from tflite2tf.ops.rules import integers
-from tflite2tf.ops.upsampling import UpSamplingOptions
 from tflite2tf.passes.raising.layer_edits import (
     RESHAPES,
     altered,

@@ -2,8 +2,8 @@
 
 from tflite2tf.ir import Node
 from tflite2tf.ir.graph import BatchPosition
-from tflite2tf.ops.attention import MASK
 from tflite2tf.ops.language_models import ATTENTION, EXTERNAL_CACHE, INTERNAL_CACHE
+from tflite2tf.ops.raised.attention import MASK
 from tflite2tf.passes.rebatching.rules import rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
 

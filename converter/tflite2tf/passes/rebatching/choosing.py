@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tflite2tf.analyses.state_slots import written_slots
-from tflite2tf.errors import ShapeError, UnsupportedError, quoted
+from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import DType, Model, Shape, Signature
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.ir.dims import format_shape
@@ -21,6 +21,7 @@ from tflite2tf.passes.rebatching.plans import (
 from tflite2tf.passes.rebatching.rewrite import rewrite
 from tflite2tf.passes.rebatching.tracker import MixedRows
 from tflite2tf.passes.rebatching.walk import Loops
+from tflite2tf.text.quoting import quoted
 
 
 class Chooser:

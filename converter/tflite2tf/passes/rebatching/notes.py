@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Model, Signature, dims
 from tflite2tf.passes.rebatching.plans import Plan, used_inputs
 from tflite2tf.passes.rebatching.tracker import Tracker
 from tflite2tf.passes.rebatching.walk import Loops
+from tflite2tf.text.quoting import quoted
 
 
 def about(model: Model, signature: Signature, note: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Model, Signature, Symbol, Value
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops.rules import replace_dim
@@ -24,6 +24,7 @@ from tflite2tf.passes.rebatching.state import rebatch_state
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, shape_of
 from tflite2tf.passes.rebatching.walk import Walk
 from tflite2tf.passes.rewiring import replace_outputs, uncompared
+from tflite2tf.text.quoting import quoted
 
 
 def entry_signatures(model: Model) -> list[Signature]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import TypeAlias, TypeVar, cast
 
-from tflite2tf.errors import quoted
 from tflite2tf.ir import DType, Node, dims
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops import traits_of
@@ -13,6 +12,7 @@ from tflite2tf.ops.rules import entries, integers
 from tflite2tf.ops.traits import Axes, Traits, Values
 from tflite2tf.passes.rebatching.tracker import FIRST, SCALARS, Tracker, elements_before, lost, mixes_rows, shape_of
 from tflite2tf.passes.rewiring import detach_output
+from tflite2tf.text.quoting import quoted
 
 Rule: TypeAlias = Callable[[Tracker, Node], BatchPosition | None]
 _Rule = TypeVar("_Rule", bound=Rule)
@@ -209,7 +209,7 @@ def reshape(tracker: Tracker, node: Node) -> BatchPosition:
     else:
         raise lost("a reshape has several dynamic sizes")
     if node.op != "RESHAPE":
-        node.op, node.record, node.version = "RESHAPE", None, 1
+        node.op, node.file_table, node.version = "RESHAPE", None, 1
     node.inputs[1:], node.options = [target], ReshapeOptions(tuple(integers(target) or ()))
     return position
 

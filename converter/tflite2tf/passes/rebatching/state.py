@@ -1,7 +1,7 @@
 """State in a batch: each row has its own, along the first axis."""
 
 from tflite2tf.analyses.state_slots import read_slots, written_slots
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model, Node, Value, dims
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.ops import definition_of
@@ -9,6 +9,7 @@ from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rebatching.rules import rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
 from tflite2tf.passes.rewiring import entry_graphs, replace_uses
+from tflite2tf.text.quoting import quoted
 
 _WAY_OUT = "; or pass --state reset, or write ONNX or Keras, whose state is passed in and out with any batch"
 

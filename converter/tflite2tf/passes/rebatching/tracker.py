@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import fields
 
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Dim, DType, Graph, Node, Symbol, Value, dims
 from tflite2tf.ir.dims import Dims
 from tflite2tf.ir.graph import BatchPosition
 from tflite2tf.limits import INFERENCE_STEPS
 from tflite2tf.ops.rules import entries, replace_dim
 from tflite2tf.passes.rebatching.sizes import BatchSizes
+from tflite2tf.text.quoting import quoted
 
 FIRST = BatchPosition(0)
 SCALARS = BatchPosition(0, is_added=True)  # each row has a scalar, so the batch has a vector

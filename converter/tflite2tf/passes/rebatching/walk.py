@@ -4,7 +4,7 @@ from collections.abc import Collection
 from enum import Enum
 
 from tflite2tf.analyses.state_slots import read_slots, written_slots
-from tflite2tf.errors import UnsupportedError, quoted
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Graph, Node, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
@@ -12,6 +12,7 @@ from tflite2tf.passes.rebatching.row_loop import loop_over_rows
 from tflite2tf.passes.rebatching.tracker import FIRST, MixedRows, Tracker, lost, shape_of
 from tflite2tf.passes.rebatching.widening import follow_or_widen
 from tflite2tf.passes.rewiring import detach_output
+from tflite2tf.text.quoting import quoted
 
 
 class Loops(Enum):

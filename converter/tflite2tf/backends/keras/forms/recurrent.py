@@ -13,7 +13,13 @@ from tflite2tf.backends.keras.forms.stepwise_lstm import step_by_step
 from tflite2tf.backends.keras.parameters import Weight
 from tflite2tf.ir import Array, Node
 from tflite2tf.lowering.recurrent.operands import fixed_size
-from tflite2tf.ops.recurrent_layers import KERAS_2_HARD_SIGMOID, UNBOUNDED, Direction, RecurrentLayerOptions, directions
+from tflite2tf.ops.raised.recurrent_layers import (
+    KERAS_2_HARD_SIGMOID,
+    UNBOUNDED,
+    Direction,
+    RecurrentLayerOptions,
+    directions,
+)
 
 if TYPE_CHECKING:
     from tflite2tf.backends.keras.network import Network

@@ -13,7 +13,7 @@ from tflite2tf.backends.keras.parameters import Weight
 from tflite2tf.backends.keras.primitives.translator import NeedsClass
 from tflite2tf.ir import Node
 from tflite2tf.lowering.recurrent.operands import fixed_size
-from tflite2tf.ops.recurrent_layers import UNBOUNDED, Direction, directions
+from tflite2tf.ops.raised.recurrent_layers import UNBOUNDED, Direction, directions
 
 if TYPE_CHECKING:
     from tflite2tf.backends.keras.network import Network

@@ -14,7 +14,7 @@ from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.plain.activation import fused_activation
 from tflite2tf.lowering.plain.matmul import as_rows, from_rows
 from tflite2tf.lowering.plain.windows import checked_windows, span
-from tflite2tf.ops.upsampling import surplus
+from tflite2tf.ops.raised.upsampling import surplus
 from tflite2tf.ops.windows import Window
 
 

@@ -13,7 +13,13 @@ from tflite2tf.backends.onnx.native.registry import writes
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
-from tflite2tf.ops.recurrent_layers import KERAS_2_HARD_SIGMOID, UNBOUNDED, Direction, RecurrentLayerOptions, directions
+from tflite2tf.ops.raised.recurrent_layers import (
+    KERAS_2_HARD_SIGMOID,
+    UNBOUNDED,
+    Direction,
+    RecurrentLayerOptions,
+    directions,
+)
 
 _OPERATORS = {"Lstm": "LSTM", "Gru": "GRU", "SimpleRnn": "RNN"}
 _GATE_ORDERS = {"Lstm": [0, 3, 1, 2], "Gru": [0, 1, 2], "SimpleRnn": [0]}  # Keras's gates, in ONNX's order

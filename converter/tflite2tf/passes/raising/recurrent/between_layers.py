@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from tflite2tf.ir import Model, Node, Value
 from tflite2tf.ops import traits_of
-from tflite2tf.ops.recurrent_layers import STATE_COUNTS
+from tflite2tf.ops.raised.recurrent_layers import STATE_COUNTS
 from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.raising.matching import Site, apply_rule
 from tflite2tf.passes.raising.recurrent.reading import LONGEST_CHAIN

@@ -17,7 +17,7 @@ import posixpath
 from typing import NamedTuple
 
 from tflite2tf.ir import Graph, Model, Node, Value
-from tflite2tf.ops.recurrent_layers import STATE_COUNTS, BidirectionalOptions
+from tflite2tf.ops.raised.recurrent_layers import STATE_COUNTS, BidirectionalOptions
 from tflite2tf.ops.rules import integers
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types

@@ -5,7 +5,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from tflite2tf.ir import Value
-from tflite2tf.ops.recurrent_layers import RecurrentLayerOptions
+from tflite2tf.ops.raised.recurrent_layers import RecurrentLayerOptions
 from tflite2tf.passes.raising.recurrent.layers import Cell
 from tflite2tf.passes.raising.recurrent.reading import Declined, require
 from tflite2tf.passes.raising.recurrent.terms import (

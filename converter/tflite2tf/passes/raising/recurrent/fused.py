@@ -14,8 +14,8 @@ from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import DType, Model, Node, Value, dims
 from tflite2tf.ops.joining import ConcatenationOptions
 from tflite2tf.ops.lstm import AUX_INPUT, INTEGER_GATE_LIMIT, LstmLayer, lstm_layers
+from tflite2tf.ops.raised.recurrent_layers import UNBOUNDED, RecurrentLayerOptions
 from tflite2tf.ops.recurrent import RnnLayer, batch_size, input_dims, is_batch_major, is_sequence, rnn_layers
-from tflite2tf.ops.recurrent_layers import UNBOUNDED, RecurrentLayerOptions
 from tflite2tf.passes.raising.matching import Site, apply_rule
 from tflite2tf.passes.raising.recurrent.layers import Cell, append_layer, redefine_output, scope_of
 from tflite2tf.passes.raising.recurrent.reading import Declined, require, uniform_number

@@ -13,7 +13,7 @@ from itertools import compress
 
 from tflite2tf.ir import DType, Graph, Model, Node, Value
 from tflite2tf.ops.conversion import CastOptions
-from tflite2tf.ops.recurrent_layers import STATE_COUNTS
+from tflite2tf.ops.raised.recurrent_layers import STATE_COUNTS
 from tflite2tf.ops.rules import ranked
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tflite2tf.ir import DType, Node, Value
-from tflite2tf.ops.recurrent_layers import STATE_COUNTS, RecurrentLayerOptions
+from tflite2tf.ops.raised.recurrent_layers import STATE_COUNTS, RecurrentLayerOptions
 from tflite2tf.passes.raising.recurrent.reading import uniform_number
 from tflite2tf.passes.raising.recurrent.weights import Block, append_weights
 from tflite2tf.passes.rewiring import NodeList

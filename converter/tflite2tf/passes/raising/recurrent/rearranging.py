@@ -15,7 +15,7 @@ True
 """
 
 from tflite2tf.ir import DType, Graph, Model, Node, Value
-from tflite2tf.ops.recurrent_layers import STATE_COUNTS
+from tflite2tf.ops.raised.recurrent_layers import STATE_COUNTS
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.raising.matching import Site, apply_rule

@@ -17,7 +17,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tflite2tf.ir import Value
-from tflite2tf.ops.recurrent_layers import KERAS_2_HARD_SIGMOID
+from tflite2tf.ops.raised.recurrent_layers import KERAS_2_HARD_SIGMOID
 from tflite2tf.passes.raising.recurrent.weights import Block
 
 

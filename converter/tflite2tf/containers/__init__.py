@@ -1,0 +1,6 @@
+"""Finds the bytes of a model in what the user gave: a file, bytes, a bundle, an archive or a C array."""
+
+from tflite2tf.containers.model_file import ModelFile
+from tflite2tf.containers.opening import Contents, Source, open_contents, open_source
+
+__all__ = ["Contents", "ModelFile", "Source", "open_contents", "open_source"]

@@ -1,7 +1,0 @@
-"""The user's own data as a model's inputs: arrays, images and sound."""
-
-from tflite2tf.feeding.calls import UserCalls, original_card, read_calls
-from tflite2tf.feeding.fitting import Fitting
-from tflite2tf.feeding.samples import Data, Sample, read_samples
-
-__all__ = ["Data", "Fitting", "Sample", "UserCalls", "original_card", "read_calls", "read_samples"]

@@ -1,0 +1,23 @@
+"""An export on disk, as its back end has recognized it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from tflite2tf.cards import Card
+from tflite2tf.ir import Model
+from tflite2tf.options import Options
+
+# The importer, for a back end whose exports are TFLite models themselves.
+ReadTflite: TypeAlias = Callable[[Path | bytes], Model]
+
+
+class ExportFile(NamedTuple):
+    """What can be learnt of an export without running it."""
+
+    path: Path
+    format: str
+    options: Options
+    card: Card  # empty if the export has lost it
+    contents: Any = None  # whatever its runner has read, and will need again
+    keras_backend: str | None = None  # where it is to run, if it is a Keras model
