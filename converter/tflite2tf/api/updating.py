@@ -10,7 +10,7 @@ from typing import Any
 
 from tflite2tf.backends import backend_of, format_of
 from tflite2tf.backends.suffixes import refuse_foreign_suffix
-from tflite2tf.backends.tflite import TFLITE
+from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.containers import Source, open_source
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.files.contents import mapped

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tflite2tf.backends import backend_of
-from tflite2tf.backends.tflite import TFLITE
+from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.ir import Array, Constant, Model
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.copying import copy_model

@@ -13,7 +13,7 @@ import numpy as np
 from tflite2tf.analyses.choices import names_before_choices
 from tflite2tf.analyses.weight_uses import signatures_reaching
 from tflite2tf.backends import BACKENDS, FORMATS
-from tflite2tf.backends.tflite import TFLITE
+from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.containers import ModelFile, open_source
 from tflite2tf.errors import UsageError, ValidationError
 from tflite2tf.exports import on_keras_backend

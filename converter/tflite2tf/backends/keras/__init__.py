@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from tflite2tf.backends.keras.formats import KERAS, PYTHON, weights_path
 from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
@@ -15,18 +16,7 @@ if TYPE_CHECKING:
     from tflite2tf.runtimes.tuning import TunedReader
 
 
-def weights_path(source: Path) -> Path:
-    return source.with_suffix(".weights.npz")
-
-
 _MOST_SPELLED_OUT = 8  # inputs
-_CHOICES: dict[str, tuple[Any, ...]] = {
-    "quantization": ("float", "fake-quant"),
-    "state": ("explicit", "reset"),
-    "trainable": (False, True),  # it is, in either case
-}
-KERAS = Format("keras", ".keras", "Keras model", _CHOICES, has_one_signature=True)
-PYTHON = Format("python", ".py", "Keras source", _CHOICES, has_one_signature=True, companion=weights_path)
 
 
 class KerasBackend(Backend):

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from tflite2tf.backends.keras import KERAS, PYTHON, weights_path
 from tflite2tf.backends.keras.archives import has_own_classes, is_unedited_source, record_in, recorded_options
+from tflite2tf.backends.keras.formats import KERAS, PYTHON, weights_path
 from tflite2tf.backends.keras.model_name import DEFAULTS
 from tflite2tf.cards import CARD_NAME, card_from_json
 from tflite2tf.errors import UsageError

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from tflite2tf.backends.keras import PYTHON
+from tflite2tf.backends.keras.formats import PYTHON
 from tflite2tf.backends.keras.opening import loadable_path
 from tflite2tf.backends.keras.session import KerasSession
 from tflite2tf.ir import Array, Value

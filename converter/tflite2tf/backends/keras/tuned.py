@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tflite2tf.backends.keras import PYTHON, weights_path
 from tflite2tf.backends.keras.archives import recorded_options
+from tflite2tf.backends.keras.formats import PYTHON, weights_path
 from tflite2tf.backends.keras.model_name import DEFAULTS, options_in
 from tflite2tf.backends.keras.network import Network, network_of
 from tflite2tf.backends.keras.opening import loadable_path, open_keras

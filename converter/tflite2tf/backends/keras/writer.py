@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tflite2tf.backends.interfaces import model_signatures
-from tflite2tf.backends.keras import weights_path
 from tflite2tf.backends.keras.archives import write_keras_file, write_weights
+from tflite2tf.backends.keras.formats import weights_path
 from tflite2tf.backends.keras.network import Network, network_of
 from tflite2tf.backends.keras.source import source_text
 from tflite2tf.backends.keras.stored_arrays import keras_type

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tflite2tf.backends.npz.formats import NPZ
 from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
@@ -12,7 +13,6 @@ from tflite2tf.options import Options
 if TYPE_CHECKING:
     from tflite2tf.runtimes.tuning import TunedReader
 
-NPZ = Format("npz", ".npz", "weights", {"quantization": ("exact", "float")})
 _ARCHIVE_COMMENT = b"tflite2tf"
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tflite2tf.backends.npz import NPZ
+from tflite2tf.backends.npz.formats import NPZ
 from tflite2tf.backends.npz.writer import named_weights
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.files.archives import member_names

@@ -2,40 +2,19 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tflite2tf.backends.onnx.formats import ONNX, require_extra
 from tflite2tf.backends.protocol import Backend, Format, Written
-from tflite2tf.errors import UsageError
 from tflite2tf.ir import Model
-from tflite2tf.options import CHOICES, Options
+from tflite2tf.options import Options
 from tflite2tf.text.name_runs import dict_source
 
 if TYPE_CHECKING:
     from tflite2tf.backends.interfaces import TensorInfo
     from tflite2tf.runtimes.candidate import Runner
     from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
-
-
-def data_path(model: Path) -> Path:
-    return model.with_name(model.name + ".data")
-
-
-def require_extra(package: str = "onnx") -> None:
-    if find_spec(package) is None:
-        raise UsageError(f"this needs the package {package}: pip install onnx onnxruntime")
-
-
-ONNX = Format(
-    "onnx",
-    ".onnx",
-    "ONNX model",
-    {"quantization": ("qdq", "exact", "float"), "state": ("explicit", "reset"), "qdq_types": CHOICES["qdq_types"]},
-    keeps_packed_files=True,
-    has_one_signature=True,
-    companion=data_path,
-)
 
 
 class OnnxBackend(Backend):

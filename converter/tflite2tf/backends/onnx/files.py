@@ -7,7 +7,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
-from tflite2tf.backends.onnx import data_path
+from tflite2tf.backends.onnx.formats import data_path
 from tflite2tf.backends.onnx.graph.protos import fill_data, stored_bytes
 from tflite2tf.files.seals import BLANK_CHECKSUM, SEAL_NAME, is_seal_intact, seal
 from tflite2tf.ir import Constant, DType

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from tflite2tf.backends.onnx import ONNX, require_extra
+from tflite2tf.backends.onnx.formats import ONNX, require_extra
 from tflite2tf.cards import CARD_NAME, card_from_json
 from tflite2tf.errors import UsageError
 from tflite2tf.options import RECORD_NAME, Options

@@ -11,8 +11,8 @@ from onnx import ModelProto, helper
 from tflite2tf.analyses.meanings import metadata_lines
 from tflite2tf.analyses.model_card import card_of
 from tflite2tf.backends.interfaces import TensorInfo, model_signatures
-from tflite2tf.backends.onnx import data_path
 from tflite2tf.backends.onnx.files import PRODUCER, save
+from tflite2tf.backends.onnx.formats import data_path
 from tflite2tf.backends.onnx.program import build_program
 from tflite2tf.backends.onnx.serializing import Serialized
 from tflite2tf.backends.protocol import Written

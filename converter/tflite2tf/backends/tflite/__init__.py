@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tflite2tf.backends.interfaces import model_signatures
 from tflite2tf.backends.protocol import Backend, Format, Written
+from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.files.contents import mapped, starts_with
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
@@ -14,8 +15,6 @@ from tflite2tf.options import Options
 if TYPE_CHECKING:
     from tflite2tf.runtimes.candidate import Runner
     from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
-
-TFLITE = Format("tflite", ".tflite", "TFLite model", {"quantization": ("exact", "float")}, keeps_packed_files=True)
 
 
 class TfliteBackend(Backend):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tflite2tf.backends.tflite import TFLITE
+from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.files.contents import starts_with
 from tflite2tf.options import RECORD_NAME, Options
 from tflite2tf.runtimes.export_file import ExportFile, ReadTflite

@@ -1,0 +1,19 @@
+"""The two Keras formats."""
+
+from pathlib import Path
+from typing import Any
+
+from tflite2tf.backends.protocol import Format
+
+
+def weights_path(source: Path) -> Path:
+    return source.with_suffix(".weights.npz")
+
+
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "quantization": ("float", "fake-quant"),
+    "state": ("explicit", "reset"),
+    "trainable": (False, True),  # it is, in either case
+}
+KERAS = Format("keras", ".keras", "Keras model", _CHOICES, has_one_signature=True)
+PYTHON = Format("python", ".py", "Keras source", _CHOICES, has_one_signature=True, companion=weights_path)

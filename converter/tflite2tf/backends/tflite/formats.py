@@ -1,0 +1,5 @@
+"""The format of a .tflite export."""
+
+from tflite2tf.backends.protocol import Format
+
+TFLITE = Format("tflite", ".tflite", "TFLite model", {"quantization": ("exact", "float")}, keeps_packed_files=True)
