@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from tflite2tf.errors import UsageError
 
@@ -19,6 +19,22 @@ KERAS_BACKENDS = ("tensorflow", "jax", "torch")
 RESIZINGS = ("stretch", "crop", "pad")  # how a photo gets the size of an input
 VERBOSE_VARIABLE = "TFLITE2TF_VERBOSE"  # set in the environment, it lets the runtimes' logs through
 RECORD_NAME = "tflite2tf_options"  # of the node, or the TFLite metadata entry, that records an export's options
+
+
+class ConversionOptions(TypedDict, total=False):
+    """The options as the API's functions take them. None stands for the format's default."""
+
+    quantization: Literal["exact", "float", "fake-quant", "qdq"] | None
+    state: Literal["keep", "reset", "explicit"] | None
+    signature: str | Sequence[str] | None
+    inputs: str | Sequence[str] | None
+    outputs: str | Sequence[str] | None
+    batch: int | Literal["dynamic"] | None
+    input_shape: Mapping[str, Sequence[int | None]] | None
+    channels_first: bool | None
+    weights_dtype: Literal["float32", "float16", "bfloat16"] | None
+    trainable: bool | None
+    qdq_types: Literal["uint8", "mixed", "int8"] | None
 
 
 class Options(NamedTuple):

@@ -65,13 +65,14 @@ def initializers(model: Model) -> tuple[list[Graph], list[str]]:
     found: list[Graph] = []
     problems = []
     for graph in model.graphs:
-        earlier, touched = Graph(variables=graph.variables), set[Value]()
-        for node in graph.nodes if any(node.op == "CALL_ONCE" for node in graph.nodes) else ():
+        touched: set[Value] = set()
+        start = 0
+        for position, node in enumerate(graph.nodes):
             if node.op != "CALL_ONCE":
-                earlier.nodes.append(node)
                 continue
+            earlier = Graph(nodes=graph.nodes[start:position], variables=graph.variables)
             touched.update(read_slots([earlier]), written_slots([earlier]))
-            earlier.nodes = []
+            start = position + 1
             if graph not in entry_points or not touched.isdisjoint(written_slots(node.graphs)):
                 problems.append(f"{node.place}: it runs inside control flow, or after its state is used")
             found += node.graphs

@@ -61,8 +61,10 @@ def open_source(source: Source | ModelFile, member: str | None = None) -> ModelF
 def open_contents(source: Source) -> Contents:
     if isinstance(source, bytes | bytearray | memoryview):
         file = ModelFile(bytes(source), None, {})
-    else:
+    elif isinstance(source, str | os.PathLike):
         file = ModelFile(b"" if os.path.isdir(source) else map_file(Path(source)), Path(source), {})
+    else:
+        raise UsageError(f"the source must be the path or the bytes of a model, not {type(source).__name__}")
     head = bytes(file.data[:HEAD_BYTES])
     if kind_of(head) is Kind.MODEL:
         return Contents(file.label, {file.path.name if file.path else "model": lambda: file}, is_container=False)

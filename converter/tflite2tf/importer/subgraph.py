@@ -161,8 +161,6 @@ class SubgraphReader:
             node.options = self._options(node, definition)
         except InvalidModelError as error:
             raise type(error)(f"{node.place}: {error}") from error
-        for value in node.outputs:
-            value.producer = node
         if definition:
             definition.check_arity(node)
             self.graph.nodes += normalize(node)

@@ -6,7 +6,7 @@ from tflite2tf.ir.graph import Graph, Model, Value
 
 
 def copy_model(model: Model) -> Model:
-    graphs = {graph: replace(graph) for graph in model.graphs}
+    graphs = {graph: replace(graph, nodes=[]) for graph in model.graphs}
     values: dict[Value, Value] = {}
 
     def copied(value: Value) -> Value:
@@ -14,8 +14,9 @@ def copy_model(model: Model) -> Model:
             values[value] = replace(value, referent=value.referent and copied(value.referent))
         return values[value]
 
-    for graph in graphs.values():
-        graph.inputs, graph.outputs = list(map(copied, graph.inputs)), list(map(copied, graph.outputs))
+    for original, graph in graphs.items():
+        graph.inputs = list(map(copied, graph.inputs))
+        graph.outputs = list(map(copied, graph.outputs))
         graph.variables = list(map(copied, graph.variables))
         graph.nodes = [
             replace(
@@ -24,7 +25,7 @@ def copy_model(model: Model) -> Model:
                 outputs=list(map(copied, node.outputs)),
                 graphs=tuple(graphs[callee] for callee in node.graphs),
             )
-            for node in graph.nodes
+            for node in original.nodes
         ]
     signatures = {
         key: replace(

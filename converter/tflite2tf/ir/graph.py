@@ -1,44 +1,23 @@
-"""Values, nodes, graphs and the model. All are identified by object, never by name."""
+"""Values, nodes, graphs and the model. All are identified by object, never by name.
+
+The graph keeps its own edges. `Node.inputs`, `Node.outputs` and `Graph.nodes` are lists to edit at will, and each
+value's `producer` and `readers` follow. A node reads its operands only while it is in a graph.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tflite2tf.ir.constant import Constant
 from tflite2tf.ir.dims import Shape, format_shape
 from tflite2tf.ir.dtypes import Array, DType
+from tflite2tf.ir.origins import BatchPosition as BatchPosition
+from tflite2tf.ir.origins import TensorOrigin as TensorOrigin
 from tflite2tf.ir.quantization import Quantization
+from tflite2tf.ir.watched_lists import watch
 from tflite2tf.text.quoting import quoted
-
-
-class BatchPosition(NamedTuple):
-    """Where the rows of a batch lie in a tensor: its `axis` runs over `outer`, then the rows, then the rest.
-
-    Two heads of 3 rows, merged from [2,3,5] into [6,5], have their rows at axis 0 with an `outer` of 2.
-    """
-
-    axis: int
-    outer: int = 1
-    original_rows: int = 1  # the batch size that the file was made for
-    is_added: bool = False  # the file's tensor lacks this axis
-
-
-class TensorOrigin(NamedTuple):
-    """What the file says of a tensor. For an op's output, `dtype` and the shapes are hints and may be stale."""
-
-    subgraph: int  # -1 if the value no longer corresponds to one tensor that LiteRT computes
-    tensor: int
-    dtype: DType
-    shape: Shape
-    default_shape: tuple[int, ...]  # the sizes that LiteRT allocates until an input is resized
-    file_table: Any  # the flatbuffer's table, which only the TFLite writer reads
-    # How passes have rearranged the value, which the validator must do to LiteRT's tensor too.
-    batch: BatchPosition | None = None
-    permutation: tuple[int, ...] | None = None
-    is_sparse: bool = False  # stored without its zeros, which selects other kernels
-    marks_unknown_sizes: bool = True  # old files write 1 for an unknown size
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -56,6 +35,20 @@ class Value:
     referent: Value | None = None
     folded_axes: frozenset[int] = frozenset()  # those whose sizes have been folded into constants
     is_initial_state: bool = False  # a constant that a call's state starts from, which training did not make
+    _reads: dict[Node, int] = field(default_factory=dict, init=False)  # how many operands of each reader it is
+
+    @property
+    def readers(self) -> list[Node]:
+        """The nodes that read it, once for each operand, and in no particular order."""
+        return [node for node, count in self._reads.items() for _ in range(count)]
+
+    @property
+    def only_reader(self) -> Node | None:
+        """The node that reads it, if that is the only one and reads it once. It may be an output of the graph too."""
+        if len(self._reads) != 1:
+            return None
+        ((node, count),) = self._reads.items()
+        return node if count == 1 else None
 
     @property
     def constant(self) -> Constant | None:
@@ -69,6 +62,11 @@ class Value:
     @property
     def is_quantized(self) -> bool:
         return self.quantization is not None and self.dtype is not None and self.dtype.is_integer
+
+    @property
+    def holds_reals(self) -> bool:
+        """Whether it is a float, or codes that stand for real numbers."""
+        return self.is_quantized or (self.dtype is not None and self.dtype.is_float)
 
     @property
     def has_nd_blocks(self) -> bool:
@@ -90,6 +88,7 @@ class Value:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Node:
+    graph: Graph | None = field(default=None, init=False)  # the one that it is in
     op: str  # a TFLite builtin's name, "CUSTOM", or "Const"
     inputs: list[Value | None]  # None is an absent optional operand
     outputs: list[Value]
@@ -105,15 +104,20 @@ class Node:
     name_hint: str = ""  # for a raised operator: the name of the tensor that best tells which layer it was
     gives_states: bool = False  # a pass has made the states that it would update in place its last outputs
 
-    def __post_init__(self) -> None:
-        for value in self.outputs:
-            value.producer = self
-
     @staticmethod
     def const(constant: Constant, value: Value | None = None) -> Node:
         value = value or Value()
         value.dtype, value.shape = constant.dtype, constant.shape
         return Node("Const", [], [value], constant)
+
+    def become(self, op: str, inputs: Iterable[Value | None], options: Any = None) -> None:
+        """Turns into another operator with the same outputs, and forgets what the file stores of the old one."""
+        self.op = op
+        self.inputs = list(inputs)
+        self.options = options
+        self.custom_code = ""
+        self.version = 1
+        self.file_table = None
 
     @property
     def kind(self) -> str:
@@ -152,15 +156,35 @@ class Node:
     def __repr__(self) -> str:
         return f"Node({self.place})"
 
+    def _inputs_changed(self, old: Sequence[Value | None], new: Sequence[Value | None]) -> None:
+        if self.graph is not None:
+            self._count_reads(new, 1)
+            self._count_reads(old, -1)
+
+    def _outputs_changed(self, old: Sequence[Value], new: Sequence[Value]) -> None:
+        for value in new:
+            value.producer = self
+
+    def _count_reads(self, operands: Sequence[Value | None], change: int) -> None:
+        for value in operands:
+            if value is None:
+                continue
+            value._reads[self] = count = value._reads.get(self, 0) + change
+            if not count:
+                del value._reads[self]
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class Graph:
+    """One that is made of nodes of another graph is a view of them: they stay in the other."""
+
     name: str = ""
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)  # in execution order
     variables: list[Value] = field(default_factory=list)  # variable tensors, which ops update in place
     file_table: Any = None
+    _signatures: list[Signature] = field(default_factory=list, init=False)  # those that name its inputs and outputs
 
     def values(self) -> Iterator[Value]:
         yield from self.inputs
@@ -176,6 +200,27 @@ class Graph:
                 readers.setdefault(value, []).append(node)
         return readers
 
+    def replace(self, old: Value, new: Value) -> None:
+        """Has everything that reads `old` read `new`: nodes, the graph's outputs and its signatures."""
+        for node in list(old._reads):
+            if node.graph is self:
+                node.inputs = [new if value is old else value for value in node.inputs]
+        self.replace_output(old, new)
+
+    def replace_output(self, old: Value, new: Value) -> None:
+        """Has the graph and its signatures give `new` in place of `old`."""
+        if old not in self.outputs:
+            return
+        self.outputs = [new if value is old else value for value in self.outputs]
+        for signature in self._signatures:
+            signature.outputs = {name: new if value is old else value for name, value in signature.outputs.items()}
+
+    def replace_input(self, old: Value, new: Value) -> None:
+        """Has the graph and its signatures take `new` in place of `old`. The readers of `old` stay."""
+        self.inputs = [new if value is old else value for value in self.inputs]
+        for signature in self._signatures:
+            signature.inputs = {name: new if value is old else value for name, value in signature.inputs.items()}
+
     def reachable(self) -> list[Graph]:
         """This graph and all that it calls, directly or not."""
         found, seen = [self], {self}
@@ -186,6 +231,27 @@ class Graph:
                         seen.add(callee)
                         found.append(callee)
         return found
+
+    def _nodes_changed(self, old: Sequence[Node], new: Sequence[Node]) -> None:
+        is_being_made = not hasattr(self, "variables")
+        for node in new:
+            if node.graph is None:
+                node._count_reads(node.inputs, 1)
+            elif is_being_made:
+                continue
+            node.graph = self
+        if not old:
+            return
+        staying = set(self.nodes)
+        for node in old:
+            if node.graph is self and node not in staying:
+                node._count_reads(node.inputs, -1)
+                node.graph = None
+
+
+watch(Node, "inputs", Node._inputs_changed)
+watch(Node, "outputs", Node._outputs_changed)
+watch(Graph, "nodes", Graph._nodes_changed)
 
 
 class CarriedState(NamedTuple):
@@ -205,6 +271,9 @@ class Signature:
     outputs: dict[str, Value]
     is_implicit: bool = False  # the file has no signatures, so the names are the tensors'
     state: tuple[CarriedState, ...] = ()  # one for each of the graph's last inputs, and of its last outputs
+
+    def __post_init__(self) -> None:
+        self.graph._signatures.append(self)
 
     @property
     def state_inputs(self) -> dict[str, Value]:

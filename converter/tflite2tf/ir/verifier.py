@@ -22,6 +22,8 @@ def verify(model: Model) -> None:
 def _verify_graph(graph: Graph, graphs: set[Graph]) -> None:
     defined = {*graph.inputs, *graph.variables}
     for node in graph.nodes:
+        if node.graph is not graph:
+            raise InvalidModelError(f"{node.place}: is in two graphs")
         for value in node.inputs:
             if value is not None and value not in defined:
                 raise InvalidModelError(f"{node.place}: reads {quoted(value.name)}, which nothing defines before it")

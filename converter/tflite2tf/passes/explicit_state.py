@@ -154,8 +154,6 @@ class _Threader:
         results = {slot: _like(slot, f"{slot.name}/next") for slot in self._passed}
         node.inputs = [*self._data(node.operands), *arguments]
         node.outputs = [*self._data(node.outputs), *results.values()]
-        for value in results.values():
-            value.producer = node
         return results
 
     def _data(self, values: list[Value]) -> list[Value]:

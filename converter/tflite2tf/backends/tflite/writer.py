@@ -1,5 +1,6 @@
 """The op graph as a .tflite file. What a pass has not changed is written as the original had it, in the same place."""
 
+import tempfile
 from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
@@ -70,6 +71,14 @@ class TfliteWriter:
 
     def write(self, path: Path) -> None:
         write_file(path, self.file_table, self._model.packed_files)
+
+
+def model_bytes(model: Model) -> bytes:
+    """Returns the .tflite file of a typed op graph."""
+    with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
+        path = Path(scratch, "model.tflite")
+        TfliteWriter(model, Options()).write(path)
+        return path.read_bytes()
 
 
 def write_file(path: Path, record: Any, packed_files: Mapping[str, Constant]) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import fields
 
 from tflite2tf.errors import UnsupportedError
@@ -77,16 +76,16 @@ class Tracker(BatchSizes):
     @contextmanager
     def undoing_on_refusal(self, node: Node) -> Iterator[None]:
         """A rule may have edited the node, and added others, before it finds that it cannot go on."""
-        count, before = len(self.nodes), copy(node)
-        before.inputs, before.outputs = list(node.inputs), list(node.outputs)
+        count = len(self.nodes)
+        before = {field.name: getattr(node, field.name) for field in fields(Node) if field.init}
+        before |= {"inputs": list(node.inputs), "outputs": list(node.outputs)}
         try:
             yield
         except UnsupportedError:
             del self.nodes[count:]
-            for field in fields(Node):
-                setattr(node, field.name, getattr(before, field.name))
+            for name, value in before.items():
+                setattr(node, name, value)
             for value in node.outputs:
-                value.producer = node
                 self.positions.pop(value, None)
             raise
 

@@ -87,7 +87,8 @@ class Walk:
             tracker.positions[producer.outputs[index]] = position
             last = tracker.placed(producer.outputs[index], shape_of(value), FIRST).producer
             assert last is not None
-            last.outputs, value.producer, tracker.positions[value] = [value], last, FIRST
+            last.outputs = [value]
+            tracker.positions[value] = FIRST
         elif position.outer != 1:
             raise UnsupportedError(f"the rows of a batch would be interleaved in the output {quoted(value.name)}")
 
