@@ -45,6 +45,10 @@ class Backend(ABC):
     keeps_operators = False  # it writes TFLite's own operators, so composites stay unless an option must see inside
     raises_layers = False  # its `restructure` does, after which a batch is put first in the outputs
 
+    def mark_weights(self, model: Model, options: Options) -> Model:
+        """Runs on the selected part, before any pass changes it. A format that can be tuned marks its tensors here."""
+        return model
+
     def restructure(self, model: Model, options: Options, format: Format) -> Model:
         """Its own passes that run after dequantizing, and before the batch or the layout is changed."""
         return model

@@ -1,4 +1,4 @@
-"""Compares two Keras models, all but their weights and what only matters in training. This runs in the worker."""
+"""Reads a tuned Keras model's weights, and compares the rest with another model. This runs in the worker."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+from tflite2tf.ir import Array
 from tflite2tf.text.quoting import quoted
 
 _IDLE_SETTING = re.compile(
@@ -20,7 +21,19 @@ class _Negated(NamedTuple):
     tensor: Hashable
 
 
+def weights_by_path(model: Any) -> dict[str, Array]:
+    """Returns the weights under the paths that they have in a newly built model. Loading changes some paths."""
+    arrays = {}
+    pending = [(layer.name, layer) for layer in model.layers]
+    for path, layer in pending:
+        pending += [(f"{path}/{inner.name}", inner) for inner in layer._layers]
+        for weight in (*layer._trainable_variables, *layer._non_trainable_variables):
+            arrays[f"{path}/{weight.name}"] = np.asarray(keras.ops.convert_to_numpy(weight))
+    return arrays
+
+
 def first_difference(fresh: Any, tuned: Any) -> str | None:
+    """Describes the first difference in anything but the weights, and the settings that only matter in training."""
     if not getattr(tuned, "_nodes_by_depth", None):
         return "it is not a functional model"
     numbers: dict[Hashable, int] = {}

@@ -15,6 +15,7 @@ from tflite2tf.options import Options
 from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.tuning import Tuned, TunedReader, paired
 from tflite2tf.text.quoting import printable
+from tflite2tf_schema.tensorflow import message
 
 
 class TrainedReader(TunedReader):
@@ -22,7 +23,11 @@ class TrainedReader(TunedReader):
         folder = path.parent if path.name == "saved_model.pb" else path
         if not (folder / "saved_model.pb").is_file():
             return None
-        recorded, self._trainable, self._others = TENSORFLOW.call("trained_variables", str(folder.resolve()))
+        *_, self._trainable, self._others = TENSORFLOW.call("trained_variables", str(folder.resolve()))
+        objects = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0]
+        objects = objects.object_graph_def.nodes
+        holders = [c for root in objects[:1] for c in root.children if c.local_name.startswith("tflite2tf_")]
+        recorded = "".join(key.local_name for holder in holders for key in objects[holder.node_id].children)
         if not self._trainable and not (recorded and Options.from_json(recorded).trainable):
             raise UsageError(f"{printable(str(folder))} has no trainable variables; convert with --trainable")
         export = open_saved_model(folder)
