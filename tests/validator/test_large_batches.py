@@ -4,8 +4,9 @@ import pytest
 import tflite2tf
 from tests.support.models import build, feed, op, random, variable
 from tflite2tf.backends.tensorflow.runner import TensorFlowCandidate
+from tflite2tf.runtimes import model_bytes
 from tflite2tf.runtimes.worker import LITERT
-from tflite2tf.validator import large_batches, model_bytes
+from tflite2tf.validator import large_batches
 
 ROWS = 23
 

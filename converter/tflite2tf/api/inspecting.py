@@ -9,7 +9,7 @@ from tflite2tf.analyses.stored_weights import weights_of
 from tflite2tf.backends import DEFAULT_FORMAT
 from tflite2tf.backends.interfaces import model_signatures
 from tflite2tf.backends.tensorflow.program import build_program
-from tflite2tf.backends.tflite.repairs import describe, flaws
+from tflite2tf.backends.tflite.repairs import describe_flaws
 from tflite2tf.containers import ModelFile
 from tflite2tf.errors import Tflite2tfError, UnsupportedError
 from tflite2tf.ir import Model
@@ -60,7 +60,7 @@ def describe_model(file: ModelFile, model: Model) -> dict[str, Any]:
         "convertible": not problems,
         "checked": "fully" if is_tried else "operators and types",
         "problems": problems,
-        "flaws": describe(flaws(model.file_table)),
+        "flaws": describe_flaws(model),
         "warnings": model.warnings,
     }
 

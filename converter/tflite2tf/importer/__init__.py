@@ -1,6 +1,5 @@
 """Flatbuffer to op graph. Every quirk of the file format ends here."""
 
-from tflite2tf.importer.flatbuffer import read_tables
 from tflite2tf.importer.model import import_model
 
-__all__ = ["import_model", "read_tables"]
+__all__ = ["import_model"]

@@ -27,31 +27,32 @@ _MOST_INDEX_BITS = 7
 _TYPES = (DType.BOOL, DType.INT8, DType.INT16, DType.INT32, DType.INT64, DType.FLOAT32)
 
 
-def decompress(record: Any, file_bytes: int) -> None:
-    """Makes the record that of the same model without compression, which LiteRT can run too."""
-    entries = [entry for entry in items(record.metadata) if text(entry.name) == METADATA_NAME]
+def decompress(root: Any, file_bytes: int) -> bool:
+    """Undoes the compression, so that LiteRT can run the model too. Returns whether there was any."""
+    entries = [entry for entry in items(root.metadata) if text(entry.name) == METADATA_NAME]
     if not entries:
-        return
+        return False
     budget, done, replaced = DATA_BYTES.budget(file_bytes), set(), {entries[0].buffer}
-    listing = buffer_bytes(record, entries[0].buffer)
-    for subgraph, index, value_buffer, bits in _listed_tensors(listing, len(record.subgraphs)):
-        tensors, place = items(record.subgraphs[subgraph].tensors), f"subgraph {subgraph}, compressed tensor {index}"
+    listing = buffer_bytes(root, entries[0].buffer)
+    for subgraph, index, value_buffer, bits in _listed_tensors(listing, len(root.subgraphs)):
+        tensors, place = items(root.subgraphs[subgraph].tensors), f"subgraph {subgraph}, compressed tensor {index}"
         if not 0 <= index < len(tensors) or (subgraph, index) in done:
             raise InvalidModelError(f"{place} is out of range, or is listed twice")
         tensor = tensors[index]
         try:
-            packed, values = buffer_bytes(record, tensor.buffer), buffer_bytes(record, value_buffer)
+            packed, values = buffer_bytes(root, tensor.buffer), buffer_bytes(root, value_buffer)
             data = _decoded(tensor, packed, values, bits, budget)
         except (InvalidModelError, UnsupportedError) as error:
             raise type(error)(f"{place}: {error}") from error
         done.add((subgraph, index))
         replaced |= {tensor.buffer, value_buffer}
-        tensor.buffer = len(record.buffers)
-        record.buffers.append(bindings.BufferT(data))
-    record.metadata = [entry for entry in record.metadata if entry not in entries]
-    users = [*record.metadata, *(tensor for graph in record.subgraphs for tensor in items(graph.tensors))]
+        tensor.buffer = len(root.buffers)
+        root.buffers.append(bindings.BufferT(data))
+    root.metadata = [entry for entry in root.metadata if entry not in entries]
+    users = [*root.metadata, *(tensor for graph in root.subgraphs for tensor in items(graph.tensors))]
     for buffer in replaced - {user.buffer for user in users}:
-        record.buffers[buffer] = bindings.BufferT()
+        root.buffers[buffer] = bindings.BufferT()
+    return True
 
 
 def _field(table: Table, position: int, flags: Any, default: int = 0) -> int:

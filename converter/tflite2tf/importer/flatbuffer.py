@@ -5,8 +5,6 @@ from typing import Any
 
 from tflite2tf.containers import ModelFile
 from tflite2tf.errors import InvalidModelError, LimitError, UsageError
-from tflite2tf.importer.buffers import attach_data
-from tflite2tf.importer.compression import decompress
 from tflite2tf.limits import MENTIONED_BYTES, MOST_ITEMS, MOST_OTHER_ITEMS, Budget
 from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings, items
 from tflite2tf_schema.unpacking import BindingsError, Unpacker
@@ -16,9 +14,9 @@ _SPARE_BYTES = 2**20  # what tables that share data may unpack to, beyond the fi
 
 
 def read_tables(file: ModelFile) -> Any:
-    """A fresh record that holds views of all of the model's data."""
+    """Returns the root table, which is the model's, with all the others beneath it."""
     try:
-        record = Unpacker(file.data, len(file.data) + _SPARE_BYTES, _most_items).root(bindings.ModelT)
+        root = Unpacker(file.data, len(file.data) + _SPARE_BYTES, _most_items).root(bindings.ModelT)
     except BindingsError as error:
         raise UsageError(
             f"the installed ai-edge-litert has bindings that tflite2tf cannot use ({error}); install version 2.4"
@@ -29,20 +27,18 @@ def read_tables(file: ModelFile) -> Any:
         raise InvalidModelError(
             f"its tables point outside its {len(file.data):,} bytes; if it was downloaded, download it again"
         ) from error
-    if record.version != SCHEMA_VERSION:
-        raise InvalidModelError(f"its schema version is {record.version}, and LiteRT reads only {SCHEMA_VERSION}")
-    if not record.subgraphs:
+    if root.version != SCHEMA_VERSION:
+        raise InvalidModelError(f"its schema version is {root.version}, and LiteRT reads only {SCHEMA_VERSION}")
+    if not root.subgraphs:
         raise InvalidModelError("it has no subgraph")
-    _spend_on_mentions(record, MENTIONED_BYTES.budget(len(file.data)))
-    attach_data(record, file)
-    decompress(record, file.stored_bytes)
-    return record
+    _spend_on_mentions(root, MENTIONED_BYTES.budget(len(file.data)))
+    return root
 
 
-def _spend_on_mentions(record: Any, budget: Budget) -> None:
+def _spend_on_mentions(root: Any, budget: Budget) -> None:
     """An index shares a table as an offset does: each write of a tensor, and each use of a code, reads it anew."""
-    codes = {index: len(code.customCode or b"") for index, code in enumerate(items(record.operatorCodes))}
-    for graph in record.subgraphs:
+    codes = {index: len(code.customCode or b"") for index, code in enumerate(items(root.operatorCodes))}
+    for graph in root.subgraphs:
         tensors, written = dict(enumerate(map(_described_bytes, items(graph.tensors)))), items(graph.inputs)
         for operator in items(graph.operators):
             written += items(operator.outputs) + items(operator.intermediates)

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from tflite2tf.containers import ModelFile
 from tflite2tf.errors import InvalidModelError, LimitError
-from tflite2tf.importer.buffers import attached_bytes, buffer_bytes
+from tflite2tf.importer.buffers import attach_data, attached_bytes, buffer_bytes
 from tflite2tf.importer.calls import check_calls
+from tflite2tf.importer.compression import decompress
 from tflite2tf.importer.flatbuffer import read_tables
 from tflite2tf.importer.packed_files import read_packed_files
 from tflite2tf.importer.subgraph import ModelTables, SubgraphReader
@@ -29,25 +30,30 @@ def import_model(file: ModelFile) -> Model:
         raise InvalidModelError(f"{file.label} is damaged: {error}") from error
 
 
-def _read_model(file: ModelFile, record: Any) -> Model:
+def _read_model(file: ModelFile, root: Any) -> Model:
+    has_external_buffers = bool(root.externalBuffers)
+    attach_data(root, file)
+    was_compressed = decompress(root, file.stored_bytes)
     budget = DATA_BYTES.budget(file.stored_bytes)
-    budget.spend(attached_bytes(record))
-    tables = ModelTables(record, budget)
+    budget.spend(attached_bytes(root))
+    tables = ModelTables(root, budget)
     readers = [SubgraphReader(tables, index) for index in range(len(tables.graphs))]
     for reader in readers:
         reader.read()
-    signatures = [_read_signature(definition, readers) for definition in items(record.signatureDefs)]
+    signatures = [_read_signature(definition, readers) for definition in items(root.signatureDefs)]
     signatures = signatures or [_implicit_signature(tables.graphs[0])]
     check_calls(tables.graphs, signatures)
     _name_dynamic_dimensions(signatures)
-    blobs = {text(entry.name): buffer_bytes(record, entry.buffer) for entry in items(record.metadata)}
+    blobs = {text(entry.name): buffer_bytes(root, entry.buffer) for entry in items(root.metadata)}
     model = Model(
         tables.graphs,
         _distinct([(signature.key, signature) for signature in signatures], "signatures have the key"),
-        text(record.description),
+        text(root.description),
         {name: Constant.of(() if raw is None else raw, DType.UINT8) for name, raw in blobs.items()},
         read_packed_files(file, budget),
-        file_table=record,
+        file_table=root,
+        was_compressed=was_compressed,
+        has_external_buffers=has_external_buffers,
         file_bytes=file.stored_bytes,
     )
     retype_hybrid_weights(model)

@@ -38,6 +38,6 @@ def _materialize_target(node: Node) -> list[Node]:
     if stored and stored.dtype.is_integer and not node.options.new_shape and dims.product(source.shape or ()) != 1:
         target = stored.numpy().ravel()
     const = Node.const(Constant.of(target, DType.INT32), Value(f"{node.output.name}/shape"))
-    node.implied_operand = const.options if len(node.inputs) == 1 else None
+    node.implied_operand = const.options
     node.inputs[1:] = [const.output]
     return [const]

@@ -12,24 +12,24 @@ from tflite2tf_schema.tflite import bindings, enum_names, items
 
 
 def read_quantization(
-    record: Any, dtype: DType, shape: tuple[int, ...], tensor_data: Callable[[int], Array]
+    table: Any, dtype: DType, shape: tuple[int, ...], tensor_data: Callable[[int], Array]
 ) -> Quantization | None:
-    if record is None:
+    if table is None:
         return None
-    if record.detailsType == bindings.QuantizationDetails.BlockwiseQuantization and record.details is not None:
-        return _blockwise(record.details, dtype, shape, tensor_data)
-    if record.detailsType:
-        scheme = enum_names("QuantizationDetails").get(record.detailsType, f"quantization {record.detailsType}")
+    if table.detailsType == bindings.QuantizationDetails.BlockwiseQuantization and table.details is not None:
+        return _blockwise(table.details, dtype, shape, tensor_data)
+    if table.detailsType:
+        scheme = enum_names("QuantizationDetails").get(table.detailsType, f"quantization {table.detailsType}")
         return Quantization(dtype, np.ones(1, np.float32), np.zeros(1, np.int64), unreadable=scheme)
-    if record.scale is None or not len(record.scale):
+    if table.scale is None or not len(table.scale):
         return None  # at most a calibration range
-    scale, zero_point = record.scale, record.zeroPoint
+    scale, zero_point = table.scale, table.zeroPoint
     if zero_point is None or len(zero_point) not in (1, len(scale)):
         raise InvalidModelError(f"it has {len(scale)} scales, but {len(items(zero_point))} zero points")
     if not all(-(2**31) <= point < 2**31 for point in _extremes(zero_point)):
         raise InvalidModelError("it has a zero point that does not fit 32 bits")
     # Old converters left the filter's axis on its bias, which has only one.
-    axis = record.quantizedDimension if len(shape) > 1 and len(scale) > 1 else 0
+    axis = table.quantizedDimension if len(shape) > 1 and len(scale) > 1 else 0
     if len(scale) > 1 and not (0 <= axis < len(shape) and shape[axis] == len(scale)):
         raise InvalidModelError(f"it has {len(scale)} scales for axis {axis} of the shape {list(shape)}")
     return Quantization(

@@ -15,6 +15,7 @@ from tflite2tf.importer.operands import normalize
 from tflite2tf.importer.options import called_subgraphs, options_table, read_dtype, read_options
 from tflite2tf.importer.quantization import read_quantization
 from tflite2tf.ir import Array, Constant, Graph, Node, Shape, TensorOrigin, Value
+from tflite2tf.ir.origins import GraphOrigin
 from tflite2tf.limits import MOST_ENDS, Budget, check_count, check_shape
 from tflite2tf.ops import OpDef, definition_of
 from tflite2tf.ops.accelerators import compiled_for
@@ -25,11 +26,11 @@ from tflite2tf_schema.tflite import OPERATOR_NAMES, items, text
 class ModelTables:
     """What the subgraphs of a model share."""
 
-    def __init__(self, record: Any, budget: Budget) -> None:
-        self.file_table = record
+    def __init__(self, root: Any, budget: Budget) -> None:
+        self.root = root
         self.budget = budget  # for what constants decode to
-        self.codes = items(record.operatorCodes)
-        self.graphs = [Graph(text(subgraph.name), file_table=subgraph) for subgraph in items(record.subgraphs)]
+        self.codes = items(root.operatorCodes)
+        self.graphs = [Graph(text(subgraph.name), file_table=subgraph) for subgraph in items(root.subgraphs)]
         self.constants: dict[Hashable, Constant] = {}  # one for all the tensors that view a buffer alike
 
 
@@ -44,16 +45,19 @@ class SubgraphReader:
 
     def read(self) -> None:
         graph, place = self.graph, f"subgraph {self._index}"
+        inputs = tuple(items(graph.file_table.inputs))
+        outputs = tuple(items(graph.file_table.outputs))
+        graph.origin = GraphOrigin(self._index, inputs, outputs, len(self._tensors))
         try:
-            check_count(len(items(graph.file_table.inputs)), MOST_ENDS, "inputs")
-            graph.inputs = [self._define_input(index) for index in items(graph.file_table.inputs)]
+            check_count(len(inputs), MOST_ENDS, "inputs")
+            graph.inputs = [self._define_input(index) for index in inputs]
         except InvalidModelError as error:
             raise type(error)(f"{place}, inputs: {error}") from error
         for position, operator in enumerate(items(graph.file_table.operators)):
             self._read_operator(operator, position)
         try:
-            check_count(len(items(graph.file_table.outputs)), MOST_ENDS, "outputs")
-            graph.outputs = [self.current(index) for index in items(graph.file_table.outputs)]
+            check_count(len(outputs), MOST_ENDS, "outputs")
+            graph.outputs = [self.current(index) for index in outputs]
         except InvalidModelError as error:
             raise type(error)(f"{place}, outputs: {error}") from error
 
@@ -114,6 +118,7 @@ class SubgraphReader:
             tensor,
             is_sparse=tensor.sparsity is not None,
             marks_unknown_sizes=tensor.hasRank or tensor.shapeSignature is not None,
+            quantization=quantization,
         )
         return Value(text(tensor.name), dtype, shape, quantization, origin=origin)
 
@@ -123,7 +128,7 @@ class SubgraphReader:
         key = (tensor.buffer, dtype, shape, tensor.sparsity)
         if key not in self._tables.constants:
             try:
-                raw = buffer_bytes(self._tables.file_table, tensor.buffer)
+                raw = buffer_bytes(self._tables.root, tensor.buffer)
                 if raw is None and tensor.sparsity is None and 0 not in shape:
                     return None
                 place = f"subgraph {self._index}, tensor {index}"

@@ -1,12 +1,13 @@
 """Weights that LiteRT's kernels do not read as their tensors describe them."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
 import numpy as np
 
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.ir import Constant, DType, Model, Node
+from tflite2tf.ir import Constant, DType, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.text.quoting import quoted
@@ -15,17 +16,28 @@ from tflite2tf.text.quoting import quoted
 def retype_hybrid_weights(model: Model) -> None:
     """Old converters labelled symmetric int8 weights as uint8, and hybrid kernels still read them as int8."""
     as_int8 = cache(_as_int8)  # a shared buffer stays shared
-    for graph in model.graphs:
-        if not any(map(_is_hybrid, graph.nodes)):
+    for value in _operands_of(filter(_is_hybrid, model.nodes())):
+        constant, quantization = value.constant, value.quantization
+        if constant is None or constant.dtype is not DType.UINT8 or quantization is None:
             continue
-        for value, readers in graph.consumers().items():
-            constant, quantization = value.constant, value.quantization
-            if constant is None or constant.dtype is not DType.UINT8 or not quantization or value in graph.outputs:
-                continue
-            if quantization.is_per_tensor and all(map(_is_hybrid, readers)):
-                assert value.producer is not None
-                value.dtype, value.producer.options = DType.INT8, as_int8(constant)
-                value.quantization = quantization._replace(dtype=DType.INT8, zero_point=np.zeros(1, np.int64))
+        if quantization.is_per_tensor and all(map(_is_hybrid, value.readers)):
+            assert value.producer is not None
+            value.dtype = DType.INT8
+            value.producer.options = as_int8(constant)
+            _read_as(value, quantization._replace(dtype=DType.INT8, zero_point=np.zeros(1, np.int64)))
+
+
+def _operands_of(nodes: Iterable[Node]) -> list[Value]:
+    """Returns each operand once, without those that their graph also gives as outputs."""
+    found = (value for node in nodes for value in node.operands if node.graph and value not in node.graph.outputs)
+    return list(dict.fromkeys(found))
+
+
+def _read_as(value: Value, quantization: Quantization) -> None:
+    """Takes the tensor to have this quantization, so that the writer does not take it for an edit."""
+    assert value.origin is not None
+    value.quantization = quantization
+    value.origin = value.origin._replace(quantization=quantization)
 
 
 def _is_hybrid(node: Node) -> bool:
@@ -40,16 +52,13 @@ def _as_int8(constant: Constant) -> Constant:
 
 def center_spec_weights(model: Model) -> None:
     """Gives weights the zero point that a `quant_spec` implies, if all of their readers agree on it."""
-    for graph in model.graphs:
-        if not any(map(_implied_zero_point, graph.nodes)):
+    for value in _operands_of(filter(_implied_zero_point, model.nodes())):
+        quantization = value.quantization
+        if value.constant is None or quantization is None or quantization.zero_point.any():
             continue
-        for value, readers in graph.consumers().items():
-            quantization = value.quantization
-            if value.constant is None or quantization is None or quantization.zero_point.any():
-                continue
-            implied = {_implied_zero_point(node) if node.optional_input(1) is value else 0 for node in readers}
-            if len(implied) == 1 and (zero_point := implied.pop()) and value not in graph.outputs:
-                value.quantization = quantization._replace(zero_point=np.full_like(quantization.scale, zero_point))
+        implied = {_implied_zero_point(node) if node.optional_input(1) is value else 0 for node in value.readers}
+        if len(implied) == 1 and (zero_point := implied.pop()):
+            _read_as(value, quantization._replace(zero_point=np.full_like(quantization.scale, zero_point)))
 
 
 def _implied_zero_point(node: Node) -> float:

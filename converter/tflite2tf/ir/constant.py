@@ -50,6 +50,12 @@ class Constant:
         made.derivation = derivation
         return made
 
+    def alias(self) -> Constant:
+        """Returns another constant with the same data, which a .tflite goes on storing once."""
+        made = Constant(self.dtype, self.shape, self.numpy)
+        made.file_table = self.file_table
+        return made
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)

@@ -40,6 +40,7 @@ def copy_model(model: Model) -> Model:
         model,
         graphs=list(graphs.values()),
         signatures=signatures,
+        metadata=dict(model.metadata),
         warnings=list(model.warnings),
         notes=list(model.notes),
     )

@@ -6,7 +6,7 @@ value's `producer` and `readers` follow. A node reads its operands only while it
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from tflite2tf.ir.constant import Constant
 from tflite2tf.ir.dims import Shape, format_shape
 from tflite2tf.ir.dtypes import Array, DType
 from tflite2tf.ir.origins import BatchPosition as BatchPosition
-from tflite2tf.ir.origins import TensorOrigin as TensorOrigin
+from tflite2tf.ir.origins import GraphOrigin, TensorOrigin
 from tflite2tf.ir.quantization import Quantization
 from tflite2tf.ir.watched_lists import watch
 from tflite2tf.text.quoting import quoted
@@ -49,6 +49,10 @@ class Value:
             return None
         ((node, count),) = self._reads.items()
         return node if count == 1 else None
+
+    def is_read_only_by(self, nodes: Set[Node]) -> bool:
+        """Tells whether all of its readers, if it has any, are among these."""
+        return self._reads.keys() <= nodes
 
     @property
     def constant(self) -> Constant | None:
@@ -100,7 +104,7 @@ class Node:
     position: tuple[int, int] | None = None  # subgraph and operator index in the file
     file_table: Any = None  # the flatbuffer's table
     imported_options: Any = None  # what `options` was on import; while it still is, the record's are written back
-    implied_operand: Constant | None = None  # what the importer made of its options, and the file does not store
+    implied_operand: Constant | None = None  # what the importer made of its options, in place of the file's operand
     name_hint: str = ""  # for a raised operator: the name of the tensor that best tells which layer it was
     gives_states: bool = False  # a pass has made the states that it would update in place its last outputs
 
@@ -118,6 +122,12 @@ class Node:
         self.custom_code = ""
         self.version = 1
         self.file_table = None
+
+    def leave_graph(self) -> None:
+        """Stops reading its operands. The caller assigns `graph.nodes` afterward, once for many such nodes."""
+        if self.graph is not None:
+            self._count_reads(self.inputs, -1)
+            self.graph = None
 
     @property
     def kind(self) -> str:
@@ -183,6 +193,7 @@ class Graph:
     outputs: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)  # in execution order
     variables: list[Value] = field(default_factory=list)  # variable tensors, which ops update in place
+    origin: GraphOrigin | None = None
     file_table: Any = None
     _signatures: list[Signature] = field(default_factory=list, init=False)  # those that name its inputs and outputs
 
@@ -245,8 +256,7 @@ class Graph:
         staying = set(self.nodes)
         for node in old:
             if node.graph is self and node not in staying:
-                node._count_reads(node.inputs, -1)
-                node.graph = None
+                node.leave_graph()
 
 
 watch(Node, "inputs", Node._inputs_changed)
@@ -297,6 +307,8 @@ class Model:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what passes have decided, for the user to know
     file_table: Any = None
+    was_compressed: bool = False  # by TFLite Micro's tool, which the importer has undone
+    has_external_buffers: bool = False  # the file points to weights in other files
     file_bytes: int | None = None  # with its external files; the limits on what it may expand to grow with this
     # Set only to read a Keras model that was tuned from an export of format version 2. That had a layer for attention
     # and for a softplus even where the two differ from the file on extreme inputs.

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from tflite2tf.ir.dims import Shape
 from tflite2tf.ir.dtypes import DType
+from tflite2tf.ir.quantization import Quantization
 
 
 class BatchPosition(NamedTuple):
@@ -26,9 +27,19 @@ class TensorOrigin(NamedTuple):
     dtype: DType
     shape: Shape
     default_shape: tuple[int, ...]  # the sizes that LiteRT allocates until an input is resized
-    file_table: Any  # the flatbuffer's table, which only the TFLite writer reads
+    file_table: Any  # the flatbuffer's table, for the TFLite writer alone; None for a tensor that the file lacks
     # How passes have rearranged the value, which the validator must do to LiteRT's tensor too.
     batch: BatchPosition | None = None
     permutation: tuple[int, ...] | None = None
     is_sparse: bool = False  # stored without its zeros, which selects other kernels
     marks_unknown_sizes: bool = True  # old files write 1 for an unknown size
+    quantization: Quantization | None = None  # as the importer read it
+
+
+class GraphOrigin(NamedTuple):
+    """What the file says of a subgraph. Tensors go by their index."""
+
+    subgraph: int
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    tensor_count: int

@@ -84,7 +84,7 @@ def _internal_shapes(node: Node, positions: Value, key: Value, value: Value) -> 
 
 def _with_state_as_operands(node: Node) -> OpDef | None:
     """The form that `passes/key_value_caches.py` makes, which also returns the next `first_position`."""
-    if len(node.inputs) != 6 or node.file_table is not None:
+    if len(node.inputs) != 6 or node.imported_options is not None:
         return None
     return DEFINITIONS[INTERNAL_CACHE]._replace(
         operands=("positions", "key", "value", "key_cache", "value_cache", "first_position"),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Value
-from tflite2tf.ir.graph import TensorOrigin
+from tflite2tf.ir.origins import TensorOrigin
 from tflite2tf.ops import DEFINITIONS
 
 

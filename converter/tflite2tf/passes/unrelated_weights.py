@@ -27,6 +27,7 @@ import numpy as np
 
 from tflite2tf.analyses.weight_uses import Use, holds_real_numbers, is_distinctive, signatures_reaching, weight_uses
 from tflite2tf.ir import Constant, Graph, Model, Node, Value
+from tflite2tf.ir.constant import Derivation
 
 
 class _Tensor(NamedTuple):
@@ -51,8 +52,9 @@ def separate_unrelated_weights(model: Model) -> Model:
         if constant in distinctive and is_once_in_each_graph:
             continue
         for group in _groups(tensors, uses)[1:]:
-            own = Constant.derived(constant.dtype, constant.shape, np.asarray, constant)
-            own.file_table = constant.file_table
+            own = constant.alias()
+            own.steps = constant.steps + 1
+            own.derivation = Derivation(np.asarray, (constant,))
             for tensor in group:
                 tensor.node.options = own
     return model

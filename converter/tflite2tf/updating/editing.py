@@ -1,111 +1,75 @@
-"""Puts new data into the tables of the original file. Tensors and operators keep their places."""
+"""Puts new data into the op graph of the original file."""
 
-from collections import Counter
 from collections.abc import Mapping
-from copy import copy
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from tflite2tf.backends.tflite.tables import encode
-from tflite2tf.backends.tflite.writer import INDEXING_METADATA
-from tflite2tf.ir import Array, DType, Quantization, Value
+from tflite2tf.ir import Constant, DType, Model, Node, Quantization, Value
+from tflite2tf.passes.rewiring import uncompared
 from tflite2tf.updating.rounding import Stored, growth
 from tflite2tf.updating.scales import Scales
 from tflite2tf.updating.slots import Place, Slot, unpacking
-from tflite2tf.updating.sparsity import sparsified
-from tflite2tf_schema.tflite import bindings, items, text
 
 
 class Editor:
-    def __init__(self, record: Any) -> None:
-        """`record` is a fresh reading of the file, which this changes."""
-        self._record = record
-        self._operators = [items(graph.operators) for graph in record.subgraphs]  # by their positions in the original
-        self.added_tensors = 0
+    def __init__(self, model: Model) -> None:
+        """`model` is a fresh import of the file, which this changes. Slots know their places in another one."""
+        self._operators = {node.position: node for node in model.nodes()}
+        self._values = {_address(value): value for graph in model.graphs for value in graph.values() if value.origin}
+        self._added_tensors = 0
 
     def store(self, slots: list[Slot], changes: Mapping[Slot, Stored], scales: Scales) -> None:
-        tensors = {slot: [self._tensor(slot, place, changes) for place in slot.places] for slot in slots}
-        users = (*items(self._record.metadata), *(t for graph in self._record.subgraphs for t in items(graph.tensors)))
-        self._buffer_users = Counter(user.buffer for user in users)
+        weights = {slot: [self._weight(slot, place, changes) for place in slot.places] for slot in slots}
         for slot, stored in changes.items():
-            data, own = stored.data, [tensor for _, tensor in tensors[slot]]
-            if own[0].sparsity is not None:
-                data, sparsity = sparsified(data, own[0].sparsity)
-                for tensor in own:
-                    tensor.sparsity = sparsity
-            self._fill(own, encode(data, slot.stored.dtype))
+            constant = Constant.of(stored.data, slot.stored.dtype)
+            for weight in weights[slot]:
+                assert weight.producer is not None
+                weight.producer.options = constant
             if stored.quantization is not slot.quantization and stored.quantization:
-                for subgraph, tensor in (*tensors[slot], *map(self._located, scales.carriers.get(slot, ()))):
-                    self._rescale(subgraph, tensor, slot, stored.quantization)
+                carriers = [self._values[_address(value)] for value in scales.carriers.get(slot, ())]
+                for value in (*weights[slot], *carriers):
+                    _rescale(value, slot, stored.quantization)
 
-    def drop_stale_metadata(self) -> list[str]:
-        entries = items(self._record.metadata)
-        stale = [entry for entry in entries if self.added_tensors and text(entry.name) in INDEXING_METADATA]
-        self._record.metadata = [entry for entry in entries if entry not in stale] or None
-        return [text(entry.name) for entry in stale]
-
-    def _located(self, value: Value) -> tuple[Any, Any]:
-        assert value.origin is not None
-        subgraph = self._record.subgraphs[value.origin.subgraph]
-        return subgraph, subgraph.tensors[value.tensor_index]
-
-    def _tensor(self, slot: Slot, place: Place, changes: Mapping[Slot, Stored]) -> tuple[Any, Any]:
-        """With its subgraph. A slot that shares a tensor gets its own once either has changed."""
-        subgraph, tensor = self._located(place.value)
+    def _weight(self, slot: Slot, place: Place, changes: Mapping[Slot, Stored]) -> Value:
+        """Returns the slot's tensor in this place. A slot that shares a tensor gets its own once either has changed."""
+        shared = self._values[_address(place.value)]
         if place.keeper is None or (slot not in changes and place.keeper not in changes):
-            return subgraph, tensor
-        own = self._append(subgraph, tensor)
-        for node, position in place.reads:
-            assert node.position is not None
-            operators, index = self._operators[node.position[0]], own
-            reader = operators[node.position[1]]
-            for step in unpacking(node.input(position))[1:]:
-                assert step.position is not None
-                operator = copy(operators[step.position[1]])
-                operator.inputs, index = [index], self._append(subgraph, subgraph.tensors[operator.outputs[0]])
-                operator.outputs = [index]
-                subgraph.operators.insert(subgraph.operators.index(reader), operator)
-            reader.inputs = [index if at == position else given for at, given in enumerate(items(reader.inputs))]
-        return subgraph, subgraph.tensors[own]
+            return shared
+        assert shared.producer is not None
+        readers = [(self._operators[node.position], position) for node, position in place.reads]
+        own = self._copy_before(readers[0][0], shared.producer, [])
+        for reader, position in readers:
+            value = own
+            for step in unpacking(reader.input(position))[1:]:
+                value = self._copy_before(reader, step, [value])
+            reader.inputs[position] = value
+        return own
 
-    def _append(self, subgraph: Any, like: Any) -> int:
-        tensor = copy(like)
-        tensor.name = (like.name or b"") + b"_%d" % len(subgraph.tensors)
-        subgraph.tensors.append(tensor)
-        self.added_tensors += 1
-        return len(subgraph.tensors) - 1
+    def _copy_before(self, reader: Node, node: Node, inputs: list[Value | None]) -> Value:
+        """Puts a copy of the node before the reader, and returns its result, which is a new tensor."""
+        graph = reader.graph
+        assert graph is not None and graph.origin is not None
+        name = f"{node.output.name}_{graph.origin.tensor_count + self._added_tensors}"
+        self._added_tensors += 1
+        result = replace(node.output, name=name, origin=uncompared(node.output.origin))
+        graph.nodes.insert(graph.nodes.index(reader), replace(node, inputs=inputs, outputs=[result]))
+        return result
 
-    def _fill(self, tensors: list[Any], data: Array) -> None:
-        """In their buffer, unless others use that too."""
-        buffer, buffers = tensors[0].buffer, self._record.buffers
-        self._buffer_users.subtract(tensor.buffer for tensor in tensors)
-        if self._buffer_users[buffer] or not buffer:
-            buffer = len(buffers)
-            buffers.append(None)
-        buffers[buffer], self._buffer_users[buffer] = bindings.BufferT(data), len(tensors)
-        for tensor in tensors:
-            tensor.buffer = buffer
 
-    def _rescale(self, subgraph: Any, tensor: Any, slot: Slot, quantization: Quantization) -> None:
-        assert slot.quantization is not None
-        if tensor.quantization is None or (tensor.quantization.scale is None and not quantization.block_shape):
-            return  # a bias may leave its scale to the kernel
-        table = tensor.quantization = copy(tensor.quantization)
-        if quantization.block_shape:
-            self._rescale_blocks(subgraph, table, quantization.scale)
-            return
-        factors, is_bias = growth(slot, quantization), slot.stored.dtype in (DType.INT32, DType.INT64)
-        grown = table.scale * factors if is_bias else quantization.scale  # a bias keeps what the file says of it
-        table.scale, table.min, table.max = np.asarray(grown, np.float32), None, None
-        if len(table.zeroPoint) != len(table.scale) or (quantization.zero_point != slot.quantization.zero_point).any():
-            table.zeroPoint = quantization.zero_point.astype(np.int64)
+def _address(value: Value) -> tuple[int, int]:
+    assert value.origin is not None
+    return value.origin.subgraph, value.origin.tensor
 
-    def _rescale_blocks(self, subgraph: Any, table: Any, scale: Array) -> None:
-        """Those scales are a tensor, which equal weights may share."""
-        details = table.details = copy(table.details)
-        others = (tensor.quantization for tensor in subgraph.tensors if tensor.quantization not in (None, table))
-        if any(getattr(other.details, "scales", None) == details.scales for other in others):
-            details.scales = self._append(subgraph, subgraph.tensors[details.scales])
-            self._buffer_users[subgraph.tensors[details.scales].buffer] += 1
-        self._fill([subgraph.tensors[details.scales]], encode(scale, DType.of(scale)))
+
+def _rescale(value: Value, slot: Slot, quantization: Quantization) -> None:
+    if value.quantization is None:
+        return  # a bias may leave its scale to the kernel
+    if slot.stored.dtype not in (DType.INT32, DType.INT64):
+        value.quantization = quantization
+        return
+    # The file's scale of a bias may differ from the one that its kernel takes it to have, and grows as that does.
+    scale = (value.quantization.scale * growth(slot, quantization)).astype(np.float32)
+    value.quantization = value.quantization._replace(
+        scale=scale, zero_point=np.resize(quantization.zero_point, len(scale))
+    )

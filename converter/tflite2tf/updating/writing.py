@@ -4,11 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tflite2tf.backends.tflite.repairs import describe, repair
-from tflite2tf.backends.tflite.writer import write_file
+from tflite2tf.backends.tflite.writer import TfliteWriter
 from tflite2tf.containers import ModelFile
-from tflite2tf.importer.compression import METADATA_NAME
-from tflite2tf.importer.flatbuffer import read_tables
+from tflite2tf.importer import import_model
 from tflite2tf.ir import Constant, Model
 from tflite2tf.text.quoting import listed
 from tflite2tf.updating.editing import Editor
@@ -16,7 +14,6 @@ from tflite2tf.updating.results import ChangedTensor, UpdateResult
 from tflite2tf.updating.rounding import Stored, growth
 from tflite2tf.updating.scales import Scales
 from tflite2tf.updating.slots import Slot
-from tflite2tf_schema.tflite import bindings, text
 
 _DENSER = 1.05  # a sparse tensor that has this many times its former entries is worth a warning
 
@@ -35,24 +32,24 @@ def write_changes(
     if not changes and not file.external_files:
         result.destination.write_bytes(file.data)
         return
-    editor = Editor(record := read_tables(file))
-    editor.store(list(slots.values()), changes, scales)
-    if editor.added_tensors:
-        result.notes.append(f"Added {editor.added_tensors} tensors, for weights that were equal and stored once.")
-    result.warnings += [
-        f"{name} is left out, as it does not cover the added tensors" for name in editor.drop_stale_metadata()
-    ]
-    stored = bindings.Model.GetRootAs(file.data)
-    if any(text(stored.Metadata(index).Name()) == METADATA_NAME for index in range(stored.MetadataLength())):
+    edited = import_model(file)
+    Editor(edited).store(list(slots.values()), changes, scales)
+    writer = TfliteWriter(edited, in_place=True)
+    writer.write(result.destination)
+
+    if writer.added_tensors:
+        result.notes.append(f"Added {writer.added_tensors} tensors, for weights that were equal and stored once.")
+    for name in writer.dropped_metadata:
+        result.warnings.append(f"{name} is left out, as it does not cover the added tensors")
+    if model.was_compressed:
         result.warnings.append("its tensors are no longer compressed; run TFLite Micro's compression tool again")
     if file.external_files:
         result.notes.append("The weights that the original keeps in other files are inside the new one.")
-    result.notes += [f"{flaw}. That is repaired." for flaw in describe(repair(record))]
-    write_file(result.destination, record, model.packed_files)
+    result.notes += writer.repair_notes
 
 
 def _is_sparse(slot: Slot) -> bool:
-    return slot.stored.file_table is not None and slot.stored.file_table.sparsity is not None
+    return slot.places[0].value.is_stored_sparse
 
 
 def _described(slot: Slot, stored: Stored) -> ChangedTensor:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from tflite2tf.ir import Array
+from tflite2tf.runtimes.model_bytes import Loadable, TemporaryModel
 from tflite2tf.runtimes.worker import LITERT, TIMEOUT_SECONDS
-from tflite2tf.validator.model_bytes import Loadable, TemporaryModel
 
 
 class Interpreters:

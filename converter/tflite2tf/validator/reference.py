@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tflite2tf.backends.tflite.loading import loadable, with_trap
 from tflite2tf.containers import ModelFile
 from tflite2tf.errors import LimitError
 from tflite2tf.inputs import UserCalls
@@ -21,7 +22,6 @@ from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.inputs import INTEGER_STYLES, Feeds, InputPlan, sample, trial_shapes
 from tflite2tf.validator.interpreters import Interpreters
 from tflite2tf.validator.large_batches import most_different_rows
-from tflite2tf.validator.reference_model import loadable, with_trap
 
 REFERENCE, OPTIMIZED, XNNPACK = "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
 KERNEL_NAMES = {REFERENCE: "reference kernels", OPTIMIZED: "optimized kernels", XNNPACK: "XNNPACK"}
@@ -91,11 +91,12 @@ class Reference:
         return self.interpreters.invoke(self.subgraphs[key], fed, wanted, part) | fed
 
     def subgraph_of(self, graph: Graph) -> int:
-        return next(index for index, other in enumerate(self._original.graphs) if other.file_table is graph.file_table)
+        assert graph.origin is not None
+        return graph.origin.subgraph
 
     def failing_in(self, subgraph: int) -> Interpreters:
         """A copy that fails if, and only if, it enters this subgraph."""
-        return Interpreters("probe", with_trap(self._file, self._original, self._cut, subgraph), self.resolver)
+        return Interpreters("probe", with_trap(self.model, subgraph), self.resolver)
 
     def accepts(self, key: str, feeds: Feeds) -> bool:
         try:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.backends import FORMATS, backend_of
-from tflite2tf.backends.tflite.repairs import describe, flaws
+from tflite2tf.backends.tflite.loading import misread_by_xnnpack
+from tflite2tf.backends.tflite.repairs import describe_flaws
 from tflite2tf.containers import ModelFile
 from tflite2tf.errors import UsageError
 from tflite2tf.exports import read_tflite
@@ -27,7 +28,6 @@ from tflite2tf.validator.extremes import Extremes
 from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference, needs_float_reference
 from tflite2tf.validator.inputs import InputPlan
 from tflite2tf.validator.reference import Batching, Call, Reference, sampled_runs, user_runs
-from tflite2tf.validator.reference_model import misread_by_xnnpack
 from tflite2tf.validator.resized_part import RESIZED_NOTE, resized_part
 from tflite2tf.validator.results import ValidationResult
 from tflite2tf.validator.round_trip import operator_count, round_trip
@@ -146,7 +146,7 @@ class Validation:
             f"XNNPACK misreads 64-bit options, as in {node.place}; it was given them as 32-bit ones"
             for node in misread_by_xnnpack(self._original)[:1]
         ]
-        result.notes += [f"{flaw}; it was given a repaired copy" for flaw in describe(flaws(self._original.file_table))]
+        result.notes += [f"{flaw}; it was given a repaired copy" for flaw in describe_flaws(self._original)]
         setting = Setting(self._model, scratch, reference.resolver, read_tflite)
         candidate = _runner_of(self._export).candidate(self._export, setting)
         candidate = Widened(candidate, self._model) if candidate.narrows_64_bits else candidate

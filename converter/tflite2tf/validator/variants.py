@@ -10,11 +10,9 @@ from tflite2tf.backends.tflite.writer import TfliteWriter
 from tflite2tf.containers.mapping import release_pages_of
 from tflite2tf.ir import Array, Constant, DType, Model, Value
 from tflite2tf.ir.copying import copy_model
-from tflite2tf.options import Options
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.dequantization import dequantize
 from tflite2tf.validator.interpreters import Interpreters
-from tflite2tf.validator.model_bytes import from_record
 
 _CHUNK = 2**20  # elements that are held as float64 at once
 
@@ -34,10 +32,10 @@ class Variant:
         }
         for edit in edits:
             edit(model)
-        writer = TfliteWriter(model, Options())
+        writer = TfliteWriter(model)
         self._graphs, self._places = graphs, writer.indices()
         self._subgraphs = {key: model.graphs.index(graph) for key, graph in graphs.items()}
-        self.interpreters = Interpreters(name, from_record(writer.file_table), resolver)
+        self.interpreters = Interpreters(name, writer.loadable(), resolver)
 
     def reset(self) -> None:
         self.interpreters.reset()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tflite2tf.ir import Array, Dim, Graph, Node, Shape, Value
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import replace_dim
 from tflite2tf.validator.variants import real_values

@@ -9,8 +9,8 @@ from tflite2tf.backends.interfaces import model_signatures
 from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.files.contents import mapped, starts_with
-from tflite2tf.ir import Model
-from tflite2tf.options import Options
+from tflite2tf.ir import Constant, DType, Model
+from tflite2tf.options import RECORD_NAME, Options
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.candidate import Runner
@@ -22,13 +22,18 @@ class TfliteBackend(Backend):
     keeps_operators = True
 
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
-        from tflite2tf.backends.tflite.repairs import describe
         from tflite2tf.backends.tflite.writer import TfliteWriter
 
-        writer = TfliteWriter(model, options)
+        if options.changed():
+            model.metadata = {name: blob for name, blob in model.metadata.items() if name != RECORD_NAME}
+            model.metadata[RECORD_NAME] = Constant.of(list(options.to_json().encode()), DType.UINT8)
+        writer = TfliteWriter(model)
         writer.write(path)
-        notes = [f"{name} is left out, as it indexes the original's tensors or operators." for name in writer.dropped]
-        notes += [f"{flaw}. That is repaired." for flaw in describe(writer.repaired)]
+        notes = [
+            f"{name} is left out, as it indexes the original's tensors or operators."
+            for name in writer.dropped_metadata
+        ]
+        notes += writer.repair_notes
         if options.changed() and "TFLITE_METADATA" in model.metadata:
             notes.append("TFLITE_METADATA is kept as it was, and still describes the original inputs and outputs.")
         return Written(model_signatures(model), notes=notes)

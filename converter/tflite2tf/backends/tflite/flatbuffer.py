@@ -1,4 +1,4 @@
-"""A TFLite record as bytes."""
+"""A model's tables as bytes."""
 
 import io
 import struct
@@ -26,55 +26,55 @@ class _AlignedBuffer(NamedTuple):
         return bindings.BufferT(self.data).Pack(builder)
 
 
-def _tables(record: Any, buffers: list[Any], size_hint: int = 0) -> Any:
-    record = copy(record)
-    record.buffers = buffers
+def _tables(root: Any, buffers: list[Any], size_hint: int = 0) -> Any:
+    root = copy(root)
+    root.buffers = buffers
     builder = flatbuffers.Builder(size_hint + 2**16)
-    builder.Finish(record.Pack(builder), file_identifier=FILE_IDENTIFIER)
+    builder.Finish(root.Pack(builder), file_identifier=FILE_IDENTIFIER)
     return builder.Output()
 
 
-def _blobs(record: Any) -> list[Array | None]:
-    return [buffer.data if buffer.data is not None and len(buffer.data) else None for buffer in record.buffers]
+def _blobs(root: Any) -> list[Array | None]:
+    return [buffer.data if buffer.data is not None and len(buffer.data) else None for buffer in root.buffers]
 
 
-def write(record: Any, stream: BinaryIO) -> None:
+def write(root: Any, stream: BinaryIO) -> None:
     """Data too large for a flatbuffer follows it in the file."""
-    blobs = _blobs(record)
+    blobs = _blobs(root)
     total = sum(len(blob) for blob in blobs if blob is not None)
     if total > MOST_INLINE_BYTES:
-        write_appended(record, stream)
+        write_appended(root, stream)
     else:
-        stream.write(_tables(record, [bindings.BufferT() if b is None else _AlignedBuffer(b) for b in blobs], total))
+        stream.write(_tables(root, [bindings.BufferT() if b is None else _AlignedBuffer(b) for b in blobs], total))
 
 
-def write_appended(record: Any, stream: BinaryIO) -> None:
+def write_appended(root: Any, stream: BinaryIO) -> None:
     """With the data after the flatbuffer, from where it needs no copy in memory."""
-    blobs = _blobs(record)
+    blobs = _blobs(root)
     buffers = [bindings.BufferT() if blob is None else bindings.BufferT(None, 1, len(blob)) for blob in blobs]
-    end = len(_tables(record, buffers))  # the real offsets take the same room as these placeholders
+    end = len(_tables(root, buffers))  # the real offsets take the same room as these placeholders
     for buffer in (buffer for buffer in buffers if buffer.size):
         buffer.offset = end + -end % _ALIGNMENT
         end = buffer.offset + buffer.size
-    written = stream.write(_tables(record, buffers))
+    written = stream.write(_tables(root, buffers))
     for buffer, blob in zip(buffers, blobs):
         if blob is not None:
             written += stream.write(bytes(buffer.offset - written)) + stream.write(blob.data)
             release_pages_of(blob)
 
 
-def pack(record: Any) -> bytes:
+def pack(root: Any) -> bytes:
     stream = io.BytesIO()
-    write(record, stream)
+    write(root, stream)
     return stream.getvalue()
 
 
 def is_laid_out_by_us(data: Any) -> bool:
     """Whether writing the model again gives these very bytes. Other writers order or align theirs differently."""
     try:
-        record = Unpacker(data, len(data) + 2**20, lambda kind: len(data)).root(bindings.ModelT)
+        root = Unpacker(data, len(data) + 2**20, lambda kind: len(data)).root(bindings.ModelT)
     except (LimitError, struct.error, ValueError, IndexError):
         return False
-    buffers = [b if b.data is None else _AlignedBuffer(b.data) for b in record.buffers or ()]
-    tables = _tables(record, buffers, min(len(data), MOST_INLINE_BYTES))
+    buffers = [b if b.data is None else _AlignedBuffer(b.data) for b in root.buffers or ()]
+    tables = _tables(root, buffers, min(len(data), MOST_INLINE_BYTES))
     return bool(data[: len(tables)] == tables)

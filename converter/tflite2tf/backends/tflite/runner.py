@@ -19,7 +19,7 @@ class LiteRunner(Runner):
     worker = LITERT
 
     def candidate(self, export: ExportFile, setting: Setting) -> Candidate:
-        indices = TfliteWriter(setting.model, export.options).indices()
+        indices = TfliteWriter(setting.model).indices()
         return LiteCandidate(export.path, setting.resolver, setting.read_tflite, indices)
 
 

@@ -1,7 +1,6 @@
 """The op graph as a .tflite file. What a pass has not changed is written as the original had it, in the same place."""
 
 import tempfile
-from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -10,79 +9,108 @@ from tflite2tf.backends.tflite import flatbuffer
 from tflite2tf.backends.tflite.repairs import repair
 from tflite2tf.backends.tflite.subgraph import SubgraphWriter, is_as_read
 from tflite2tf.backends.tflite.tables import Tables
+from tflite2tf.backends.tflite.tensors import Keeping
 from tflite2tf.files.archives import write_archive
-from tflite2tf.ir import Constant, DType, Model, Signature, Value
-from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.ir import Graph, Model, Signature, Value
+from tflite2tf.runtimes.model_bytes import Loadable, TemporaryModel, fits_the_pipe
 from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings, items
 
 # A plan of memory for each tensor, and an order among operators. Both are optional, and harmful when stale.
-INDEXING_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
-
-
-def _layout(record: Any) -> list[Any]:
-    """All that such metadata relies on: each tensor's size and place, and who reads and writes it."""
-    return [
-        (
-            [(tensor.type, items(tensor.shape), tensor.buffer) for tensor in items(graph.tensors)],
-            [(items(op.inputs), items(op.outputs)) for op in items(graph.operators)],
-            items(graph.inputs),
-            items(graph.outputs),
-        )
-        for graph in record.subgraphs
-    ]
+_INDEXING_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
 
 
 class TfliteWriter:
-    def __init__(self, model: Model, options: Options) -> None:
+    def __init__(self, model: Model, *, in_place: bool = False, with_new_shapes: bool = False) -> None:
+        """Lays out the file. Tensors and subgraphs that the model no longer has are left out, unless `in_place`.
+
+        `in_place`, each keeps its index and what the file says of it, but for new data and scales. New tensors come
+        last. `with_new_shapes` then writes the inferred shapes, in place of the file's.
+        """
         self._model = model
-        if not any(signature.graph is model.graphs[0] for signature in model.signatures.values()):
-            main = next(iter(model.signatures.values())).graph  # LiteRT prepares the first subgraph by itself
-            model.graphs.sort(key=lambda graph: graph is not main)
-        tables, as_read = Tables(model), is_as_read(model)
-        self._writers = {graph: SubgraphWriter(graph, tables, as_read) for graph in model.graphs}
-        record = self.file_table = copy(model.file_table) if model.file_table else bindings.ModelT(SCHEMA_VERSION)
-        record.subgraphs = [writer.file_table for writer in self._writers.values()]
-        signatures = model.signatures.values()
-        record.signatureDefs = (
-            None if all(s.is_implicit for s in signatures) else list(map(self._signature, signatures))
-        )
-        metadata = {name: blob for name, blob in model.metadata.items() if name != RECORD_NAME or not options.changed()}
-        is_reindexed = model.file_table is not None and _layout(record) != _layout(model.file_table)
-        self.dropped = [name for name in INDEXING_METADATA if name in metadata and is_reindexed]
-        metadata = {name: blob for name, blob in metadata.items() if name not in self.dropped}
-        if options.changed():
-            metadata[RECORD_NAME] = Constant.of(list(options.to_json().encode()), DType.UINT8)
-        record.metadata = tables.metadata(metadata) or None
-        tables.finish(record)
-        self.repaired = repair(record)
+        graphs = _in_their_places(model) if in_place else _main_first(model)
+        self._tables = Tables(model, graphs)
+        keeping = Keeping(in_place, with_new_shapes, is_as_read(model))
+        self._writers = {graph: SubgraphWriter(graph, self._tables, keeping) for graph in graphs}
+
+        root = self._root = copy(model.file_table) if model.file_table else bindings.ModelT(SCHEMA_VERSION)
+        root.subgraphs = [writer.table for writer in self._writers.values()]
+        root.signatureDefs = None
+        if not all(signature.is_implicit for signature in model.signatures.values()):
+            root.signatureDefs = list(map(self._signature, model.signatures.values()))
+        self.dropped_metadata = self._stale_metadata()
+        kept = {name: blob for name, blob in model.metadata.items() if name not in self.dropped_metadata}
+        root.metadata = self._tables.metadata(kept) or None
+        self._tables.finish(root, drops_unused_codes=in_place)
+        self.repair_notes = repair(root)
 
     def indices(self) -> dict[Value, tuple[int, int]]:
-        """The subgraph and tensor of each value."""
+        """Returns the subgraph and tensor of each value."""
         writers = enumerate(self._writers.values())
         return {value: (subgraph, index) for subgraph, writer in writers for value, index in writer.indices.items()}
 
-    def _signature(self, signature: Signature) -> Any:
-        indices = self._writers[signature.graph].indices
-        inputs, outputs = (
-            [bindings.TensorMapT(name, indices[value]) for name, value in ends.items()]
-            for ends in (signature.inputs, signature.outputs)
-        )
-        return bindings.SignatureDefT(inputs, outputs, signature.key, self._model.graphs.index(signature.graph))
+    @property
+    def added_tensors(self) -> int:
+        """How many more tensors the subgraphs have than in the original."""
+        before = sum(graph.origin.tensor_count for graph in self._writers if graph.origin)
+        return sum(len(subgraph.tensors) for subgraph in self._root.subgraphs) - before
 
     def write(self, path: Path) -> None:
-        write_file(path, self.file_table, self._model.packed_files)
+        with path.open("wb") as stream:
+            flatbuffer.write(self._root, stream)
+        if self._model.packed_files:
+            write_archive(path, ((name, blob.numpy().tobytes()) for name, blob in self._model.packed_files.items()))
+
+    def loadable(self) -> Loadable:
+        """Returns the model for LiteRT's process, without the packed files."""
+        root = self._root
+        if fits_the_pipe(sum(len(buffer.data) for buffer in root.buffers if buffer.data is not None)):
+            return flatbuffer.pack(root)
+        return TemporaryModel(lambda stream: flatbuffer.write_appended(root, stream))
+
+    def _signature(self, signature: Signature) -> Any:
+        indices = self._writers[signature.graph].indices
+        inputs = [bindings.TensorMapT(name, indices[value]) for name, value in signature.inputs.items()]
+        outputs = [bindings.TensorMapT(name, indices[value]) for name, value in signature.outputs.items()]
+        return bindings.SignatureDefT(inputs, outputs, signature.key, self._tables.graph_indices[signature.graph])
+
+    def _stale_metadata(self) -> list[str]:
+        names = [name for name in _INDEXING_METADATA if name in self._model.metadata]
+        original = self._model.file_table
+        if names and original is not None and self._layout(self._root) != self._layout(original):
+            return names
+        return []
+
+    def _layout(self, root: Any) -> list[Any]:
+        """Returns all that such metadata relies on: each tensor's size and kind, and who reads and writes it."""
+        return [
+            (
+                [(each.type, items(each.shape), self._tables.has_data(each.buffer)) for each in items(graph.tensors)],
+                [(items(op.inputs), items(op.outputs)) for op in items(graph.operators)],
+                items(graph.inputs),
+                items(graph.outputs),
+            )
+            for graph in root.subgraphs
+        ]
+
+
+def _main_first(model: Model) -> list[Graph]:
+    """Sorts the model's graphs so that a signature has the first, which LiteRT prepares by itself."""
+    if not any(signature.graph is model.graphs[0] for signature in model.signatures.values()):
+        main = next(iter(model.signatures.values())).graph
+        model.graphs.sort(key=lambda graph: graph is not main)
+    return model.graphs
+
+
+def _in_their_places(model: Model) -> list[Graph]:
+    """Returns a graph for each subgraph of the file: an empty one, where the model has dropped it."""
+    kept = {graph.origin.subgraph: graph for graph in model.graphs if graph.origin}
+    subgraphs = enumerate(model.file_table.subgraphs)
+    return [kept.get(index) or Graph(file_table=table) for index, table in subgraphs]
 
 
 def model_bytes(model: Model) -> bytes:
     """Returns the .tflite file of a typed op graph."""
     with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
         path = Path(scratch, "model.tflite")
-        TfliteWriter(model, Options()).write(path)
+        TfliteWriter(model).write(path)
         return path.read_bytes()
-
-
-def write_file(path: Path, record: Any, packed_files: Mapping[str, Constant]) -> None:
-    with path.open("wb") as stream:
-        flatbuffer.write(record, stream)
-    if packed_files:
-        write_archive(path, ((name, blob.numpy().tobytes()) for name, blob in packed_files.items()))

@@ -26,7 +26,7 @@ from tflite2tf.passes.new_sizes import counts, images, reshapes, slices
 from tflite2tf.passes.new_sizes.site import History, Site
 from tflite2tf.passes.shape_inference import ShapeInference
 
-FOLLOWING = "These operators had the old sizes built in, and follow the new ones"  # how the model's note begins
+_FOLLOWING = "These operators had the old sizes built in, and follow the new ones"  # how the model's note begins
 
 # A rule returns whether it has rewritten the operator.
 _RULES: dict[str, Callable[[Site, Node], bool]] = {
@@ -52,9 +52,14 @@ def follow_new_sizes(model: Model, shapes: Mapping[Value, Dims]) -> Model:
     walk.run()
     if walk.rewritten:
         found = ", ".join(f"{count} {op}" for op, count in walk.rewritten.items())
-        model.notes.append(f"{FOLLOWING}: {found}.")
+        model.notes.append(f"{_FOLLOWING}: {found}.")
         remove_dead_nodes(model)
     return model
+
+
+def follows_new_sizes(model: Model) -> bool:
+    """Tells whether `follow_new_sizes` has rewritten any of its operators."""
+    return any(note.startswith(_FOLLOWING) for note in model.notes)
 
 
 class _Walk(ShapeInference):

@@ -1,7 +1,7 @@
 """The rules for attention, and for the caches of its keys and values."""
 
 from tflite2tf.ir import Node
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops.language_models import ATTENTION, EXTERNAL_CACHE, INTERNAL_CACHE
 from tflite2tf.ops.raised.attention import MASK
 from tflite2tf.passes.rebatching.rules import rule

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Graph, Node
 from tflite2tf.ir.copying import copy_graph
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.passes.rebatching.rules import rule
 from tflite2tf.passes.rebatching.tracker import Tracker, mixes_rows, shape_of
 from tflite2tf.passes.rebatching.widening import follow_or_widen

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tflite2tf.ir import DType, Model, Signature, Value, dims
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops.layout import SqueezeOptions
 from tflite2tf.passes.rebatching.plans import Plan
 from tflite2tf.passes.rewiring import NodeList, replace_input, replace_outputs, uncompared

@@ -3,7 +3,7 @@
 from typing import cast
 
 from tflite2tf.ir import DType, Node
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.passes.rebatching.rules import apart_from, only, row_by_row, rule, shifted
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
 from tflite2tf.text.quoting import quoted

@@ -1,7 +1,7 @@
 """The rules for the normalization layers that raising makes."""
 
 from tflite2tf.ir import Node
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.passes.rebatching.rules import apart_from, rule
 from tflite2tf.passes.rebatching.tracker import Tracker, shape_of
 

@@ -1,7 +1,7 @@
 """The rules for matrix products."""
 
 from tflite2tf.ir import Node
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.passes.rebatching.rules import apart_from, broadcast_rows, cleared, follow_widened, only, rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, elements_before, mixes_rows, shape_of
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Model, Signature, Symbol, Value
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops.rules import replace_dim
 from tflite2tf.passes.constant_folding import fold_constants
 from tflite2tf.passes.dead_nodes import remove_dead_nodes

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias, TypeVar, cast
 
 from tflite2tf.ir import DType, Node, dims
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.layout import ReshapeOptions
 from tflite2tf.ops.reduction import reduced_axes

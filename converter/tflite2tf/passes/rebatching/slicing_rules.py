@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tflite2tf.ir import Dim, DType, Node, dims
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops.rules import entries
 from tflite2tf.ops.slicing import slice_axes
 from tflite2tf.ops.traits import Axes

@@ -3,7 +3,7 @@
 from tflite2tf.analyses.state_slots import read_slots, written_slots
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model, Node, Value, dims
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops import definition_of
 from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rebatching.rules import rule

@@ -9,7 +9,7 @@ from dataclasses import fields
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Dim, DType, Graph, Node, Symbol, Value, dims
 from tflite2tf.ir.dims import Dims
-from tflite2tf.ir.graph import BatchPosition
+from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.limits import INFERENCE_STEPS
 from tflite2tf.ops.rules import entries, replace_dim
 from tflite2tf.passes.rebatching.sizes import BatchSizes

@@ -5,13 +5,15 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias
 
-from tflite2tf.backends.tflite import flatbuffer
-from tflite2tf.containers.mapping import CHUNK_BYTES, Data, release_pages
 from tflite2tf.runtimes.worker import RuntimeUnavailable
 
 _MOST_PIPED_BYTES = 2**24
+
+
+def fits_the_pipe(size: int) -> bool:
+    return size <= _MOST_PIPED_BYTES
 
 
 class TemporaryModel:
@@ -34,19 +36,3 @@ def _remove(path: str, owner: int) -> None:
 
 
 Loadable: TypeAlias = str | bytes | TemporaryModel
-
-
-def from_bytes(data: Data) -> Loadable:
-    def write(stream: BinaryIO) -> None:
-        view = memoryview(data)
-        for start in range(0, len(view), CHUNK_BYTES):
-            stream.write(view[start : start + CHUNK_BYTES])
-            release_pages(view)
-
-    return bytes(data) if len(data) <= _MOST_PIPED_BYTES else TemporaryModel(write)
-
-
-def from_record(record: Any) -> Loadable:
-    if sum(len(buffer.data) for buffer in record.buffers if buffer.data is not None) <= _MOST_PIPED_BYTES:
-        return flatbuffer.pack(record)
-    return TemporaryModel(lambda stream: flatbuffer.write_appended(record, stream))
