@@ -74,6 +74,7 @@ def prepare(model: Model, options: Options, format: Format) -> Model:
     if format.has_one_signature and len(model.signatures) > 1:
         keys = ", ".join(map(quoted, model.signatures))
         raise UsageError(f"the {format.title} has one signature; choose one of {keys} with --signature")
+    backend_of(format).mark_weights(model, options)
     with naming_sound_signatures(model):
         return _rewritten(model, options, format)
 

@@ -82,13 +82,7 @@ def _has_activation(node: Node) -> bool:
 
 def _drop_activation(graph: Graph, node: Node) -> None:
     if node.op in _ACTIVATIONS:
-        node.op, node.options, node.inputs, node.file_table, node.version = (
-            "CAST",
-            CastOptions(),
-            node.inputs[:1],
-            None,
-            1,
-        )
+        node.become("CAST", node.inputs[:1], CastOptions())
     else:
         node.options = node.options._replace(fused_activation_function="NONE")
 

@@ -10,7 +10,8 @@ from tests.support.models import build, constant, feed, op, result
 from tests.support.tuning import keras_weights, tuned_source, updated
 from tflite2tf.cli import main
 from tflite2tf.errors import ValidationError
-from tflite2tf.updating import rounding, small_changes
+from tflite2tf.quantization import small_changes
+from tflite2tf.updating import rounding
 
 RNG = np.random.default_rng(0)
 STEP = 2**-10

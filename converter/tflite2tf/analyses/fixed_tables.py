@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tflite2tf.analyses import table_shapes
+from tflite2tf.analyses.operands import hands_on
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.ir import Array, Constant, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
-from tflite2tf.ops.traits import Values
 
 _LARGEST_TABLE = 2**23  # elements; a Fourier basis for 2,048 samples has half as many
 _MOST_STEPS = 64  # operators that are followed from a table
@@ -60,8 +60,8 @@ def fixed_tables(model: Model) -> set[Constant]:
 
 
 def _only_moves(node: Node) -> bool:
-    traits = traits_of(node)
-    return node.op == "FakeQuantize" or (traits.values is Values.COPIED and not traits.lookup)
+    """Tells whether it hands its numbers on. A lookup is a use of its table."""
+    return hands_on(node) and not traits_of(node).lookup
 
 
 def _uses(graph: Graph, weights: set[Value]) -> dict[Node, _Use]:
@@ -81,7 +81,6 @@ class _Finder:
         self.uses = _uses(graph, weights)
         self.fixed: set[Node] = set()
         self._graph = graph
-        self._readers = graph.consumers()
         self._candidates = {node: use for node, use in self.uses.items() if self._may_be_table(use)}
         self.fixed.update(node for node, use in self._candidates.items() if self._is_fixed_anywhere(use))
         self._find_front_end()
@@ -169,7 +168,7 @@ class _Finder:
         found = [start]
         for node in found:
             if len(found) < _MOST_STEPS and (node is start or passes(node)):
-                readers = (reader for value in node.outputs for reader in self._readers.get(value, ()))
+                readers = (reader for value in node.outputs for reader in value.readers)
                 found += [reader for reader in dict.fromkeys(readers) if reader not in found]
         return found[1:]
 

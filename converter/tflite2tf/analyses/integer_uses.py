@@ -1,7 +1,6 @@
 """How large an integer input may be, going by what the model does with it."""
 
-from collections.abc import Mapping
-
+from tflite2tf.analyses.operands import hands_on, position_operands
 from tflite2tf.ir import Graph, Node, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes, Values
@@ -33,22 +32,22 @@ def largest_values(graph: Graph) -> dict[Value, int]:
     An input that becomes a size, an axis or an offset is left out, since LiteRT does not always check those. It does
     check the indices of a lookup, so it may still refuse an input that becomes one.
     """
-    readers, bounds = graph.consumers(), index_bounds(graph)
+    bounds = index_bounds(graph)
     found = {}
     for value in graph.inputs:
         if value.dtype and value.dtype.is_integer and not value.is_quantized:
-            largest = _largest(value, readers)
+            largest = _largest(value)
             if largest is not None:
                 found[value] = min(largest, bounds.get(value, largest + 1) - 1)
     return found
 
 
-def _largest(fed: Value, readers: Mapping[Value, list[Node]]) -> int | None:
+def _largest(fed: Value) -> int | None:
     assert fed.dtype is not None
     largest, pending, seen = fed.dtype.limits[1], [fed], {fed}
     while pending:
         value = pending.pop()
-        for node in readers.get(value, ()):
+        for node in value.readers:
             if _ends_its_effect(node, value):
                 continue
             if not _reads_as_data(node, value):
@@ -77,8 +76,6 @@ def _reads_as_data(node: Node, value: Value) -> bool:
         return False
     if traits.axes in _ARITHMETIC or traits.axes is Axes.JOINING or node.op == "PACK":
         return True
-    if node.inputs[0] is not value or value in node.inputs[1:]:
+    if node.inputs[0] is not value or value in node.inputs[1:] or value in position_operands(node):
         return False
-    is_copied = traits.values is Values.COPIED and node.output.dtype is value.dtype
-    has_settings_first = traits.axes is Axes.SPLITTING or traits.shape_operand == 0
-    return traits.axes in _ALONG_AXES or (is_copied and not has_settings_first)
+    return traits.axes in _ALONG_AXES or (hands_on(node) and node.output.dtype is value.dtype)

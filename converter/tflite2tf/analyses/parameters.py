@@ -2,25 +2,25 @@
 
 import numpy as np
 
+from tflite2tf.analyses.operands import hands_on
 from tflite2tf.ir import Array, DType, Model, Node, Value
 from tflite2tf.ops import definition_of, traits_of
-from tflite2tf.ops.traits import Parameters, Values
+from tflite2tf.ops.traits import Parameters
 
 _LARGEST_FACTOR = 1e4  # a vast number is a mask
 
 
 def parameters(model: Model) -> set[Value]:
     """The float32 constants that reach a layer as its weights, directly, rearranged or through a subgraph's input."""
-    readers = {value: nodes for graph in model.graphs for value, nodes in graph.consumers().items()}
     constants = (node.output for node in model.nodes() if node.op == "Const" and node.output.dtype is DType.FLOAT32)
-    return {value for value in constants if not value.is_initial_state and _is_parameter(value, readers)}
+    return {value for value in constants if not value.is_initial_state and _is_parameter(value)}
 
 
-def _is_parameter(constant: Value, readers: dict[Value, list[Node]]) -> bool:
+def _is_parameter(constant: Value) -> bool:
     assert constant.constant is not None
     forms = [constant]
     for value in forms:
-        for node in readers.get(value, ()):
+        for node in value.readers:
             definition, traits = definition_of(node), traits_of(node)
             if definition and any(node.optional_input(index) is value for index in definition.initial_states):
                 continue
@@ -28,8 +28,7 @@ def _is_parameter(constant: Value, readers: dict[Value, list[Node]]) -> bool:
                 return True
             if traits.parameters is Parameters.FACTORS and constant.constant.size > 1:
                 return not _is_mask(constant.constant.numpy())
-            hands_on = traits.values is Values.COPIED or node.op == "FakeQuantize"
-            if hands_on and all(v in forms or v.constant for v in node.operands):
+            if hands_on(node) and all(v in forms or v.constant for v in node.operands):
                 forms += [output for output in node.outputs if output not in forms]
             elif definition and definition.calls:
                 forms += [v for v in _received_as(node, value) if v not in forms]

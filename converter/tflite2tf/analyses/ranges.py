@@ -2,7 +2,7 @@
 
 import math
 
-from tflite2tf.ir import Constant, DType, Node, Quantization, Value
+from tflite2tf.ir import DType, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
 
@@ -31,15 +31,3 @@ def real_range(value: Value) -> tuple[float, float, float]:
     step, zero_point = float(quantization.scale.flat[0]), int(quantization.zero_point.flat[0])
     least, most = quantization.dtype.limits
     return step * (least - zero_point), step * (most - zero_point), step
-
-
-def code_limits(codes: Constant, quantization: Quantization) -> tuple[int, int]:
-    """The least and greatest code that a stored tensor may get.
-
-    The kernels for symmetric weights count on the type's least code being unused, unless the tensor already has it.
-    """
-    least, most = codes.dtype.limits
-    is_symmetric = least < 0 and not quantization.zero_point.any()
-    if is_symmetric and codes.numpy().min(initial=0) > least:
-        return least + 1, most
-    return least, most

@@ -12,14 +12,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from tflite2tf.analyses.operands import hands_on
 from tflite2tf.ir import Constant, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
-from tflite2tf.ops.traits import Axes, Values
+from tflite2tf.ops.traits import Axes
 
 _SAMPLE_SIZE = 4096
 _LEAST_SIZE = 4
 _LEAST_DIFFERENT_NUMBERS = 3
-_CONVERSIONS = ("CAST", "DENSIFY", "DEQUANTIZE", "QUANTIZE")
 
 _Landmarks: TypeAlias = frozenset[Hashable]
 
@@ -55,7 +55,7 @@ def is_distinctive(constant: Constant) -> bool:
 
 
 def holds_real_numbers(value: Value) -> bool:
-    return value.is_quantized or (value.dtype is not None and value.dtype.is_float)
+    return value.holds_reals
 
 
 def signatures_reaching(model: Model) -> dict[Graph, frozenset[str]]:
@@ -96,10 +96,6 @@ def weight_uses(model: Model, landmarks: Mapping[Value, Hashable]) -> dict[Value
     return uses
 
 
-def _only_hands_on(node: Node) -> bool:
-    return node.op in _CONVERSIONS or traits_of(node).values is Values.COPIED
-
-
 class _GraphUses:
     def __init__(self, graph: Graph, landmarks: Mapping[Value, Hashable], histories: dict[Hashable, int]) -> None:
         self._landmarks, self._histories = landmarks, histories
@@ -108,7 +104,7 @@ class _GraphUses:
         for node in graph.nodes:
             if node.op == "Const":
                 self._stored[node.output] = node.output
-            elif node.operands and _only_hands_on(node) and all(value in self._stored for value in node.operands):
+            elif node.operands and hands_on(node) and all(value in self._stored for value in node.operands):
                 self._stored.update(dict.fromkeys(node.outputs, self._stored[node.operands[0]]))
             else:
                 self._computing.append(node)
@@ -136,8 +132,8 @@ class _GraphUses:
         if own := self._own_landmarks(node, left_out):
             return self._number(own), own
         fed = (self._number("input"), frozenset[Hashable]())
-        operands = [known.get(v, fed) for v in node.operands if v not in self._stored and holds_real_numbers(v)]
-        if len(set(operands)) == 1 and _only_hands_on(node):  # signatures differ in how they reshape and quantize
+        operands = [known.get(v, fed) for v in node.operands if v not in self._stored and v.holds_reals]
+        if len(set(operands)) == 1 and hands_on(node):  # signatures differ in how they reshape and quantize
             return operands[0]
         history = self._number((node.kind, frozenset(history for history, _ in operands)))
         return history, frozenset[Hashable]().union(*(before for _, before in operands))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tflite2tf.analyses.ranges import code_limits
 from tflite2tf.errors import UsageError
 from tflite2tf.ir import Array, Constant, DType, Graph, Model, Node, Value, verify
 from tflite2tf.ir.dims import format_shape
@@ -14,7 +13,7 @@ from tflite2tf.ops import DEFINITIONS
 from tflite2tf.passes.naming import unknown_name
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.references import full_name, numbered_value
-from tflite2tf.passes.rewiring import replace_uses
+from tflite2tf.quantization.codes import code_limits, steps_of, unrounded_codes
 from tflite2tf.text.names import unused_name
 from tflite2tf.text.quoting import listed, quoted
 from tflite2tf_schema.tflite import OPTION_ENUMS, TENSOR_TYPE_OPTIONS
@@ -79,9 +78,8 @@ def _stored_form(array: Array, value: Value) -> Array:
     assert value.dtype is not None and value.constant is not None
     dtype, scheme = value.dtype, value.quantization
     if value.is_quantized and scheme is not None:
-        zero = scheme.dequantize(np.zeros(array.shape, np.int32)).astype(float)
-        step = scheme._replace(zero_point=np.zeros_like(scheme.zero_point)).dequantize(np.ones(array.shape, np.int32))
-        array = np.rint(np.divide(array - zero, step, out=np.where(array == 0, 0.0, np.inf), where=step != 0))
+        is_lost = (steps_of(scheme, array.shape) == 0) & (array != 0)
+        array = np.where(is_lost, np.inf, np.rint(unrounded_codes(array, scheme)))
     with np.errstate(all="ignore"):
         stored = array.astype(dtype.numpy)
     if dtype.is_integer:
@@ -123,7 +121,7 @@ def insert_operator(
     producers = {value.producer for value in node.operands}
     place = max((index + 1 for index, other in enumerate(graph.nodes) if other in producers), default=0)
     with _undone_on_failure(model, graph):
-        replace_uses(model, graph, {source: result})
+        graph.replace(source, result)
         graph.nodes[place:place] = [*constants, node]
         verify(model)
         infer_types(model)
@@ -166,7 +164,7 @@ def _options(op: str, options: dict[str, Any]) -> Any:
 @contextmanager
 def _undone_on_failure(model: Model, graph: Graph) -> Iterator[None]:
     nodes, outputs = list(graph.nodes), graph.outputs
-    inputs = [node.inputs for node in nodes]
+    inputs = [list(node.inputs) for node in nodes]
     ends = {signature: signature.outputs for signature in model.signatures.values()}
     try:
         yield

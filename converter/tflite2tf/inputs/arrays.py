@@ -9,6 +9,7 @@ from tflite2tf.errors import UsageError
 from tflite2tf.inputs.fitting import Fitted, Fitting
 from tflite2tf.ir import Array, DType, dims
 from tflite2tf.ir.dims import format_shape
+from tflite2tf.quantization.codes import nearest_codes
 from tflite2tf.text.quoting import printable, quoted
 
 _NOTABLE_SHARE = 0.01
@@ -76,7 +77,7 @@ def as_type(array: Array, name: str, port: Port) -> Array:
         with np.errstate(all="ignore"):
             if array.dtype.kind == "f" and port.codes and dtype.is_integer:
                 _, scale, zero_point = port.codes
-                array = np.asarray(np.rint(np.nan_to_num(array.astype(float) / scale + zero_point)).clip(*dtype.limits))
+                array = nearest_codes(array.astype(float), scale, zero_point, dtype.limits)
             converted = array.astype(dtype.numpy) if array.dtype.kind not in "SUO" else None
         if converted is not None and (dtype.is_float or "complex" in dtype or np.array_equal(converted, array)):
             return converted

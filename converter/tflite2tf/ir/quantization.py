@@ -30,15 +30,19 @@ class Quantization(NamedTuple):
     def is_per_tensor(self) -> bool:
         return self.scale.size == 1 and not self.unreadable and not self.has_nd_blocks
 
-    def dequantize(self, codes: Array) -> Array:
-        """The real values, as float32."""
-        scale, zero_point = self.scale.astype(np.float32), self.zero_point
-        for axis, step in enumerate(self.block_shape or ()):
-            blocks = np.arange(codes.shape[axis]) // step
-            scale, zero_point = (a.take(blocks, axis) if a.shape[axis] > 1 else a for a in (scale, zero_point))
+    def spread(self, entries: Array, shape: tuple[int, ...]) -> Array:
+        """Takes an entry for each scale, and returns an array that broadcasts to a tensor of this shape."""
         if not self.block_shape:
-            along_axis = [-1 if axis == self.axis else 1 for axis in range(codes.ndim)]
-            scale, zero_point = scale.reshape(along_axis), zero_point.reshape(along_axis)
+            return entries.reshape([-1 if axis == self.axis else 1 for axis in range(len(shape))])
+        for axis, step in enumerate(self.block_shape):
+            if entries.shape[axis] > 1:
+                entries = entries.take(np.arange(shape[axis]) // step, axis)
+        return entries
+
+    def dequantize(self, codes: Array) -> Array:
+        """Returns the real values, as float32."""
+        scale = self.spread(self.scale.astype(np.float32), codes.shape)
+        zero_point = self.spread(self.zero_point, codes.shape)
         with np.errstate(over="ignore", invalid="ignore"):  # an attention mask's scale can be near 1e36
             return np.asarray((codes.astype(np.float32) - zero_point.astype(np.float32)) * scale)
 

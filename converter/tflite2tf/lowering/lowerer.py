@@ -73,6 +73,11 @@ class Lowerer:
         """A back end that has forms of its own for some operators overrides this."""
         return lowering_of(node)
 
+    def apply(self, lowering: Lowering, node: Node, *operands: Tensor | None) -> Tensor | Sequence[Tensor]:
+        if lowering.with_lowerer:
+            return lowering.function(self, node, *operands)
+        return lowering.function(node, *operands)
+
     def _lower_node(self, node: Node, tensors: dict[Value, Tensor]) -> list[Tensor]:
         lowering, definition = self.lowering_for(node), definition_of(node)
         assert definition is not None
@@ -80,7 +85,7 @@ class Lowerer:
         scope = current()
         first_new, first_assumed = len(scope.nodes), len(scope.assumed)
         with np.errstate(all="ignore"):  # a ratio of scales may overflow, as it does in C; lowerings then refuse it
-            lowered = lowering.apply(self, node, *operands)
+            lowered = self.apply(lowering, node, *operands)
         results = [lowered] if isinstance(lowered, Tensor) else list(lowered)
 
         updated = [value for index in definition.updates if (value := node.optional_input(index))]

@@ -1,7 +1,7 @@
 """Which function lowers which operator."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from tflite2tf.analyses.float_forms import why_no_float_form
 from tflite2tf.errors import UnsupportedError
@@ -12,9 +12,6 @@ from tflite2tf.ops.families import Registry
 from tflite2tf.ops.flex_policy import PREFIX, flex_refusal
 from tflite2tf.ops.registry import COMMON_FAMILIES, registry_key
 from tflite2tf.ops.unsupported import UNSUPPORTED
-
-if TYPE_CHECKING:
-    from tflite2tf.lowering.lowerer import Lowerer
 
 # Gets the node and a tensor for each operand, None for an absent one. Returns the outputs, then the new
 # values of the operands that the operator updates.
@@ -31,11 +28,6 @@ class Lowering(NamedTuple):
     function: LoweringFunction
     types: Collection[DType] | None  # what the first output may be; None is anything that TensorFlow takes
     with_lowerer: bool  # the function takes the `Lowerer` first: for subgraphs, state, analyses or the back end's steps
-
-    def apply(self, lowerer: "Lowerer", node: Node, *operands: Tensor | None) -> Tensor | Sequence[Tensor]:
-        if self.with_lowerer:
-            return self.function(lowerer, node, *operands)
-        return self.function(node, *operands)
 
 
 _PACKAGES = [f"tflite2tf.lowering.{package}" for package in ("plain", "quantized", "recurrent")]

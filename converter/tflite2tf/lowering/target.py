@@ -4,21 +4,37 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from tflite2tf.ir import Node
+from tflite2tf.ir import DType, Node
+from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 from tflite2tf.lowering.plain import windows
 from tflite2tf.ops.windows import Window
-
-if TYPE_CHECKING:
-    from tflite2tf.lowering.quantized.accumulation import Factor
 
 Contraction: TypeAlias = Callable[[Tensor, Tensor], Tensor]  # a matrix product or a convolution, without a bias
 
 # The greatest integers up to which floats hold every one.
 FLOAT32_EXACT = 2**24
 FLOAT64_EXACT = 2**53
+
+
+class Factor(NamedTuple):
+    """The integers `codes - zero_point`. Codes that are held as floats need a `peak`, their greatest magnitude."""
+
+    codes: Tensor
+    zero_point: int = 0
+    peak: int | None = None
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How far the integers go below zero, and above."""
+        low, high = self.codes.dtype.limits if self.peak is None else (-self.peak, self.peak)
+        return max(self.zero_point - low, 0), max(high - self.zero_point, 0)
+
+    def centered(self, dtype: DType) -> Tensor:
+        wide = emit.cast(self.codes, dtype)
+        return wide - self.zero_point if self.zero_point else wide
 
 
 class Target(ABC):

@@ -16,7 +16,7 @@ from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import integers
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.passes.rewiring import NodeList, entry_graphs, replace_input
+from tflite2tf.passes.rewiring import NodeList, entry_graphs
 from tflite2tf.passes.transposes import cancel_transposes
 
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -33,7 +33,7 @@ def channels_first(model: Model) -> Model:
         nodes = NodeList()
         for value in [value for value in inputs if axes.get(value) == 3]:
             fed = _permuted(value)
-            replace_input(model, graph, value, fed)
+            graph.replace_input(value, fed)
             value.name, value.origin = f"{value.name}/channels_last", None
             nodes.op("TRANSPOSE", fed, nodes.constant(_TO_NHWC, DType.INT32, "to_channels_last"), into=value)
         nodes += graph.nodes

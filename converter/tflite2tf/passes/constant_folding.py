@@ -11,7 +11,6 @@
 """
 
 import math
-from collections import Counter
 from collections.abc import Hashable
 
 import numpy as np
@@ -43,16 +42,17 @@ def _note_folded_axes(graph: Graph) -> None:
     queries = [
         node for node in graph.nodes if node.op == "SHAPE" and node.input(0).shape and not node.input(0).constant
     ]
-    readers = graph.consumers() if queries else {}
+    if not queries:
+        return
     for node in queries:
         value = node.input(0)
         axes = np.arange(value.rank or 0)
-        read = {int(axis) for reader in readers.get(node.output, ()) for axis in _entries_read(reader, axes).flat}
+        read = {int(axis) for reader in node.output.readers for axis in _entries_read(reader, axes).flat}
         value.folded_axes |= set(axes.tolist()) if node.output in graph.outputs else read
     # A tensor that was computed for its shape alone is about to go, and then only its operands can be checked.
     unneeded = set(queries)
-    for node in reversed(graph.nodes if queries else ()):
-        is_unneeded = all(v not in graph.outputs and unneeded.issuperset(readers.get(v, ())) for v in node.outputs)
+    for node in reversed(graph.nodes):
+        is_unneeded = all(v not in graph.outputs and v.is_read_only_by(unneeded) for v in node.outputs)
         if is_unneeded and any(value.folded_axes and dims.is_static(value.shape) for value in node.outputs):
             unneeded.add(node)
             for value in node.operands:
@@ -71,12 +71,11 @@ def _entries_read(reader: Node, entries: Array) -> Array:
 
 def _fold_graph(graph: Graph, deferred: dict[Hashable, Constant], weights: bool, room: int) -> int:
     """Returns the room that is left."""
-    uses = Counter(value for node in graph.nodes for value in node.inputs)
     nodes: list[Node] = []
     for node in graph.nodes:
         is_eligible = weights or all(value.dtype in (DType.INT32, DType.INT64) for value in node.outputs)
         definition = definition_of(node) if is_eligible else None
-        constants = definition and _folded(node, definition, deferred, uses[node.optional_input(0)] == 1, room)
+        constants = definition and _folded(node, definition, deferred, room)
         if constants and not any(value.referent for value in node.outputs):
             if node.op in _ARITHMETIC and node.output.dtype is DType.FLOAT32:
                 _remember_operands(constants[0], node)
@@ -108,11 +107,10 @@ def _remember_operands(result: Constant, node: Node) -> None:
         result.derivation = Derivation(compute, tuple(operands))
 
 
-def _folded(
-    node: Node, definition: OpDef, deferred: dict[Hashable, Constant], is_sole_user: bool, room: int
-) -> list[Constant] | None:
+def _folded(node: Node, definition: OpDef, deferred: dict[Hashable, Constant], room: int) -> list[Constant] | None:
     # Folding one of several uses would store the weights twice, and let them train apart.
-    is_shared = definition.folds_lazily and not is_sole_user and node.op not in ("DEQUANTIZE", "DENSIFY")
+    is_rearranging = definition.folds_lazily and node.op not in ("DEQUANTIZE", "DENSIFY")
+    is_shared = is_rearranging and node.input(0).only_reader is None
     if is_shared and node.output.dtype is DType.FLOAT32:
         return None
     # A small weight is still made from what the file stores, by which `update` finds the way back.

@@ -19,7 +19,6 @@ from tflite2tf.ir import DType, Graph, Model, Node, Signature, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.naming import unknown_name
-from tflite2tf.passes.rewiring import replace_uses
 from tflite2tf.text.quoting import quoted
 
 
@@ -54,7 +53,7 @@ def cut(model: Model, inputs: Collection[str] = (), outputs: Collection[str] = (
         if outputs and not new_outputs:
             del model.signatures[key]
         else:
-            _move_ends(model, model.signatures[key], new_inputs, new_outputs)
+            _move_ends(model.signatures[key], new_inputs, new_outputs)
     _drop_what_is_cut_off(model)
     for name in inputs:
         if not any(name in signature.inputs for signature in model.signatures.values()):
@@ -70,7 +69,7 @@ def _names(signature: Signature) -> dict[str, list[Value]]:
     return table | {name: [value] for name, value in (signature.inputs | signature.outputs).items()}
 
 
-def _move_ends(model: Model, signature: Signature, inputs: dict[str, Value], outputs: dict[str, Value]) -> None:
+def _move_ends(signature: Signature, inputs: dict[str, Value], outputs: dict[str, Value]) -> None:
     graph = signature.graph
     if outputs:
         signature.outputs, graph.outputs = outputs, list(dict.fromkeys(outputs.values()))
@@ -81,7 +80,8 @@ def _move_ends(model: Model, signature: Signature, inputs: dict[str, Value], out
     graph.inputs += [new for old, new in fed.items() if new is not old]
     signature.inputs = {name: value for name, value in signature.inputs.items() if value not in fed}
     signature.inputs |= {name: fed[value] for name, value in inputs.items()}
-    replace_uses(model, graph, fed)
+    for old, new in fed.items():
+        graph.replace(old, new)
     # Without a list of signatures, a file would name its ends after their tensors.
     signature.is_implicit &= all(name == value.name for name, value in (inputs | outputs).items())
 

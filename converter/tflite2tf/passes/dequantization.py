@@ -9,17 +9,15 @@ A quantized range is a clamp, and old uint8 models carry their ReLU6 nowhere els
 >>> [(node.op, node.options.fused_activation_function) for node in dequantize(model).graphs[0].nodes]
 [('ADD', 'RELU6')]
 
-A dequantized value keeps its `quantization`, as a record of what it was.
+A dequantized value keeps its `quantization`, which tells what it was.
 """
 
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tflite2tf.analyses.float_forms import why_no_float_form
-from tflite2tf.analyses.ranges import code_limits, real_range
+from tflite2tf.analyses.ranges import real_range
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
@@ -29,7 +27,9 @@ from tflite2tf.ops.traits import Codes, Product
 from tflite2tf.passes.dense_as_convolution import dense_as_convolution
 from tflite2tf.passes.implied_clamps import append_clamps
 from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.passes.rewiring import NodeList, detach_output, entry_graphs, replace_input
+from tflite2tf.passes.rewiring import NodeList, detach_output, entry_graphs
+from tflite2tf.quantization.codes import code_limits
+from tflite2tf.quantization.scales import bias_quantization
 
 _CELL_STATE = 19
 
@@ -84,17 +84,14 @@ class _Rewriter:
     def __init__(
         self, model: Model, graph: Graph, quantized: set[Value], constants: dict[Hashable, Constant], fake: bool
     ) -> None:
-        self._model, self._graph, self._quantized, self._constants, self._fake = (
-            model,
-            graph,
-            quantized,
-            constants,
-            fake,
-        )
+        self._model = model
+        self._graph = graph
+        self._quantized = quantized
+        self._constants = constants
+        self._fake = fake
         self._nodes = NodeList()
         self._aliases: dict[Value, Value] = {}
         self._codes: dict[Value, Constant] = {}
-        self._readers = graph.consumers()
         self._former_types = {value: value.dtype for value in graph.values()}
 
     def run(self) -> None:
@@ -103,7 +100,7 @@ class _Rewriter:
             value.dtype = DType.FLOAT32
             if self._fake and value in graph.inputs and graph in entry_graphs(self._model) and _can_fake(value):
                 fed = replace(value)
-                replace_input(self._model, graph, value, fed)
+                graph.replace_input(value, fed)
                 value.name, value.origin = f"{value.name}/rounded", None
                 self._round(fed, value)
         for node in graph.nodes:
@@ -121,7 +118,7 @@ class _Rewriter:
         assert value.quantization is not None
         self._codes[value] = codes
         self._nodes.append(Node.const(self._real(codes, value.quantization), value))
-        readers = [traits_of(reader) for reader in self._readers.get(value, ())]
+        readers = [traits_of(reader) for reader in value.readers]
         if readers and all(traits.writes_resource for traits in readers):
             return  # a variable's first value is not trained, so it stays on its steps
         # TFLiteConverter fails on some with a per-channel node, but finds the scales again from the weights alone.
@@ -157,7 +154,7 @@ class _Rewriter:
         node.intermediates = ()
         self._drop_quant_spec(node)
         if node.op in ("QUANTIZE", "DEQUANTIZE") or (node.op == "CAST" and node.output in self._quantized):
-            node.op, node.options, node.file_table, node.version = "CAST", CastOptions(DType.FLOAT32), None, 1
+            node.become("CAST", node.inputs, CastOptions(DType.FLOAT32))
         if (traits.product or traits.lookup) and node.output.dtype is DType.FLOAT16:
             self._append_in_float32(node)
         else:
@@ -197,7 +194,7 @@ class _Rewriter:
         """Such a result stays a tensor, so that the validator can give its readers LiteRT's rounded values."""
         before, after = (_mapping(value, self._quantized) for value in (quantize.input(0), quantize.output))
         is_lossless = before is not None and after is not None and before[0] == after[0]
-        return not is_lossless and any(node.op != "CONCATENATION" for node in self._readers.get(quantize.output, ()))
+        return not is_lossless and any(node.op != "CONCATENATION" for node in quantize.output.readers)
 
     def _limit(self, node: Node, index: int) -> None:
         """Keeps a result within its former range; with fake quantization, on its former steps too."""
@@ -232,10 +229,8 @@ class _Rewriter:
         channels = weights.quantization.scale.size
         if source.quantization.scale.size > 1 or (channels > 1 and bias.constant.shape[-1:] != (channels,)):
             raise UnsupportedError(f"{node.place}: the scales of its input and weights do not give one for each bias")
-        with np.errstate(over="ignore", invalid="ignore"):
-            scale = (source.quantization.scale * weights.quantization.scale).ravel()
         codes = self._codes.get(bias, bias.constant)
-        quantization = Quantization(codes.dtype, scale, np.zeros(len(scale), np.int64), len(codes.shape) - 1)
+        quantization = bias_quantization(source.quantization, weights.quantization, codes.dtype, len(codes.shape) - 1)
         real = self._nodes.constant(self._real(codes, quantization), DType.FLOAT32, bias.name)
         real.origin = bias.origin
         node.inputs[product.bias] = real

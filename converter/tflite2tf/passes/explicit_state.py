@@ -24,7 +24,7 @@ from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.idle_counters import remove_idle_counters
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.recurrent_state import expose_recurrent_state
-from tflite2tf.passes.rewiring import NodeList, entry_graphs, replace_outputs
+from tflite2tf.passes.rewiring import NodeList, entry_graphs
 from tflite2tf.text.quoting import quoted
 
 
@@ -136,7 +136,8 @@ class _Threader:
                     if value.referent is not None and value.dtype is not DType.RESOURCE:
                         state[value.referent], value.referent = value, None
         aliases |= {variable: latest(variable) for variable in graph.variables if variable in graph.outputs}
-        replace_outputs(self._model, graph, aliases)
+        for old, new in aliases.items():
+            graph.replace_output(old, new)
         graph.nodes, graph.variables = list(nodes), []
         return state
 

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tflite2tf.ir import Graph, Model, Node, Value
-from tflite2tf.passes.rewiring import replace_uses, uncompared
+from tflite2tf.passes.rewiring import uncompared
 
 
 def inline_composites(model: Model) -> Model:
@@ -25,14 +25,15 @@ def inline_composites(model: Model) -> Model:
         aliases: dict[Value, Value] = {}
         while pending:
             node = pending.pop()
-            node.inputs = [value and aliases.get(value, value) for value in node.inputs] if aliases else node.inputs
+            if aliases:
+                node.inputs = [value and aliases.get(value, value) for value in node.inputs]
             if node.op != "STABLEHLO_COMPOSITE":
                 nodes.append(node)
                 continue
             pending += _expansion(node, graph, aliases)[::-1]
         graph.nodes, graph.variables = nodes, list(dict.fromkeys(graph.variables))
-        if aliases:
-            replace_uses(model, graph, {value: _resolved(value, aliases) for value in aliases})
+        for value in aliases:
+            graph.replace(value, _resolved(value, aliases))
     return model
 
 

@@ -57,7 +57,7 @@ def _expose(node: Node, slots: list[Value], nodes: NodeList) -> None:
     handles = [_handle(nodes, slot) for slot in slots]
     for slot, handle in zip(slots, handles):
         node.inputs.append(nodes.op("READ_VARIABLE", handle, into=Value(f"{slot.name}/read", slot.dtype, slot.shape)))
-    node.outputs.append(Value(f"{slots[-1].name}/next", DType.INT32, (1,), producer=node))
+    node.outputs.append(Value(f"{slots[-1].name}/next", DType.INT32, (1,)))
     node.imported_options = None
     nodes.append(node)
     nodes += [Node("ASSIGN_VARIABLE", [handle, result], []) for handle, result in zip(handles, node.outputs)]

@@ -30,6 +30,7 @@ from tflite2tf.ops.traits import Axes, Codes, Values
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.rewiring import NodeList, entry_graphs
+from tflite2tf.quantization.scales import bias_quantization
 
 ACTIVATION_CODES = (DType.INT8, DType.UINT8, DType.INT16, DType.UINT16)
 _INDICES = (DType.INT32, DType.INT64)
@@ -191,8 +192,7 @@ class _Splitter:
             data, weights = (node.input(index).quantization for index in traits.product[:2])
             assert data and weights and bias.dtype
             if not weights.has_nd_blocks:  # that kernel reads the bias's own scales
-                scale = (data.scale * weights.scale).ravel()
-                quantization = Quantization(bias.dtype, scale, np.zeros(len(scale), np.int64))
+                quantization = bias_quantization(data, weights, bias.dtype)
                 node.inputs[traits.product.bias] = self._with_quantization(bias, quantization)
         node.inputs = [value and (self._real(value) if value.is_quantized else value) for value in node.inputs]
         if traits.fuses_clamp and _saturates_within(node.output, *fused_bounds(node)):

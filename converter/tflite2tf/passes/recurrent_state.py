@@ -12,7 +12,7 @@
 
 from tflite2tf.ir import Graph, Model, Value
 from tflite2tf.ops import definition_of
-from tflite2tf.passes.rewiring import replace_outputs, uncompared
+from tflite2tf.passes.rewiring import uncompared
 
 
 def expose_recurrent_state(model: Model) -> Model:
@@ -21,11 +21,11 @@ def expose_recurrent_state(model: Model) -> Model:
     What read a state after the operator had updated it now reads the new output.
     """
     for graph in model.graphs:
-        _expose(model, graph)
+        _expose(graph)
     return model
 
 
-def _expose(model: Model, graph: Graph) -> None:
+def _expose(graph: Graph) -> None:
     variables = set(graph.variables)
     latest: dict[Value, Value] = {}
     for node in graph.nodes:
@@ -33,11 +33,12 @@ def _expose(model: Model, graph: Graph) -> None:
         states = [node.input(index) for index in definition.updates] if definition else []
         node.inputs = [value and latest.get(value, value) for value in node.inputs]
         for state in states:
-            new = Value(f"{state.name}/next", state.dtype, state.shape, state.quantization, node)
+            new = Value(f"{state.name}/next", state.dtype, state.shape, state.quantization)
             new.origin = uncompared(state.origin)
             new.referent = state if state in variables else state.referent
             node.outputs.append(new)
             node.gives_states = True
             if state.constant is None:
                 latest[state] = new
-    replace_outputs(model, graph, latest)
+    for state, new in latest.items():
+        graph.replace_output(state, new)

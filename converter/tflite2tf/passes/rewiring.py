@@ -12,17 +12,13 @@ from tflite2tf.ops import DEFINITIONS
 
 
 def replace_uses(model: Model, graph: Graph, replacements: Mapping[Value, Value]) -> None:
-    """Makes the graph's nodes, outputs and signatures read other values."""
-    for node in graph.nodes:
-        node.inputs = [value and replacements.get(value, value) for value in node.inputs]
-    replace_outputs(model, graph, replacements)
+    for old, new in replacements.items():
+        graph.replace(old, new)
 
 
 def replace_outputs(model: Model, graph: Graph, replacements: Mapping[Value, Value]) -> None:
-    graph.outputs = [replacements.get(value, value) for value in graph.outputs]
-    for signature in model.signatures.values():
-        if signature.graph is graph:
-            signature.outputs = {name: replacements.get(value, value) for name, value in signature.outputs.items()}
+    for old, new in replacements.items():
+        graph.replace_output(old, new)
 
 
 class NodeList(list[Node]):
@@ -56,9 +52,3 @@ def detach_output(node: Node, index: int = 0) -> Value:
 
 def entry_graphs(model: Model) -> list[Graph]:
     return list(dict.fromkeys(signature.graph for signature in model.signatures.values()))
-
-
-def replace_input(model: Model, graph: Graph, old: Value, new: Value) -> None:
-    graph.inputs = [new if value is old else value for value in graph.inputs]
-    for signature in model.signatures.values():
-        signature.inputs = {name: new if value is old else value for name, value in signature.inputs.items()}

@@ -58,7 +58,7 @@ def _cancel_in(graph: Graph) -> None:
         if merged != sorted(merged):
             continue
         if chain:  # its last operator now gives the very result
-            chain[0].outputs[0], node.output.producer = node.output, chain[0]
+            chain[0].outputs[0] = node.output
             nodes.pop()
         elif node.output not in graph.outputs:
             aliases[node.output] = source
@@ -66,7 +66,7 @@ def _cancel_in(graph: Graph) -> None:
             nodes.pop()
         elif (producer := source.producer) and uses[source] == 2 and uses[start] == 1 and producer.op != "Const":
             start.producer.inputs[0] = node.output  # dead now, but it must stay well formed until it is removed
-            producer.outputs[producer.outputs.index(source)], node.output.producer = node.output, producer
+            producer.outputs[producer.outputs.index(source)] = node.output
             nodes.pop()
     graph.nodes = [*constants, *nodes]
 

@@ -93,8 +93,10 @@ def _shifted(value: Value) -> Quantization:
 class _Shifter:
     def __init__(self, graph: Graph, layers: set[Node], shifts_weights: bool) -> None:
         self._shifts_weights = shifts_weights
-        self._graph, self._layers, self._readers = graph, layers, graph.consumers()
-        self._nodes, self._unsigned = NodeList(), dict[Value, Value]()
+        self._graph = graph
+        self._layers = layers
+        self._nodes = NodeList()
+        self._unsigned: dict[Value, Value] = {}
         self._flexible = {node for node in graph.nodes if node.op != "Const" and _takes_either_type(node)}
         others = (node for node in graph.nodes if node not in self._flexible)
         self._fixed = {*graph.inputs, *graph.outputs, *(v for node in others for v in (*node.operands, *node.outputs))}
@@ -118,7 +120,7 @@ class _Shifter:
         if not self._fixed.issuperset(_signed([*node.operands, *node.outputs])):
             return True
         if node.op == "DEQUANTIZE":
-            readers = self._layers.intersection(self._readers.get(node.output, ()))
+            readers = self._layers.intersection(node.output.readers)
             is_weights = node.input(0).constant and any(traits_of(reader).product for reader in readers)
             return bool(readers) and not is_weights
         return node.op == "QUANTIZE" and node.input(0).producer in self._layers

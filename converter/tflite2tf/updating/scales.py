@@ -8,6 +8,7 @@ import numpy as np
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Codes, Parameters, Product
+from tflite2tf.quantization.scales import bias_quantization
 from tflite2tf.updating.slots import Slot
 
 _SUMS = (DType.INT32, DType.INT64)
@@ -19,29 +20,27 @@ class Scales:
         """Gives each integer bias the scale that its kernel takes it to have, whatever the file says."""
         self.fixed: set[Slot] = set()
         self.leaders: dict[Slot, Slot] = {}  # for a bias, the weights to whose scale its own is proportional
-        self.carriers: dict[Slot, list[Value]] = defaultdict(
-            list
-        )  # tensors that hold its codes, such as looked-up rows
+        # The other tensors that hold a slot's codes, such as looked-up rows.
+        self.carriers: dict[Slot, list[Value]] = defaultdict(list)
         self._slots = slots
         for graph in model.graphs:
-            readers = graph.consumers()
             for node in graph.nodes:
                 if node.op == "Const" and node.options in slots and node.output.is_quantized:
-                    self._follow(slots[node.options], node.output, graph, readers)
+                    self._follow(slots[node.options], node.output, graph)
                 elif product := traits_of(node).product:
                     self._link_bias(node, product)
                 elif traits_of(node).parameters is Parameters.WEIGHTS:
                     self._link_by_ratio(node)
 
-    def _follow(self, slot: Slot, value: Value, graph: Graph, readers: Mapping[Value, list[Node]]) -> None:
+    def _follow(self, slot: Slot, value: Value, graph: Graph) -> None:
         if value in graph.outputs:
             self.fixed.add(slot)
-        for node in readers.get(value, ()):
+        for node in value.readers:
             traits, others = traits_of(node), [v for v in node.operands if v is not value and v.is_quantized]
             if traits.codes is Codes.AS_THEY_ARE and not others and node.op != "CAST" and not node.graphs:
                 for result in (result for result in node.outputs if result.is_quantized):
                     self.carriers[slot].append(result)
-                    self._follow(slot, result, graph, readers)
+                    self._follow(slot, result, graph)
             elif traits.codes is not Codes.AS_REALS or node.graphs or traits.writes_resource:
                 self.fixed.add(slot)
             elif traits.parameters is Parameters.WEIGHTS and _is_activation(node, value):
@@ -63,9 +62,7 @@ class Scales:
         bias = self._slot_of(tensor)
         if bias is None or bias.stored.dtype not in _SUMS or source is None or weights is None or weights.has_nd_blocks:
             return
-        scale = (source.scale * weights.scale).ravel()
-        axis = len(bias.stored.shape) - 1
-        bias.quantization = Quantization(bias.stored.dtype, scale, np.zeros(len(scale), np.int64), axis)
+        bias.quantization = bias_quantization(source, weights, bias.stored.dtype, len(bias.stored.shape) - 1)
         if tensor is not None and tensor.quantization is None:
             tensor.quantization = bias.quantization
         self._link(bias, self._slot_of(node.input(product.weights)))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from tflite2tf.analyses.bounds.intervals import ANY, INT32, LARGEST_SIZE, ZERO, Interval, spanning, union
-from tflite2tf.analyses.bounds.uses import data_operands, moves_data
+from tflite2tf.analyses.operands import data_operands, moves_data
 from tflite2tf.ir import DType, Node, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds

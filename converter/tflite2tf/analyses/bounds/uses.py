@@ -3,44 +3,16 @@
 import re
 
 from tflite2tf.analyses.bounds.intervals import LARGEST_SIZE, Interval, spanning
+from tflite2tf.analyses.operands import data_operands as data_operands
+from tflite2tf.analyses.operands import moves_data as moves_data
+from tflite2tf.analyses.operands import position_operands as position_operands
 from tflite2tf.ir import DType, Graph, Node, Value, dims
-from tflite2tf.ops import definition_of, traits_of
-from tflite2tf.ops.traits import Axes, Values
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Axes
 
-# The operands that are places, sizes or axes, by their names in the operators' definitions.
-_POSITIONS = frozenset(
-    """axes axis begin block_shape crops dense_shape depth dilations dims end ids index indices k multiples num_segments
-    output_shape paddings perm positions segment_ids seq_lengths shape size size_splits start_indices strides""".split()
-)
-# These give any index a meaning, by clamping it or by passing over it.
-_TAKE_ANY_INDEX = ("STABLEHLO_GATHER", "STABLEHLO_SCATTER")
 _KEEP_EVERY_ELEMENT = {"BROADCAST_TO", "CONCATENATION", "PACK", "PAD", "PADV2", "REVERSE_V2", "TILE", "TRANSPOSE"}
 _COUNTS = ("SUM", "CUMSUM", "REDUCE_MAX", "SHAPE")
 _MASK_NAME = re.compile(r"(?<![a-z])mask|Mask")
-
-
-def position_operands(node: Node) -> list[Value]:
-    """Lists the operands that are places, sizes or axes, which a valid input keeps within some tensor's shape."""
-    if node.op in _TAKE_ANY_INDEX or node.graphs:
-        return []
-    return [value for name, value in _named_operands(node) if name in _POSITIONS]
-
-
-def data_operands(node: Node) -> list[Value]:
-    return [value for name, value in _named_operands(node) if name not in _POSITIONS and name != "condition"]
-
-
-def _named_operands(node: Node) -> list[tuple[str, Value]]:
-    definition = definition_of(node)
-    return [
-        (definition.operand_name(index) if definition and definition.operands else "", value)
-        for index, value in enumerate(node.inputs)
-        if value is not None
-    ]
-
-
-def moves_data(node: Node) -> bool:
-    return node.op != "CAST" and traits_of(node).values is Values.COPIED
 
 
 def _constant_bounds(value: Value) -> Interval | None:
@@ -98,11 +70,12 @@ def is_mask(name: str, value: Value, graph: Graph) -> bool:
     """Whether an input holds zeros and ones, to judge by its name or by all that reads it."""
     if _MASK_NAME.search(name) or _MASK_NAME.search(value.name):
         return True
-    readers, copies, is_used_as_mask = graph.consumers(), [value], False
+    copies = [value]
+    is_used_as_mask = False
     for copy in copies:
         if copy in graph.outputs:
             return False
-        for node in readers.get(copy, []):
+        for node in copy.readers:
             others = [operand for operand in node.operands if operand not in copies]
             if _reads_as_mask(node, others):
                 is_used_as_mask = True

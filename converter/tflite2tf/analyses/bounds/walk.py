@@ -8,7 +8,8 @@ import numpy as np
 
 from tflite2tf.analyses.bounds.intervals import ANY, LARGEST_SIZE, ZERO_OR_ONE, Interval, of_type, spanning, union
 from tflite2tf.analyses.bounds.rules import bounds_of_result
-from tflite2tf.analyses.bounds.uses import is_mask, limits_by_use, moves_data
+from tflite2tf.analyses.bounds.uses import is_mask, limits_by_use
+from tflite2tf.analyses.operands import moves_data
 from tflite2tf.ir import Constant, DType, Graph, Node, Signature, Value
 from tflite2tf.ops import definition_of
 

@@ -11,7 +11,7 @@ from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.target import FLOAT32_EXACT, Contraction, Target
 
 if TYPE_CHECKING:
-    from tflite2tf.lowering.quantized.accumulation import Factor
+    from tflite2tf.lowering.target import Factor
 
 
 class OnnxTarget(Target):

@@ -17,7 +17,7 @@ from tflite2tf.lowering.target import FLOAT32_EXACT, Contraction, Target
 from tflite2tf.ops.windows import Window
 
 if TYPE_CHECKING:
-    from tflite2tf.lowering.quantized.accumulation import Factor
+    from tflite2tf.lowering.target import Factor
 
 # Up to this size, a float64 depthwise convolution is done before oneDNN's float32 one has started.
 _SMALL_OUTPUT = 20_000  # values in a batch item

@@ -21,7 +21,7 @@ def pool(name: str, node: Node, x: Tensor) -> Tensor:
 @lowers("AVERAGE_POOL_2D MAX_POOL_2D", FLOATS | NARROW_INTEGERS, with_lowerer=True)
 def _pool(lowerer: Lowerer, node: Node, x: Tensor) -> Tensor | Sequence[Tensor]:
     if x.dtype.is_integer:  # the kernels for codes need no scale
-        return QUANTIZED[node.op].apply(lowerer, node, x)
+        return lowerer.apply(QUANTIZED[node.op], node, x)
     return fused_activation(node, pool("MaxPool" if node.op == "MAX_POOL_2D" else "AvgPool", node, x))
 
 

@@ -11,27 +11,10 @@ from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.registry import no_exact_lowering
 from tflite2tf.lowering.target import FLOAT32_EXACT, FLOAT64_EXACT, Contraction, Target
+from tflite2tf.lowering.target import Factor as Factor
 
 _CHUNK = 2**22  # weights that are looked at in one go
 _LONGEST_SUM = 2**31  # LiteRT counts in int32
-
-
-class Factor(NamedTuple):
-    """The integers `codes - zero_point`. Codes that are held as floats need a `peak`, their greatest magnitude."""
-
-    codes: Tensor
-    zero_point: int = 0
-    peak: int | None = None
-
-    @property
-    def reach(self) -> tuple[int, int]:
-        """How far the integers go below zero, and above."""
-        low, high = self.codes.dtype.limits if self.peak is None else (-self.peak, self.peak)
-        return max(self.zero_point - low, 0), max(high - self.zero_point, 0)
-
-    def centered(self, dtype: DType) -> Tensor:
-        wide = emit.cast(self.codes, dtype)
-        return wide - self.zero_point if self.zero_point else wide
 
 
 class Sums(NamedTuple):

@@ -10,12 +10,12 @@ from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.lowering.plain.matmul import batch_product, raw_batch_matmul
 from tflite2tf.lowering.quantized import dynamic_range
-from tflite2tf.lowering.quantized.accumulation import Factor, Sums, accumulate, loose_bound, sum_bound
+from tflite2tf.lowering.quantized.accumulation import Sums, accumulate, loose_bound, sum_bound
 from tflite2tf.lowering.quantized.block_layers import batch_matmul_in_blocks
 from tflite2tf.lowering.quantized.products import Operands, centered_factor
 from tflite2tf.lowering.quantized.requantization import round_once, round_twice, with_bias
 from tflite2tf.lowering.registry import lowers_quantized, no_exact_lowering
-from tflite2tf.lowering.target import FLOAT32_EXACT, Target
+from tflite2tf.lowering.target import FLOAT32_EXACT, Factor, Target
 
 _RIGHT_TYPES = {DType.FLOAT32: [DType.INT8], DType.INT8: [DType.INT8], DType.INT16: [DType.INT8, DType.INT16]}
 

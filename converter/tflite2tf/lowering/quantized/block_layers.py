@@ -13,13 +13,12 @@ from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.plain.activation import fused_activation
 from tflite2tf.lowering.plain.convolution import add_bias
 from tflite2tf.lowering.quantized import block_sums, codes
-from tflite2tf.lowering.quantized.accumulation import Factor
 from tflite2tf.lowering.quantized.block_parameters import require_blocks_fit
 from tflite2tf.lowering.quantized.dynamic_range import divide, quantize_without_vectors, times
 from tflite2tf.lowering.quantized.fixed_point import round_half_away
 from tflite2tf.lowering.quantized.products import centered_factor
 from tflite2tf.lowering.registry import no_exact_lowering
-from tflite2tf.lowering.target import Target
+from tflite2tf.lowering.target import Factor, Target
 from tflite2tf.ops.quant_spec import QuantSpec
 
 _HALF_OR_SINGLE = (DType.FLOAT16, DType.FLOAT32)

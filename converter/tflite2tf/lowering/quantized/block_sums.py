@@ -10,10 +10,10 @@ from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.emit import Size
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.plain.arithmetic import binary
-from tflite2tf.lowering.quantized.accumulation import Factor, accumulate, loose_bound
+from tflite2tf.lowering.quantized.accumulation import accumulate, loose_bound
 from tflite2tf.lowering.quantized.block_parameters import BLOCK_CODES, per_element, require_blocks_fit
 from tflite2tf.lowering.registry import no_exact_lowering
-from tflite2tf.lowering.target import Target
+from tflite2tf.lowering.target import Factor, Target
 
 
 class BlockWeights(NamedTuple):

@@ -15,11 +15,11 @@ from tflite2tf.lowering.plain.activation import fused_activation
 from tflite2tf.lowering.plain.matmul import as_rows
 from tflite2tf.lowering.plain.windows import checked_windows
 from tflite2tf.lowering.quantized import dynamic_range
-from tflite2tf.lowering.quantized.accumulation import Factor, Sums, accumulate, matrix_sums, sum_bound
+from tflite2tf.lowering.quantized.accumulation import Sums, accumulate, matrix_sums, sum_bound
 from tflite2tf.lowering.quantized.products import Operands, centered_factor
 from tflite2tf.lowering.quantized.requantization import round_once, round_twice, with_bias
 from tflite2tf.lowering.registry import lowers_quantized, no_exact_lowering
-from tflite2tf.lowering.target import Contraction, Target
+from tflite2tf.lowering.target import Contraction, Factor, Target
 
 _IMAGE_AXES = (1, 2, 3)
 _INT8_ONLY = {

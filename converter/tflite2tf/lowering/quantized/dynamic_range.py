@@ -12,10 +12,10 @@ import numpy as np
 from tflite2tf.ir import Array, DType, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
-from tflite2tf.lowering.quantized.accumulation import Factor, Sums, matrix_sums, wrapped
+from tflite2tf.lowering.quantized.accumulation import Sums, matrix_sums, wrapped
 from tflite2tf.lowering.quantized.fixed_point import round_half_away
 from tflite2tf.lowering.registry import no_exact_lowering
-from tflite2tf.lowering.target import Target
+from tflite2tf.lowering.target import Factor, Target
 from tflite2tf.text.quoting import quoted
 
 

@@ -9,13 +9,13 @@ from tflite2tf.lowering.plain.activation import fused_activation
 from tflite2tf.lowering.plain.convolution import add_bias
 from tflite2tf.lowering.plain.matmul import as_rows, from_rows
 from tflite2tf.lowering.quantized import codes, dynamic_range
-from tflite2tf.lowering.quantized.accumulation import Factor, matrix_sums
+from tflite2tf.lowering.quantized.accumulation import matrix_sums
 from tflite2tf.lowering.quantized.block_layers import dense_by_spec, dense_in_blocks
 from tflite2tf.lowering.quantized.blockwise import blockwise_product
 from tflite2tf.lowering.quantized.products import Operands, centered_factor
 from tflite2tf.lowering.quantized.requantization import round_in_float64, round_once, round_twice, with_bias
 from tflite2tf.lowering.registry import lowers_quantized, no_exact_lowering
-from tflite2tf.lowering.target import Target
+from tflite2tf.lowering.target import Factor, Target
 from tflite2tf.ops.quant_spec import quant_spec_of
 
 _SIGNED = [DType.INT8, DType.INT4, DType.INT2]

@@ -27,7 +27,7 @@ def _require_one_scale(node: Node, *operands: Value) -> None:
 @lowers_quantized("BATCH_TO_SPACE_ND EXPAND_DIMS FILL MIRROR_PAD PACK REDUCE_MAX REDUCE_MIN UNPACK", with_lowerer=True)
 def _at_one_scale(lowerer: Lowerer, node: Node, *operands: Tensor) -> Tensor | Sequence[Tensor]:
     _require_one_scale(node, *(value for value in node.operands if value.dtype is node.output.dtype))
-    return PLAIN[node.op].apply(lowerer, node, *operands)
+    return lowerer.apply(PLAIN[node.op], node, *operands)
 
 
 def _zero_code(node: Node, dtype: DType) -> Tensor:

@@ -9,9 +9,9 @@ from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.quantized import codes
-from tflite2tf.lowering.quantized.accumulation import Factor
 from tflite2tf.lowering.quantized.dynamic_range import weight_scales
 from tflite2tf.lowering.registry import no_exact_lowering
+from tflite2tf.lowering.target import Factor
 from tflite2tf.text.quoting import quoted
 
 

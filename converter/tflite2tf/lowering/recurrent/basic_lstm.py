@@ -4,7 +4,7 @@ from tflite2tf.ir import DType, Node
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.quantized import codes
-from tflite2tf.lowering.quantized.accumulation import Factor, matrix_sums
+from tflite2tf.lowering.quantized.accumulation import matrix_sums
 from tflite2tf.lowering.quantized.fixed_point import (
     Multiplier,
     doubling_high_multiply,
@@ -17,6 +17,7 @@ from tflite2tf.lowering.recurrent import sequences, tables
 from tflite2tf.lowering.recurrent.operands import Operands, fixed_size, require_type
 from tflite2tf.lowering.recurrent.products import split_gates
 from tflite2tf.lowering.registry import no_exact_lowering
+from tflite2tf.lowering.target import Factor
 
 _ZERO_POINT = 128  # of the input and the activation, whatever the file says
 _STATE_BITS = 4  # the integer bits of the state

@@ -9,9 +9,9 @@ from tflite2tf.ir import Array, DType, Node, Value, dims
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.quantized import accumulation, codes, dynamic_range
-from tflite2tf.lowering.quantized.accumulation import Factor, Sums
+from tflite2tf.lowering.quantized.accumulation import Sums
 from tflite2tf.lowering.recurrent.operands import Operands, fixed_size, require_type
-from tflite2tf.lowering.target import Target
+from tflite2tf.lowering.target import Factor, Target
 
 Product: TypeAlias = Callable[[Tensor], Tensor]
 

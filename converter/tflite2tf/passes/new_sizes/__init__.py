@@ -77,7 +77,7 @@ class _Walk(ShapeInference):
             return
         self._waiting.remove(graph)
         self._visited.add(graph)
-        site = Site(graph, self._history)
+        site = Site(self._history)
         for node in graph.nodes:
             first = len(site.nodes)
             self._apply_rule(site, node)

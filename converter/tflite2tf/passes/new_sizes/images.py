@@ -50,9 +50,8 @@ def _make_reduction(site: Site, node: Node) -> None:
         axes.append(axis)
     if node.op not in _REDUCTIONS or not same_quantization(x, node.output):
         raise ShapeError("its window is the whole image, and no operator pools in that way over a free size")
-    node.op, node.options = _REDUCTIONS[node.op], ReducerOptions(keep_dims=True)
-    node.inputs = [x, site.nodes.constant(axes, DType.INT32, f"{node.output.name}/axes")]
-    node.file_table, node.version = None, 1
+    reduced = site.nodes.constant(axes, DType.INT32, f"{node.output.name}/axes")
+    node.become(_REDUCTIONS[node.op], [x, reduced], ReducerOptions(keep_dims=True))
     if options.fused_activation_function != "NONE":
         result = detach_output(node)
         site.afterward.op(options.fused_activation_function, node.output, into=result)
@@ -107,7 +106,8 @@ def _prepares_input(site: Site, resize: Node, before: tuple[int, int], after: tu
     value = resize.input(0)
     for _ in range(_MOST_STEPS):
         node = value.producer
-        if len(site.readers[value]) > 1 or (node and traits_of(node).product):
+        readers = [reader for reader in value.readers if reader.graph is resize.graph]  # and not what rules add
+        if len(readers) > 1 or (node and traits_of(node).product):
             return False
         if node is None:
             return True

@@ -31,7 +31,7 @@ def follow_reshape(site: Site, node: Node) -> bool:
         elif before[axis] == 1 or all(is_built_in[part] for part in parts) or parts == [0]:
             sizes |= _split_sizes(site, node, after, parts, before[axis])
     for holder, axes in held.items():
-        if holder == len(after) - 1 and _is_read_by(site, node.output, "FULLY_CONNECTED"):
+        if holder == len(after) - 1 and _is_read_by(node.output, "FULLY_CONNECTED"):
             raise ShapeError(
                 f"it flattens {format_shape(x.shape)} for a dense layer, whose weights fit only the old size"
             )
@@ -69,7 +69,7 @@ def _holder(site: Site, node: Node, before: tuple[int, ...], after: tuple[int, .
     # An axis of size 1 could be anywhere. It is taken to stay in its place, or else to count a detector's boxes.
     if before[: axis + 1] == after[: axis + 1] and (len(after) >= len(before) or axis < len(after) - 1):
         return axis
-    if not _is_read_by(site, node.output, "CONCATENATION"):
+    if not _is_read_by(node.output, "CONCATENATION"):
         return None
     inner = [index for index in holders if index > 0 and edges[index] == start]
     return inner[0] if inner and (inner[0] < len(after) - 1 or after[-1] == 1) else None
@@ -97,11 +97,11 @@ def _split_sizes(site: Site, node: Node, after: tuple[int, ...], parts: list[int
     return {part: site.size(source, axis) for part, axis in zip(parts, axes)}
 
 
-def _is_read_by(site: Site, value: Value, op: str) -> bool:
+def _is_read_by(value: Value, op: str) -> bool:
     """Tells whether that operator reads the value, as it is or after its type has changed."""
-    readers = site.readers.get(value, [])
+    readers = value.readers
     conversions = [reader for reader in readers if reader.op in ("QUANTIZE", "DEQUANTIZE")]
-    return any(reader.op == op for reader in readers) or any(_is_read_by(site, each.output, op) for each in conversions)
+    return any(reader.op == op for reader in readers) or any(_is_read_by(each.output, op) for each in conversions)
 
 
 def _set_target(site: Site, node: Node, target: list[dims.Dim], sizes: dict[int, Size]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from tflite2tf.ir import DType, Graph, Model, Node, Shape, Value
+from tflite2tf.ir import DType, Model, Node, Shape, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.generation import ShapeOptions
 from tflite2tf.ops.traits import Axes
@@ -25,10 +25,9 @@ class History:
 class Site:
     """The graph that is being rebuilt. A rule appends what the operator needs to `nodes`, and edits the operator."""
 
-    def __init__(self, graph: Graph, history: History) -> None:
+    def __init__(self, history: History) -> None:
         self.nodes = NodeList()
         self.afterward = NodeList()  # what a rule wants behind the operator
-        self.readers = graph.consumers()
         self.old_shape = history.shape
         self.maps: dict[tuple[int, ...], Value] = {}  # by their old height and width, the latest of each
         # The tensors and the axes of them that a reshape has merged into one, by the old sizes of those axes.

@@ -6,7 +6,7 @@ from tflite2tf.ir import DType, Model, Signature, Value, dims
 from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops.layout import SqueezeOptions
 from tflite2tf.passes.rebatching.plans import Plan
-from tflite2tf.passes.rewiring import NodeList, replace_input, replace_outputs, uncompared
+from tflite2tf.passes.rewiring import NodeList, uncompared
 
 
 def add_front_axes(model: Model, signature: Signature, plan: Plan) -> None:
@@ -20,7 +20,8 @@ def add_front_axes(model: Model, signature: Signature, plan: Plan) -> None:
     before, after = NodeList(), NodeList()
     gained = {value: _gained(value) for value in dict.fromkeys(outputs)}
     for value in inputs:
-        replace_input(model, graph, value, wide := _gained(value))
+        wide = _gained(value)
+        graph.replace_input(value, wide)
         if dims.is_static(value.shape):
             before.op("RESHAPE", wide, before.constant(value.shape, DType.INT32, "shape"), into=value)
         else:
@@ -32,7 +33,8 @@ def add_front_axes(model: Model, signature: Signature, plan: Plan) -> None:
             after.op("EXPAND_DIMS", value, after.constant(0, DType.INT32, "axis"), into=wide)
     for value in dict.fromkeys([*inputs, *outputs]):
         value.name, value.origin = f"{value.name}/row", uncompared(value.origin)
-    replace_outputs(model, graph, gained)
+    for value, wide in gained.items():
+        graph.replace_output(value, wide)
     graph.nodes = [*before, *graph.nodes, *after]
 
 

@@ -23,7 +23,7 @@ from tflite2tf.passes.rebatching.plans import Plan, free_inputs, used_inputs
 from tflite2tf.passes.rebatching.state import rebatch_state
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, shape_of
 from tflite2tf.passes.rebatching.walk import Walk
-from tflite2tf.passes.rewiring import replace_outputs, uncompared
+from tflite2tf.passes.rewiring import uncompared
 from tflite2tf.text.quoting import quoted
 
 
@@ -51,7 +51,7 @@ def rewrite(
         walk = Walk(tracker, plan.loops, _leading_outputs(signature, plan), keeps_kernels)
         walk.run()
         _require_steady_state(signature, tracker)
-        _repeat_shared_outputs(model, tracker, outputs)
+        _repeat_shared_outputs(tracker, outputs)
         model.notes += describe(model, signature, plan, tracker, walk.refusals)
     for tracker in trackers:
         _record_positions(tracker)
@@ -107,15 +107,18 @@ def _derived_outputs(tracker: Tracker) -> set[Value]:
     return reached.intersection(graph.outputs)
 
 
-def _repeat_shared_outputs(model: Model, tracker: Tracker, derived: set[Value]) -> None:
+def _repeat_shared_outputs(tracker: Tracker, derived: set[Value]) -> None:
     """Each row gets its copy of an output that is the same for all, such as anchors, unless it has no batch axis."""
-    graph, repeated = tracker.graph, {}
-    for value in dict.fromkeys(graph.outputs if tracker.positions else ()):
-        if value not in tracker.positions and value.shape != () and (value in derived or _has_one_row(tracker, value)):
-            repeated[value] = tracker.placed(value, shape_of(value), FIRST)
-            repeated[value].name, repeated[value].origin = value.name, value.origin
-            value.name, value.origin = f"{value.name}/row", uncompared(value.origin)
-    replace_outputs(model, graph, repeated)
+    graph = tracker.graph
+    shared = [value for value in dict.fromkeys(graph.outputs) if tracker.positions and value not in tracker.positions]
+    for value in shared:
+        if value.shape != () and (value in derived or _has_one_row(tracker, value)):
+            repeated = tracker.placed(value, shape_of(value), FIRST)
+            repeated.name = value.name
+            repeated.origin = value.origin
+            value.name = f"{value.name}/row"
+            value.origin = uncompared(value.origin)
+            graph.replace_output(value, repeated)
     graph.nodes = list(tracker.nodes)
 
 

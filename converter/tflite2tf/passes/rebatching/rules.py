@@ -209,7 +209,7 @@ def reshape(tracker: Tracker, node: Node) -> BatchPosition:
     else:
         raise lost("a reshape has several dynamic sizes")
     if node.op != "RESHAPE":
-        node.op, node.file_table, node.version = "RESHAPE", None, 1
+        node.become("RESHAPE", node.inputs)
     node.inputs[1:], node.options = [target], ReshapeOptions(tuple(integers(target) or ()))
     return position
 

@@ -8,7 +8,7 @@ from tflite2tf.ops import definition_of
 from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rebatching.rules import rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
-from tflite2tf.passes.rewiring import entry_graphs, replace_uses
+from tflite2tf.passes.rewiring import entry_graphs
 from tflite2tf.text.quoting import quoted
 
 _WAY_OUT = "; or pass --state reset, or write ONNX or Keras, whose state is passed in and out with any batch"
@@ -65,7 +65,7 @@ def _rebatch_variable_tensor(model: Model, tracker: Tracker, variable: Value, re
     tracker.nodes.op("FILL", tracker.batched_sizes(shape, 0), tracker.nodes.constant(start, dtype, "blank"), into=blank)
     tracker.positions[blank] = FIRST
     tracker.graph.variables.remove(variable)
-    replace_uses(model, tracker.graph, {variable: blank})
+    tracker.graph.replace(variable, blank)
     for value in tracker.graph.values():
         if value.referent is variable:
             value.referent = None

@@ -99,8 +99,7 @@ def _broadcasting(tracker: Tracker, node: Node) -> None:
 @_widens(Axes.RESHAPING)
 def _reshaping(tracker: Tracker, node: Node) -> None:
     _widen_operand(tracker, node, 0)
-    node.op, node.file_table, node.version, node.options = "RESHAPE", None, 1, ReshapeOptions()
-    node.inputs[1:] = [tracker.vector((1, *shape_of(node.output)))]
+    node.become("RESHAPE", [node.input(0), tracker.vector((1, *shape_of(node.output)))], ReshapeOptions())
 
 
 @_widens(Axes.LISTED_AXES, Axes.REDUCING)
@@ -193,5 +192,5 @@ def _product_of_activations(tracker: Tracker, node: Node) -> None:
     matrices.inputs[0] = tracker.placed(matrices.input(0), rows, FIRST)
     matrices.options, matrices.output.shape = BatchMatMulOptions(adj_y=True), (1, *result)
     follow(tracker, matrices)
-    node.op, node.file_table, node.version, node.options = "ADD", None, 1, AddOptions(activation)
-    node.inputs = [matrices.output, bias or tracker.nodes.constant(0, DType.FLOAT32, "zero")]
+    bias = bias or tracker.nodes.constant(0, DType.FLOAT32, "zero")
+    node.become("ADD", [matrices.output, bias], AddOptions(activation))

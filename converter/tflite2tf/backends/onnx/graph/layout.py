@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tflite2tf.backends.onnx.graph.nodes import ABSENT, add_node, int64s, listed
+from tflite2tf.backends.onnx.graph.nodes import ABSENT, add_node, int64s, known_integers
 from tflite2tf.backends.onnx.graph.rearranging import (
     Order,
     broadcast_in_order,
@@ -95,7 +95,7 @@ def _gather(order: Order, others: list[Tensor], attrs: Attrs) -> tuple[list[Tens
 
 
 def _reduce(order: Order, others: list[Tensor], attrs: Attrs) -> tuple[list[Tensor], Attrs, Order] | None:
-    if (axes := listed(others[0])) is None:
+    if (axes := known_integers(others[0])) is None:
         return None
     axes = [axis % len(order) for axis in axes]
     after = order if attrs["keepdims"] else _order_without(order, axes)
@@ -103,7 +103,7 @@ def _reduce(order: Order, others: list[Tensor], attrs: Attrs) -> tuple[list[Tens
 
 
 def _slice(order: Order, others: list[Tensor], attrs: Attrs) -> tuple[list[Tensor], Attrs, Order] | None:
-    if len(others) < 3 or (axes := listed(others[2])) is None:
+    if len(others) < 3 or (axes := known_integers(others[2])) is None:
         return None
     return [*others[:2], int64s([order[axis] for axis in axes]), *others[3:]], attrs, order
 
@@ -113,7 +113,7 @@ def _per_axis(order: Order, others: list[Tensor], attrs: Attrs) -> tuple[list[Te
     table = others[0]
     runs = 2 if table.shape == (2 * len(order),) else 1
     picks = [run * len(order) + axis for run in range(runs) for axis in inverse(order)]
-    entries = listed(table)
+    entries = known_integers(table)
     moved = add_node("Gather", [table, int64s(picks)], {})[0] if entries is None else int64s(np.take(entries, picks))
     return [moved, *others[1:]], attrs, order
 

@@ -84,7 +84,7 @@ def int64s(numbers: Any) -> Tensor:
     return emit.constant(numbers, DType.INT64)
 
 
-def listed(x: Tensor) -> list[int] | None:
+def known_integers(x: Tensor) -> list[int] | None:
     """The entries of an integer constant."""
     data = x.known()
     return None if data is None else [int(entry) for entry in data.flat]

@@ -42,8 +42,8 @@ def lowest_opset(op: str, dtypes: tuple[DType | None, ...], attrs: tuple[str, ..
     for opset in range(LOWEST_OPSET, _HIGHEST_OPSET + 1):
         if defs.has(op, opset, "") and _accepts(_schema(op, opset), dtypes, attrs):
             return opset
-    listed = ", ".join(dict.fromkeys(str(dtype) for dtype in dtypes if dtype))
-    raise UnsupportedError(f"ONNX has no {op} for {listed}")
+    types = ", ".join(dict.fromkeys(str(dtype) for dtype in dtypes if dtype))
+    raise UnsupportedError(f"ONNX has no {op} for {types}")
 
 
 def _accepts(schema: defs.OpSchema, dtypes: tuple[DType | None, ...], attrs: tuple[str, ...]) -> bool:

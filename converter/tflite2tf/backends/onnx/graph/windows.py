@@ -7,7 +7,7 @@ import numpy as np
 
 from tflite2tf.backends.onnx.graph.build import onnx, size_vector
 from tflite2tf.backends.onnx.graph.layout import to_channels_first, to_channels_last
-from tflite2tf.backends.onnx.graph.nodes import add_node, listed
+from tflite2tf.backends.onnx.graph.nodes import add_node, known_integers
 from tflite2tf.backends.onnx.graph.rearranging import transposed
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Dim, DType, dims
@@ -51,7 +51,7 @@ def _before_zero_padding(image: Tensor) -> tuple[Tensor, list[int]] | None:
     pad = scaling.inputs[0].node if scaling else image.node
     order = pad.attrs["perm"] if pad.op == "Transpose" else list(range(image.rank))
     pad = pad.inputs[0].node if pad.op == "Transpose" else pad
-    if pad.op != "Pad" or "mode" in pad.attrs or (table := listed(pad.inputs[1])) is None:
+    if pad.op != "Pad" or "mode" in pad.attrs or (table := known_integers(pad.inputs[1])) is None:
         return None
     table_by_side = np.reshape(table, (2, -1))[:, order]
     fill = pad.inputs[2].known() if len(pad.inputs) > 2 else 0

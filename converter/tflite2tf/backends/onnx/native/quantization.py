@@ -14,6 +14,7 @@ from tflite2tf.ops.rules import same_quantization
 from tflite2tf.ops.traits import Codes, Product, Values
 from tflite2tf.passes.qdq import is_plain_activation, rescaling_may_overflow
 from tflite2tf.passes.unsigned_codes import paired_operators
+from tflite2tf.quantization.codes import nearest_codes
 
 _FUSED = ("Add", "Conv", "Gemm", "MatMul", "Mul")
 # ONNX Runtime may move a DequantizeLinear past these, or remove them.
@@ -30,7 +31,6 @@ def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
     the Mul of their lowering once, when it loads the model.
     """
     forms: dict[Node, FormFunction] = {}
-    readers = graph.consumers()
     layers = {node for node in paired_operators(graph) if not _would_be_narrowed(node)}
     spelled_out = _before_float_layers(graph, layers)
     layers = {node for node in layers if spelled_out.isdisjoint(node.operands)}
@@ -45,7 +45,7 @@ def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
         elif source.constant is None:
             if is_plain_activation(source) and node.output not in spelled_out:
                 forms[node] = _dequantize
-        elif _has_linear_form(source) and layers.intersection(readers.get(node.output, ())):
+        elif _has_linear_form(source) and layers.intersection(node.output.readers):
             forms[node] = _dequantize
     return forms
 
@@ -174,5 +174,7 @@ def _quantize(node: Node, x: Tensor) -> Tensor:
     # A clamp between the layer and its QuantizeLinear would keep it in floats. That of the codes gives the same.
     assert node.output.quantization is not None
     scale, zero_point = node.output.quantization.scale.flat[0], node.output.quantization.zero_point.flat[0]
-    low, high = np.clip(np.rint(np.array(clamped[1:], np.float32) / scale) + zero_point, *node.output.dtype.limits)
+    # QuantizeLinear rounds before it adds the zero point.
+    steps = nearest_codes(np.array(clamped[1:], np.float32), scale)
+    low, high = np.clip(steps + zero_point, *node.output.dtype.limits)
     return clip(onnx("QuantizeLinear", clamped[0], *parameters), int(low), int(high))

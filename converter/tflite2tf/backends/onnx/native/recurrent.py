@@ -20,6 +20,7 @@ from tflite2tf.ops.raised.recurrent_layers import (
     RecurrentLayerOptions,
     directions,
 )
+from tflite2tf.quantization.codes import nearest_codes
 
 _OPERATORS = {"Lstm": "LSTM", "Gru": "GRU", "SimpleRnn": "RNN"}
 _GATE_ORDERS = {"Lstm": [0, 3, 1, 2], "Gru": [0, 1, 2], "SimpleRnn": [0]}  # Keras's gates, in ONNX's order
@@ -105,7 +106,7 @@ def _stored(matrices: Sequence[Array], values: Sequence[Value], cell: str) -> Te
     if len(known) < len(values):
         return emit.constant(stacked)
     scales = np.stack([_in_onnx_order(scale, cell) for scale in known]).astype(np.float32)[:, :, None]
-    codes = np.rint(stacked / scales).astype(np.int8)
+    codes = nearest_codes(stacked, scales).astype(np.int8)
     return onnx("Cast", emit.constant(codes), to=DType.FLOAT32) * emit.constant(scales)
 
 

@@ -4,7 +4,7 @@ from functools import partial, reduce
 
 from tflite2tf.backends.onnx.graph.build import as_int64, cast, onnx, onnx_outputs
 from tflite2tf.backends.onnx.graph.layout import channels_last_order, to_channels_first, to_channels_last
-from tflite2tf.backends.onnx.graph.nodes import int64s, listed
+from tflite2tf.backends.onnx.graph.nodes import int64s, known_integers
 from tflite2tf.backends.onnx.graph.rearranging import pending_order, transposed
 from tflite2tf.backends.onnx.primitives.registry import translates
 from tflite2tf.backends.onnx.primitives.shapes import constant_entries
@@ -17,7 +17,7 @@ _OF_BOOLEANS = {"All": "Min", "Any": "Max"}
 
 @translates("All Any Max Mean Min Prod Sum")
 def _reduce(primitive: Primitive, x: Tensor, axes: Tensor, *, keep_dims: bool) -> Tensor:
-    op, entries = "Reduce" + _OF_BOOLEANS.get(primitive.op, primitive.op), listed(axes)
+    op, entries = "Reduce" + _OF_BOOLEANS.get(primitive.op, primitive.op), known_integers(axes)
     is_float_mean = op == "ReduceMean" and x.dtype.is_float
     if entries is None:
         operands, attrs = (x, as_int64(emit.flatten(axes))), {"keepdims": keep_dims, "noop_with_empty_axes": 1}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tflite2tf.backends.onnx.graph.build import as_int64, cast, onnx, onnx_outputs
-from tflite2tf.backends.onnx.graph.nodes import listed
+from tflite2tf.backends.onnx.graph.nodes import known_integers
 from tflite2tf.backends.onnx.graph.rearranging import can_spell, inverse, pending_order, reshaped, transposed
 from tflite2tf.backends.onnx.primitives.registry import translates
 from tflite2tf.errors import UnsupportedError
@@ -13,7 +13,7 @@ from tflite2tf.lowering.builder.scope import Primitive, Tensor
 
 
 def constant_entries(x: Tensor, what: str) -> list[int]:
-    entries = listed(x)
+    entries = known_integers(x)
     if entries is None:
         raise UnsupportedError(f"ONNX needs a constant for its {what}")
     return entries
@@ -46,7 +46,7 @@ def _rank(primitive: Primitive, x: Tensor) -> Tensor:
 
 @translates("Reshape")
 def _reshape(primitive: Primitive, x: Tensor, shape: Tensor) -> Tensor:
-    result, target = primitive.outputs[0].shape, listed(shape)
+    result, target = primitive.outputs[0].shape, known_integers(shape)
     if result is not None and can_spell(result):
         return reshaped(x, result)
     if target is None:
@@ -105,7 +105,7 @@ def _split(primitive: Primitive, axis: Tensor, x: Tensor) -> list[Tensor]:
 @translates("SplitV")
 def _split_by_lengths(primitive: Primitive, x: Tensor, lengths: Tensor, axis: Tensor) -> list[Tensor]:
     """One length may be -1, for the rest."""
-    (position,), entries = constant_entries(axis, "axis"), listed(lengths)
+    (position,), entries = constant_entries(axis, "axis"), known_integers(lengths)
     if entries is None:
         lengths = cast(lengths, DType.INT32)
         lengths = emit.where(lengths < 0, emit.size(x, position) - emit.reduction("Sum", lengths, [0]) - 1, lengths)
@@ -178,7 +178,7 @@ def _by_side(margins: Tensor) -> Tensor:
 
 @translates("MirrorPad")
 def _mirror_pad(primitive: Primitive, x: Tensor, margins: Tensor, *, mode: str) -> Tensor:
-    entries = listed(margins)
+    entries = known_integers(margins)
     if x.shape == ():
         return x
     if mode == "REFLECT" or (entries is not None and max(entries) <= 1):

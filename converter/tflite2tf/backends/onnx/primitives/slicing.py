@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tflite2tf.backends.onnx.graph.build import as_int64, onnx, size_vector
-from tflite2tf.backends.onnx.graph.nodes import listed
+from tflite2tf.backends.onnx.graph.nodes import known_integers
 from tflite2tf.backends.onnx.graph.rearranging import inverse, transposed
 from tflite2tf.backends.onnx.primitives.registry import translates
 from tflite2tf.errors import UnsupportedError
@@ -109,7 +109,7 @@ def _strided_slice(
 
 @translates("ReverseV2")
 def _reverse(primitive: Primitive, x: Tensor, axes: Tensor) -> Tensor:
-    if (entries := listed(axes)) is not None:
+    if (entries := known_integers(axes)) is not None:
         return _sliced(x, dict.fromkeys(entries, (-1, -_FAR, -1)))
     back = emit.fill(emit.sizes(axes), -1, DType.INT64)
     return emit.shaped(onnx("Slice", x, back, back * _FAR, as_int64(axes), back), x.shape)

@@ -4,7 +4,7 @@ import math
 
 from tflite2tf.backends.onnx.graph.build import as_int64, cast
 from tflite2tf.backends.onnx.graph.loops import loop
-from tflite2tf.backends.onnx.graph.nodes import add_node, listed
+from tflite2tf.backends.onnx.graph.nodes import add_node, known_integers
 from tflite2tf.backends.onnx.primitives.registry import translates
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType
@@ -51,7 +51,7 @@ def _get_item(primitive: Primitive, items: Tensor, index: Tensor, item_shape: Te
     if items.dtype is not DType.VARIANT:
         return emit.gather(items, index)
     item = add_node("SequenceAt", [items, as_int64(index)], {}, results=[(primitive.outputs[-1].dtype, None)])[0]
-    sizes = listed(item_shape)
+    sizes = known_integers(item_shape)
     if sizes is None or -1 in sizes:
         return item
     flat = emit.flatten(item)

@@ -1,0 +1,1 @@
+"""The arithmetic of quantization: codes and real numbers, scales, and rounding."""
