@@ -5,7 +5,7 @@ import pytest
 from tests.support import cases, refusals
 from tests.support.cases import check
 from tests.support.models import feed, op
-from tflite2tf.backends.keras.primitives import elementwise, translator
+from tflite2tf.backends.keras.primitives.registry import TRANSLATIONS as KERAS_TRANSLATIONS
 from tflite2tf.backends.onnx.primitives.registry import TRANSLATIONS
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.runtimes.worker import RuntimeFailure
@@ -19,8 +19,7 @@ def test_the_row_passes_as_it_is():
 
 
 def test_a_primitive_that_keras_loses_fails_the_row(monkeypatch):
-    assert translator._TABLE["Atan2"].__module__ == elementwise.__name__
-    monkeypatch.delitem(translator._TABLE, "Atan2")
+    monkeypatch.delitem(KERAS_TRANSLATIONS, "Atan2")
     with pytest.raises(AssertionError, match=r"keras refuses .* not listed: ATAN2: keras\.ops has nothing for"):
         check(ROW)
 

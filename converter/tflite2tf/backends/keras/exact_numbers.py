@@ -5,17 +5,18 @@ Most operations give a plain number the type of the tensor beside it. On PyTorch
 
 import numpy as np
 
-from tflite2tf.backends.keras.body import Body
-from tflite2tf.backends.keras.code import Code, Items, Number, call, ops
+from tflite2tf.backends.keras.vocabulary import ops
+from tflite2tf.codegen.expressions import Call, Code, Number, call
+from tflite2tf.codegen.statements import Body
 
-_ROUNDING = {
+_ROUNDING_FUNCTIONS = {
     *(f"ops.{name}" for name in "arange clip equal greater greater_equal less less_equal not_equal where".split()),
     "keras.quantizers.fake_quant_with_min_max_vars",
 }
 
 
 def keep_numbers_exact(body: Body, is_saved: bool) -> None:
-    """`is_saved` is for a `.keras` file, which keeps the type of a tensor, but not that of a NumPy number."""
+    """Gives a type to each number that needs one. `is_saved` says that the model becomes a `.keras` file."""
     for statement in body.statements:
         statement.code = _exact(statement.code, is_saved)
         if statement.block:
@@ -26,8 +27,8 @@ def _exact(code: Code, is_saved: bool) -> Code:
     if not code.parts:
         return code
     code.parts = [_exact(part, is_saved) for part in code.parts]
-    function = code.parts[0].pattern if isinstance(code, Items) else ""
-    if function not in _ROUNDING or not any(map(_would_round, code.parts)):
+    function = code.function.pattern if isinstance(code, Call) else None
+    if function not in _ROUNDING_FUNCTIONS or not any(map(_would_round, code.parts)):
         return code
     if function == "ops.clip":  # its bounds are settings, which Keras can only save as plain numbers
         return call("clamp", *code.parts[1:])
@@ -43,4 +44,6 @@ def _would_round(code: Code) -> bool:
 
 
 def _typed(number: Code, is_saved: bool) -> Code:
-    return ops("convert_to_tensor", number, "float32") if is_saved else call("np.float32", number)
+    if is_saved:  # a `.keras` file keeps the type of a tensor, but not that of a NumPy number
+        return ops("convert_to_tensor", number, "float32")
+    return call("np.float32", number)

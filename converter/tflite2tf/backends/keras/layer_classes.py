@@ -1,22 +1,26 @@
-"""Layer classes of the generated module, for operators that a functional model cannot say."""
+"""Layer classes of the generated module, for operators that a functional model cannot express."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from tflite2tf.backends.keras.body import Body
-from tflite2tf.backends.keras.code import INDENT, Code, Variable, call, literal, ops
 from tflite2tf.backends.keras.exact_numbers import keep_numbers_exact
-from tflite2tf.backends.keras.layer_names import short_name
 from tflite2tf.backends.keras.lowered import Lowered
 from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_shape, keras_type
+from tflite2tf.backends.keras.tensor_names import short_name
+from tflite2tf.backends.keras.vocabulary import ops, variable_stem
+from tflite2tf.codegen.expressions import Code, LateText, Variable, call, one_or_list
+from tflite2tf.codegen.layout import INDENT, body_lines, expression_lines, function_lines
+from tflite2tf.codegen.names import class_name, name_variables
+from tflite2tf.codegen.statements import Body
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, Node, Value
+from tflite2tf.ops import definition_of
 
 _LONGEST_TITLE = 32
+_IN_METHOD = 2 * INDENT
 
 
 class Task(NamedTuple):
@@ -25,76 +29,82 @@ class Task(NamedTuple):
     nodes: Sequence[Node]
     inputs: Sequence[Value]
     outputs: Sequence[Value]
-    why: str  # completes "it needs a layer class of its own, for ..."
+    why: str  # the message of a `NeedsClass`
 
 
 def title(node: Node) -> str:
-    """`RESIZE_BILINEAR` is `ResizeBilinear`."""
-    words = re.findall(r"[A-Za-z0-9]+", (node.custom_code or node.op)[:_LONGEST_TITLE])
-    joined = "".join(word.title() if word.isupper() else word[:1].upper() + word[1:] for word in words)
-    return joined if joined[:1].isalpha() else f"Custom{joined}"
+    """Returns the operator's name as a class would have it: `ResizeBilinear` for `RESIZE_BILINEAR`."""
+    definition = definition_of(node)
+    if definition and definition.is_raised:
+        return node.op
+    name = class_name((node.custom_code or node.op)[:_LONGEST_TITLE])
+    return name if name[:1].isalpha() else f"Custom{name}"
 
 
 class LayerClasses:
     def __init__(self, arrays: StoredArrays, new_function: Callable[[Translator], Lowered]) -> None:
-        self._arrays, self._new_function = arrays, new_function
-        self._names: dict[str, str] = {}  # by the text inside the class
-        self._owners: dict[Constant, str] = {}
+        self.needed_names: set[str] = set()
         self.needs_eager = False
+        self._arrays = arrays
+        self._new_function = new_function
+        self._names: dict[str, str] = {}  # by the text inside the class
+        self._owners: dict[Constant, LateText] = {}  # the name of the layer that has each weight
 
     @property
     def texts(self) -> list[str]:
         decorator = "@keras.saving.register_keras_serializable()"
         return [f"{decorator}\nclass {name}(layers.Layer):\n{text}" for text, name in self._names.items()]
 
-    def define(self, task: Task, layer_name: str) -> str:
+    def define(self, task: Task, layer_name: LateText) -> str:
         """Returns the name of the class, which other layers may have too. Raises UnsupportedError."""
-        parameters = [Variable(short_name(value.name)) for value in task.inputs] or [Variable("unused")]
-        body = Body(parameters)
+        body = Body([Variable(short_name(value.name)) for value in task.inputs] or [Variable("unused")])
         weights: dict[Constant, str] = {}
         translator = Translator(body, self._arrays, partial(self._own, weights, layer_name), names=None)
         function = self._new_function(translator)
-        for value, parameter in zip(task.inputs, parameters):
+        for value, parameter in zip(task.inputs, body.parameters):
             function.bind(value, parameter)
         for node in task.nodes:
             function.run(node)
-        results = [translator.as_tensor(function.tensor(value)) for value in task.outputs]
-        body.returns(_one_or_list(results))
+        body.returns(one_or_list([translator.as_tensor(function.tensor(value)) for value in task.outputs]))
         keep_numbers_exact(body, is_saved=False)
         body.tidy()
-        body.name_variables()
+        name_variables(body, variable_stem)
+        self.needed_names |= {"keras", "layers", *body.needed_names()}
         self.needs_eager |= translator.needs_eager
 
-        specs = [call("keras.KerasTensor", keras_shape(value), keras_type(value.dtype)) for value in task.outputs]
-        methods = [
-            [f'{INDENT}"""Stock layers cannot say {task.why}."""'],
-            _method("build", [Code("input_shape")], _setup(weights, translator.needs_eager)),
-            _method("call", parameters, body.lines(2 * INDENT)),
-            _method("compute_output_spec", [Code("*inputs")], _one_or_list(specs).lines(2 * INDENT + "return ")),
-        ]
-        text = "\n\n".join("\n".join(lines) for lines in methods if lines)
-        names = (f"{title(task.nodes[-1])}Layer{number or ''}" for number in count())
-        return self._names.setdefault(text, next(name for name in names if name not in self._names.values()))
+        text = _class_text(task, body, _build_lines(weights, translator.needs_eager))
+        if text not in self._names:
+            names = (f"{title(task.nodes[-1])}Layer{number or ''}" for number in count())
+            self._names[text] = next(name for name in names if name not in self._names.values())
+        return self._names[text]
 
-    def _own(self, weights: dict[Constant, str], layer_name: str, constant: Constant, name: str) -> Code:
-        if self._owners.setdefault(constant, layer_name) != layer_name:
+    def _own(self, weights: dict[Constant, str], layer_name: LateText, constant: Constant, name: str) -> Code:
+        """Makes a parameter one of the layer's `weights`, and returns the code that reads it."""
+        if self._owners.setdefault(constant, layer_name) is not layer_name:
             raise UnsupportedError("a weight that the subgraphs of several operators share")
         if constant not in weights:
             weights[constant] = f"weight_{len(weights)}"
-            self._arrays.weight(f"{layer_name}/{weights[constant]}", constant)
+            self._arrays.add_weight(layer_name, weights[constant], constant)
         return ops("convert_to_tensor", Code(f"self.{weights[constant]}"))
 
 
-def _one_or_list(items: Sequence[Code]) -> Code:
-    return items[0] if len(items) == 1 else literal(list(items))
+def _class_text(task: Task, call_body: Body, build_lines: list[str]) -> str:
+    specs = [call("keras.KerasTensor", keras_shape(value), keras_type(value.dtype)) for value in task.outputs]
+    spec_lines = expression_lines(one_or_list(specs), f"{_IN_METHOD}return ")
+    parts = [f'{INDENT}"""Stock layers cannot say {task.why}."""']
+    if build_lines:
+        parts.append(_method("build", [Code("input_shape")], build_lines))
+    parts.append(_method("call", call_body.parameters, body_lines(call_body, _IN_METHOD)))
+    parts.append(_method("compute_output_spec", [Code("*inputs")], spec_lines))
+    return "\n\n".join(parts)
 
 
-def _setup(weights: dict[Constant, str], needs_eager: bool) -> list[str]:
-    lines = [2 * INDENT + "self.supports_jit = False"] * needs_eager
+def _build_lines(weights: dict[Constant, str], needs_eager: bool) -> list[str]:
+    lines = [f"{_IN_METHOD}self.supports_jit = False"] if needs_eager else []
     for constant, name in weights.items():
-        lines += call("self.add_weight", constant.shape, name=name).lines(f"{2 * INDENT}self.{name} = ")
+        lines += expression_lines(call("self.add_weight", constant.shape, name=name), f"{_IN_METHOD}self.{name} = ")
     return lines
 
 
-def _method(name: str, parameters: Sequence[Code], lines: list[str]) -> list[str]:
-    return lines and [*call(f"def {name}", Code("self"), *parameters).lines(INDENT, ":"), *lines]
+def _method(name: str, parameters: Sequence[Code], lines: list[str]) -> str:
+    return "\n".join(function_lines(name, [Code("self"), *parameters], lines, INDENT))

@@ -1,16 +1,18 @@
-"""The arrays of a generated model, which are kept in an archive beside its source."""
+"""The types and arrays of a generated model. Its larger arrays are kept in an archive beside its source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from tflite2tf.backends.keras.body import identifier
-from tflite2tf.backends.keras.code import Code, call, literal
-from tflite2tf.backends.keras.layer_names import short_name
+from tflite2tf.backends.keras.tensor_names import short_name
+from tflite2tf.backends.keras.vocabulary import RESERVED, ops
+from tflite2tf.codegen.expressions import Code, LateText, call, text_of
+from tflite2tf.codegen.names import NamePool, identifier
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, Constant, DType, Value
 from tflite2tf.ir.constant import Derivation
-from tflite2tf.text.names import unused_name
 from tflite2tf.text.quoting import quoted
 
 _MOST_INLINE = 16  # elements
@@ -29,7 +31,7 @@ KERAS_TYPES = {
 
 
 def keras_type(dtype: DType | None) -> str:
-    """What a value inside the model is computed in."""
+    """Returns the type that a value inside the model is computed in."""
     if dtype is None or _NARROWED.get(dtype, dtype) not in KERAS_TYPES:
         raise UnsupportedError(f"Keras has no {dtype} on all of its back ends")
     return str(_NARROWED.get(dtype, dtype))
@@ -44,6 +46,7 @@ def keras_shape(value: Value) -> tuple[int | None, ...]:
 
 
 def narrowed(array: Array) -> Array:
+    """Returns the array in the type that Keras computes it in. One of bfloat16, which NumPy lacks, becomes float32."""
     dtype = keras_type(DType.of(array))
     if array.dtype == np.float64:  # what was finite stays so
         array = np.where(np.isinf(array), array, array.clip(np.finfo(np.float32).min, np.finfo(np.float32).max))
@@ -53,37 +56,74 @@ def narrowed(array: Array) -> Array:
     return result
 
 
+class _LayerWeight(NamedTuple):
+    layer: LateText
+    wrapper: str  # what a layer around that one adds to its name
+    path: str  # inside the layer
+    derivation: Derivation
+    is_idle: bool
+
+
 class StoredArrays:
+    """The contents of the archive, which `finish` fills in once the layers have their names."""
+
     def __init__(self) -> None:
         self.weights: dict[str, Derivation] = {}  # by their paths in Keras
-        self.tables: dict[str, Derivation] = {}
-        self.idle: set[str] = set()  # weights that a layer insists on, and that change no result
-        self._constants: dict[Constant, str] = {}
+        self.idle: set[str] = set()  # the paths of weights that a layer insists on, and that change no result
+        self.tables: dict[str, Derivation] = {}  # arrays that are not trained
+        self._layer_weights: list[_LayerWeight] = []
+        self._table_keys: dict[Constant, str | LateText] = {}
+        self._key_pool = NamePool()
 
-    def weight(self, path: str, constant: Constant, arrange: Callable[[Array], Array] = np.asarray) -> None:
-        self.weights[path] = Derivation(arrange, (constant,))
-
-    def keep_weights_of(self, layers: set[str]) -> None:
-        """Drops the weights of all other layers, such as one whose result only gave its shape."""
-        self.weights = {path: weight for path, weight in self.weights.items() if layers & set(path.split("/")[:-1][:2])}
+    def add_weight(
+        self,
+        layer: LateText,
+        path: str,
+        constant: Constant,
+        arrange: Callable[[Array], Array] = np.asarray,
+        wrapper: str = "",
+        is_idle: bool = False,
+    ) -> None:
+        self._layer_weights.append(_LayerWeight(layer, wrapper, path, Derivation(arrange, (constant,)), is_idle))
 
     def constant(self, constant: Constant, hint: str) -> Code:
-        """An array that is not trained."""
+        """Returns the code for an array that is not trained. A small or uniform one is written in the source."""
         dtype = keras_type(constant.dtype)
+        array: Code
         if 0 < constant.size <= _MOST_INLINE:
-            array: Code = call("np.array", narrowed(constant.numpy()), "float32" if dtype == "bfloat16" else dtype)
+            entries = narrowed(constant.numpy())
+            array = call("np.array", entries, str(entries.dtype))
         elif constant.size == 0 or (constant.numpy() == constant.numpy().flat[0]).all():
-            fill = narrowed(constant.numpy().ravel()[:1])
-            array = call("np.zeros", constant.shape, str(fill.dtype))
-            if fill.tobytes().strip(b"\0"):
-                array = call("np.full", constant.shape, fill[0], str(fill.dtype))
+            array = _uniform(constant)
         else:
             array = self.table(constant, hint)
-        return call("ops.cast", array, dtype) if dtype == "bfloat16" else array
+        return ops("cast", array, dtype) if dtype == "bfloat16" else array
 
-    def table(self, constant: Constant, hint: str) -> Code:
-        """One that is read from the archive."""
-        if constant not in self._constants:
-            self._constants[constant] = key = unused_name(identifier(short_name(hint) or "table"), self.tables)
-            self.tables[key] = Derivation(narrowed, (constant,))
-        return Code("constant({})", [literal(self._constants[constant])])
+    def table(self, constant: Constant, hint: str | LateText) -> Code:
+        """Returns the code that reads an array from the archive."""
+        if constant not in self._table_keys:
+            claim = partial(self._claim_key, hint)
+            self._table_keys[constant] = LateText(claim) if isinstance(hint, LateText) else claim()
+        return call("constant", self._table_keys[constant])
+
+    def _claim_key(self, hint: str | LateText) -> str:
+        return self._key_pool.claim(identifier(short_name(text_of(hint)) or "table", RESERVED))
+
+    def finish(self, layers: Container[Code]) -> None:
+        """Takes the weights of the layers with these names. Others were dropped, like one that only gave a shape."""
+        for layer, wrapper, path, derivation, is_idle in self._layer_weights:
+            if layer not in layers:
+                continue
+            scope = f"{layer.text}{wrapper}/{layer.text}" if wrapper else layer.text
+            self.weights[f"{scope}/{path}"] = derivation
+            if is_idle:
+                self.idle.add(f"{scope}/{path}")
+        for constant, key in self._table_keys.items():
+            self.tables[text_of(key)] = Derivation(narrowed, (constant,))
+
+
+def _uniform(constant: Constant) -> Code:
+    first = narrowed(constant.numpy().ravel()[:1])
+    if any(first.tobytes()):  # unlike `first.any()`, this tells -0.0 from 0.0
+        return call("np.full", constant.shape, first[0], str(first.dtype))
+    return call("np.zeros", constant.shape, str(first.dtype))

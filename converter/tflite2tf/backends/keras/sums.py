@@ -22,6 +22,7 @@ def spelling_of_sum(a: Shape, b: Shape) -> Spelling:
 
 
 def _may_be_misread(a: Shape, b: Shape) -> bool:
+    """Whether an older Keras could lay `b` along the wrong axis of `a`."""
     if a is None or b is None or len(a) < 2 or (a == b and None not in a):
         return False
     long_axes = [axis for axis, size in enumerate(b) if isinstance(size, int) and size > 1]
@@ -29,16 +30,16 @@ def _may_be_misread(a: Shape, b: Shape) -> bool:
     if len(long_axes) > 1:
         return False
     for axis in long_axes or free_axes:
-        for taken_for in (len(a) - 1, 1):
-            is_misplaced = len(b) > len(a) or axis + len(a) - len(b) != taken_for
-            if is_misplaced and _may_be_one_length(b[axis], a[taken_for]):
+        for tried in (len(a) - 1, 1):  # the axes of `a`, in the order in which Keras tries them
+            is_wrong = len(b) > len(a) or axis + len(a) - len(b) != tried
+            if is_wrong and _may_be_equally_long(b[axis], a[tried]):
                 return True
-            if b[axis] is not None and b[axis] == a[taken_for]:
+            if b[axis] is not None and b[axis] == a[tried]:
                 break
     return False
 
 
-def _may_be_one_length(size: Dim, other: Dim) -> bool:
+def _may_be_equally_long(size: Dim, other: Dim) -> bool:
     if isinstance(size, int) and isinstance(other, int):
         return size == other
     return other != 1

@@ -30,20 +30,20 @@ class KerasTarget(Target):
 
 
 def _just_below(primitive: Primitive) -> Tensor:
-    """For a positive float32, which is all that the lowerings ask for."""
+    """Returns the next float32 below a positive one, which is all that the lowerings ask of `NextAfter`."""
     if primitive.inputs[1].known() != -math.inf:
         raise UnsupportedError("keras.ops has nothing for TensorFlow's NextAfter")
     return primitive.inputs[0] * (1 - 2**-24)
 
 
 def _suppress(primitive: Primitive) -> Tensor:
-    """Takes the best box that is left, and drops those that overlap it."""
+    """Returns the chosen boxes, by a loop that takes the best one left and drops those that overlap it."""
     from tflite2tf.lowering.plain.suppression import box_overlaps, length
 
-    boxes, scores, most, iou_threshold, floor = primitive.inputs
+    boxes, scores, most, iou_threshold, score_threshold = primitive.inputs
 
     def has_more(left: Tensor, chosen: Tensor) -> Tensor:
-        return emit.op("Any", left > floor, [0], out_shape=()) & (length(chosen) < most)
+        return emit.op("Any", left > score_threshold, [0], out_shape=()) & (length(chosen) < most)
 
     def take_best(left: Tensor, chosen: Tensor) -> list[Tensor]:
         best = emit.reshape(emit.op("ArgMax", left, 0, output_type=DType.INT32, out_shape=()), [1])
@@ -51,4 +51,6 @@ def _suppress(primitive: Primitive) -> Tensor:
         is_gone = is_near | emit.op("Equal", emit.arange(emit.size(left, 0)), best)
         return [emit.where(is_gone, -math.inf, left), emit.concat([chosen, best], 0)]
 
-    return functions.while_loop(has_more, take_best, [scores, emit.constant([], DType.INT32)], [(None,), (None,)])[1]
+    none_chosen = emit.constant([], DType.INT32)
+    _, chosen = functions.while_loop(has_more, take_best, [scores, none_chosen], [(None,), (None,)])
+    return chosen

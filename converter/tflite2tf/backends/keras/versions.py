@@ -6,6 +6,7 @@ from importlib import metadata
 from typing import NamedTuple
 
 from tflite2tf.ir import Dim, Graph, Node
+from tflite2tf.ops import definition_of
 from tflite2tf.ops.windows import Window, windows
 
 _OLDEST_TESTED = (3, 16)
@@ -15,11 +16,11 @@ class Fault(NamedTuple):
     fixed_in: tuple[int, int]
     backend: str
     effect: str  # completes "Keras 3.12 on torch ..."
-    strikes: Callable[[Node], bool]
+    affects: Callable[[Node], bool]
 
     @property
     def note(self) -> str:
-        return f"Keras before {self.fixed_in[0]}.{self.fixed_in[1]} on {self.backend} {self.effect}"
+        return f"Keras before {_dotted(self.fixed_in)} on {self.backend} {self.effect}"
 
 
 def _is_padded(node: Node) -> bool:
@@ -31,7 +32,7 @@ def _is_padded(node: Node) -> bool:
 def _padding(window: Window, length: Dim) -> int | None:
     """Returns how much "same" padding adds to an axis of this length, unless that is only known at run time."""
     if window.stride == 1:
-        length = 1  # any gives the same
+        length = 1  # every length gets the same padding
     if not isinstance(window.size, int) or not isinstance(length, int):
         return None
     return max((window.size - 1) * window.dilation - (length - 1) % window.stride, 0)
@@ -54,8 +55,10 @@ def _paddings(node: Node) -> list[int | None]:
 
 
 def _averages_with_uneven_margins(node: Node) -> bool:
+    if node.custom_code == "FlexAvgPool":
+        return _is_padded(node)
     if node.op not in ("AVERAGE_POOL_2D", "L2_POOL_2D", "AveragePool1D") or not _is_padded(node):
-        return node.custom_code == "FlexAvgPool" and _is_padded(node)
+        return False
     if all(window.size in (1, 2) for window in _windows(node)):  # a repeated edge then gives the same mean
         return False
     return any(padding is None or padding % 2 for padding in _paddings(node))
@@ -74,16 +77,16 @@ def _pads_unusually(node: Node) -> bool:
         return False
     if node.op not in ("CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "Conv1D", "DepthwiseConv1D"):
         return True
-    skips = any(not isinstance(window.size, int) or window.size < window.stride for window in _windows(node))
+    skips_pixels = any(not isinstance(window.size, int) or window.size < window.stride for window in _windows(node))
     paddings = set(_paddings(node))
-    return skips or None in paddings or len(paddings) > 1
+    return skips_pixels or None in paddings or len(paddings) > 1
 
 
 def _on_floats(*names: str) -> Callable[[Node], bool]:
-    def strikes(node: Node) -> bool:
+    def affects(node: Node) -> bool:
         return (node.custom_code or node.op) in names and node.output.dtype is not None and node.output.dtype.is_float
 
-    return strikes
+    return affects
 
 
 # For each back end, the latest first.
@@ -99,19 +102,28 @@ _FAULTS = (
 
 def faults_of_older_releases(graph: Graph) -> list[Fault]:
     """Lists, for each back end, the fault that was fixed last among those that would change the graph's results."""
-    nodes = [node for each in graph.reachable() for node in each.nodes if node.op != "Const"]
+    # An operator without a definition is refused later, and its options are raw bytes.
+    nodes = [node for each in graph.reachable() for node in each.nodes if definition_of(node)]
     latest: dict[str, Fault] = {}
     for fault in _FAULTS:
-        if fault.backend not in latest and any(map(fault.strikes, nodes)):
+        if fault.backend not in latest and any(map(fault.affects, nodes)):
             latest[fault.backend] = fault
     return list(latest.values())
 
 
 def version_warnings() -> list[str]:
     """Warns of an installed Keras that is older than the tested one. Source does not need any to be written."""
+    installed = next(iter(metadata.distributions(name="keras")), None)
+    if installed is None:
+        return []
+    release = tuple(map(int, re.findall(r"\d+", installed.version)[:2]))
+    if release >= _OLDEST_TESTED:
+        return []
     return [
-        f"Keras {found.version} is installed, and those before {'.'.join(map(str, _OLDEST_TESTED))} lack a few"
+        f"Keras {installed.version} is installed, and those before {_dotted(_OLDEST_TESTED)} lack a few"
         " operations or compute them wrongly; upgrade it, or check the export with --validate"
-        for found in list(metadata.distributions(name="keras"))[:1]
-        if tuple(map(int, re.findall(r"\d+", found.version)[:2])) < _OLDEST_TESTED
     ]
+
+
+def _dotted(release: tuple[int, int]) -> str:
+    return f"{release[0]}.{release[1]}"

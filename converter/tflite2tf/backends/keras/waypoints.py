@@ -7,8 +7,9 @@ one before.
 
 from collections.abc import Sequence
 
-from tflite2tf.backends.keras.body import Body, Statement
-from tflite2tf.backends.keras.code import Code, Variable, call, indexed
+from tflite2tf.backends.keras.vocabulary import indexed
+from tflite2tf.codegen.expressions import Code, LateText, Variable, call
+from tflite2tf.codegen.statements import Body, Statement
 
 _DEEPEST_PLAIN = 800  # operations in a row; Python allows 1,000 calls
 _STRETCH = 400  # operations between two waypoints
@@ -18,15 +19,17 @@ def needs_waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Co
     return bool(_waypoints(body, inputs, outputs, _DEEPEST_PLAIN))
 
 
-def through_waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code], name: str) -> Variable:
+def through_waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code], name: LateText) -> Variable:
     """Returns the first output, after the layer that lists the waypoints."""
     layer = call("layers.Identity", autocast=False, name=name)
-    listed = body.assign(call(layer, [*_waypoints(body, inputs, outputs, _STRETCH), outputs[0]]), "waypoints")
-    body.statements[-1].heading = "Keras recurses along a model. These let it go a stretch at a time."
-    return body.assign(indexed(listed, [-1]), "outputs", keeps_name=True)
+    tensors = [*_waypoints(body, inputs, outputs, _STRETCH), outputs[0]]
+    heading = "Keras recurses along a model. These let it go a stretch at a time."
+    copies = body.assign(call(layer, tensors), "waypoints", heading=heading)
+    return body.assign(indexed(copies, [-1]), "outputs", keeps_name=True)
 
 
 def _waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code], stretch: int) -> list[Variable]:
+    """Picks tensors so that no more than `stretch` operations lie in a row between them."""
     depths: dict[Code, int] = dict.fromkeys(inputs, 1)  # since the last waypoint, for what is computed from the inputs
     found = []
     for statement in _leading_to(body, outputs):
@@ -40,7 +43,8 @@ def _waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code], 
 
 
 def _leading_to(body: Body, outputs: Sequence[Code]) -> list[Statement]:
-    needed, statements = set(outputs), []
+    needed = set(outputs)
+    statements = []
     for statement in reversed(body.statements):
         if not needed.isdisjoint(statement.targets):
             needed.update(statement.reads())

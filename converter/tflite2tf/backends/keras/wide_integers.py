@@ -32,7 +32,7 @@ def require_32_bits(signature: Signature) -> list[str]:
     problems = [f"{node.place}: {problem}" for node in nodes if (problem := _problem_of(node, bounds))]
     for name, value in (signature.outputs | signature.state_outputs).items():
         if _is_wide(value, bounds):
-            problems.append(f"the output {quoted(name)} {_outgrows(bounds[value])}")
+            problems.append(f"the output {quoted(name)} {_too_wide(bounds[value])}")
     if problems:
         way_out = "write ONNX or a SavedModel, or cut that part off with --inputs or --outputs"
         raise UnsupportedError([f"{problem}; {way_out}" for problem in problems])
@@ -59,7 +59,10 @@ def _is_computed_int64(value: Value) -> bool:
 
 
 def _is_wide(value: Value, bounds: Bounds) -> bool:
-    """A constant is checked where it is written, since one that only says "to the end" never is."""
+    """Whether it may outgrow 32 bits.
+
+    A constant is checked only where it is written, since one that means "to the end" never is.
+    """
     return _is_computed_int64(value) and not bounds[value].lies_in(INT32)
 
 
@@ -72,15 +75,17 @@ def casts_float_to_int64(node: Node) -> bool:
     return source is not None and source.is_float and node.output.dtype is DType.INT64
 
 
-def _outgrows(bounds: Interval) -> str:
+def _too_wide(bounds: Interval) -> str:
     return f"may reach {bounds.magnitude:.2g}, which needs 64 bits, and {_WHY}"
 
 
 def _problem_of(node: Node, bounds: Bounds) -> str | None:
     if casts_float_to_int64(node) and _is_wide(node.output, bounds):
-        return f"its result {_outgrows(bounds[node.output])}"
-    if _averages_integers(node) and not (sums := total(node, bounds[node.input(0)])).lies_in(INT32):
-        return f"its sum {_outgrows(sums)}"
+        return f"its result {_too_wide(bounds[node.output])}"
+    if _averages_integers(node):
+        sums = total(node, bounds[node.input(0)])
+        if not sums.lies_in(INT32):
+            return f"its sum {_too_wide(sums)}"
     if _needs_only_low_bits(node):
         clamps = getattr(node.options, "fused_activation_function", "NONE") != "NONE"
         if clamps and node.output.dtype is DType.INT64 and not _fits_before_its_clamp(node, bounds):
@@ -88,7 +93,7 @@ def _problem_of(node: Node, bounds: Bounds) -> str | None:
         return None
     for value in node.operands:
         if _is_wide(value, bounds) and value not in position_operands(node):
-            return f"its operand {quoted(value.name)} {_outgrows(bounds[value])}"
+            return f"its operand {quoted(value.name)} {_too_wide(bounds[value])}"
     return None
 
 

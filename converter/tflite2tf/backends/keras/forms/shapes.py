@@ -1,68 +1,73 @@
 """Layers that rearrange or merge tensors. All of them keep the first axis for the batch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from tflite2tf.backends.keras.code import Code, ops, unless_default
-from tflite2tf.backends.keras.forms import form_of
+from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.activations import clamped
+from tflite2tf.backends.keras.forms.registry import form_of
 from tflite2tf.backends.keras.sums import Spelling, spelling_of_sum
+from tflite2tf.backends.keras.vocabulary import ops
+from tflite2tf.codegen.expressions import Code, unless_default
 from tflite2tf.ir import Node, Value
 from tflite2tf.lowering.plain.arithmetic import MOST_BROADCAST_RUNS
 from tflite2tf.ops.rules import integers
 
-if TYPE_CHECKING:
-    from tflite2tf.backends.keras.network import Network
-
-
 _MERGES = {"ADD": "Add", "SUB": "Subtract", "MUL": "Multiply", "MAXIMUM": "Maximum", "MINIMUM": "Minimum"}
 
 
-def _have_one_batch(network: Network, node: Node, values: Sequence[Value]) -> bool:
-    firsts = {value.shape[0] if value.shape else None for value in (*values, node.output)}
-    return len(firsts) == 1 and None not in firsts and all(map(network.is_computed, values))
+def _keeps_batch(builder: ModelBuilder, node: Node, operands: Sequence[Value]) -> bool:
+    """Whether these operands are computed from the inputs, and have the same first size as the result."""
+    first_sizes = {value.shape[0] if value.shape else None for value in (*operands, node.output)}
+    return len(first_sizes) == 1 and None not in first_sizes and all(map(builder.is_computed, operands))
 
 
 @form_of("RESHAPE SQUEEZE EXPAND_DIMS")
-def _reshape(network: Network, node: Node) -> Code | None:
-    x, shape = node.input(0), node.output.shape or ()
-    target = tuple(size if isinstance(size, int) else -1 for size in shape[1:])
-    if not _have_one_batch(network, node, [x]) or x.shape == shape or not target or target.count(-1) > 1 or 0 in target:
+def _reshape(builder: ModelBuilder, node: Node) -> Code | None:
+    x = node.input(0)
+    shape = node.output.shape or ()
+    if not _keeps_batch(builder, node, [x]) or x.shape == shape:
         return None
-    layer = network.layer(node, "layers.Flatten") if len(target) == 1 else network.layer(node, "layers.Reshape", target)
-    return network.apply(layer, network.read(x))
+    target = tuple(size if isinstance(size, int) else -1 for size in shape[1:])
+    if not target or target.count(-1) > 1 or 0 in target:
+        return None
+    layer = builder.layer(node, "layers.Flatten") if len(target) == 1 else builder.layer(node, "layers.Reshape", target)
+    return builder.apply(layer, builder.read(x))
 
 
 @form_of("TRANSPOSE")
-def _permute(network: Network, node: Node) -> Code | None:
-    order = integers(node.input(1))
-    if not order or order[0] or len(order) < 3 or not network.is_computed(node.input(0)):
+def _permute(builder: ModelBuilder, node: Node) -> Code | None:
+    order = integers(node.input(1)) or ()
+    if len(order) < 3 or order[0] != 0 or not builder.is_computed(node.input(0)):
         return None
-    layer = network.layer(node, "layers.Permute", tuple(axis % len(order) for axis in order[1:]))
-    return network.apply(layer, network.read(node.input(0)))
+    layer = builder.layer(node, "layers.Permute", tuple(axis % len(order) for axis in order[1:]))
+    return builder.apply(layer, builder.read(node.input(0)))
 
 
 @form_of(" ".join(_MERGES))
-def _merge(network: Network, node: Node) -> Code | None:
-    if not _have_one_batch(network, node, node.operands) or not node.input(0).rank == node.input(1).rank != 1:
+def _merge(builder: ModelBuilder, node: Node) -> Code | None:
+    a, b = node.operands
+    if not _keeps_batch(builder, node, [a, b]) or a.rank != b.rank or a.rank == 1:
         return None
-    if (node.output.rank or 0) > MOST_BROADCAST_RUNS and node.input(0).shape != node.input(1).shape:
+    if (node.output.rank or 0) > MOST_BROADCAST_RUNS and a.shape != b.shape:
         return None
-    spelling = spelling_of_sum(node.input(0).shape, node.input(1).shape) if node.op == "ADD" else Spelling.PLAIN
-    layer = network.layer(node, f"layers.{'Subtract' if spelling is Spelling.SUBTRACTED else _MERGES[node.op]}")
-    a, b = map(network.read, node.operands)
-    operands = {Spelling.PLAIN: [a, b], Spelling.SWAPPED: [b, a], Spelling.SUBTRACTED: [a, ops("negative", b)]}
-    return clamped(network, node, network.apply(layer, operands[spelling]))
+    spelling = spelling_of_sum(a.shape, b.shape) if node.op == "ADD" else Spelling.PLAIN
+    kind = "Subtract" if spelling is Spelling.SUBTRACTED else _MERGES[node.op]
+    layer = builder.layer(node, f"layers.{kind}")
+    operands = [builder.read(a), builder.read(b)]
+    if spelling is Spelling.SWAPPED:
+        operands.reverse()
+    elif spelling is Spelling.SUBTRACTED:
+        operands[1] = ops("negative", operands[1])
+    return clamped(builder, node, builder.apply(layer, operands))
 
 
 @form_of("CONCATENATION")
-def _concatenate(network: Network, node: Node) -> Code | None:
-    rank, has_activation = node.output.rank, node.options.fused_activation_function != "NONE"
-    if not rank or not node.options.axis % rank or has_activation or len(node.inputs) < 2:
+def _concatenate(builder: ModelBuilder, node: Node) -> Code | None:
+    rank = node.output.rank
+    if not rank or node.options.fused_activation_function != "NONE" or len(node.inputs) < 2:
         return None
-    if not _have_one_batch(network, node, node.operands):
+    axis = node.options.axis % rank
+    if axis == 0 or not _keeps_batch(builder, node, node.operands):
         return None
-    layer = network.layer(node, "layers.Concatenate", **unless_default(axis=(node.options.axis % rank, rank - 1)))
-    return network.apply(layer, list(map(network.read, node.operands)))
+    layer = builder.layer(node, "layers.Concatenate", **unless_default(axis=(axis, rank - 1)))
+    return builder.apply(layer, [builder.read(value) for value in node.operands])

@@ -1,86 +1,108 @@
-"""An LSTM within TFLite's bounds, of stock layers: each step is written out, with the bounds after it."""
-
-from __future__ import annotations
+"""An LSTM that clips as TFLite does, made of stock layers: each step is written out, with the clipping after it."""
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TypeAlias
 
 import numpy as np
 
-from tflite2tf.backends.keras.code import Code, call, indexed, operation, ops, unless_default
-from tflite2tf.backends.keras.parameters import Weight
-from tflite2tf.backends.keras.primitives.translator import NeedsClass
-from tflite2tf.ir import Node
+from tflite2tf.backends.keras.builder import Layer, ModelBuilder
+from tflite2tf.backends.keras.parameters import weights_among
+from tflite2tf.backends.keras.refusals import NeedsClass
+from tflite2tf.backends.keras.vocabulary import indexed, ops
+from tflite2tf.codegen.expressions import ALL, Code, call, operation, unless_default
+from tflite2tf.ir import Node, Value
 from tflite2tf.lowering.recurrent.operands import fixed_size
 from tflite2tf.ops.raised.recurrent_layers import UNBOUNDED, Direction, directions
 
-if TYPE_CHECKING:
-    from tflite2tf.backends.keras.network import Network
-
-
 _MOST_STEPS = 256
-_Step = Callable[[Code, list[Code]], list[Code]]  # from one step's input and the states, if any, to the new states
+_MERGES = {"concat": "Concatenate", "sum": "Add", "mul": "Multiply", "ave": "Average"}
+# From one step's input and the states, which are none if they start at zero, to the new state and memory.
+_Step: TypeAlias = Callable[[Code, list[Code]], list[Code]]
 
 
-def step_by_step(network: Network, node: Node, initial: list[Code]) -> list[Code]:
-    layers, length = directions(node), (node.input(0).shape or (None, None))[1]
-    if not isinstance(length, int) or not 0 < length <= _MOST_STEPS or network.parameters.is_shared(node):
+def step_by_step(builder: ModelBuilder, node: Node, initial: list[Code]) -> list[Code]:
+    """Returns the operator's result, and then its last states."""
+    length = (node.input(0).shape or (None, None))[1]
+    if not isinstance(length, int) or not 0 < length <= _MOST_STEPS or builder.parameters.is_shared(node):
         raise NeedsClass(f"an LSTM that clips its state, over more than {_MOST_STEPS} steps or any number")
-    x, let = network.read(node.input(0)), network.body.assign
-    results, final = [], []
-    for index, layer in enumerate(layers):
-        options, states, sequence = layer.options, initial[2 * index : 2 * index + 2], []
-        step = (_by_dense_layers if options.input_clip or options.activation != "tanh" else _by_lstm_layer)(
-            network, node, layer
-        )
-        for time in range(length)[:: -1 if options.go_backwards else 1]:
-            state, memory = step(let(indexed(x, [slice(None), slice(time, time + 1)])), states)
-            states = [
-                state if options.output_range == UNBOUNDED else let(ops("clip", state, *options.output_range)),
-                memory,
-            ]
-            sequence.append(states[0])
-        in_order = sequence[::-1] if index else sequence
-        results.append(let(ops("stack", in_order, axis=1)) if options.return_sequences else states[0])
-        final += states
-    if len(layers) > 1:
-        merge = {"concat": "Concatenate", "sum": "Add", "mul": "Multiply", "ave": "Average"}[node.options.merge_mode]
-        results = [network.apply(network.layer(node, f"layers.{merge}", is_helper=True), results)]
-    return [*results, *final]
+    x = builder.read(node.input(0))
+    results: list[Code] = []
+    last_states = []
+    for index, direction in enumerate(directions(node)):
+        sequence, states = _all_steps(builder, node, direction, x, length, initial[2 * index : 2 * index + 2])
+        if index == 1:  # a bidirectional layer puts its backward results back in the order of time
+            sequence.reverse()
+        if direction.options.return_sequences:
+            results.append(builder.body.assign(ops("stack", sequence, axis=1)))
+        else:
+            results.append(states[0])
+        last_states += states
+    if len(results) > 1:
+        merge = builder.layer(node, f"layers.{_MERGES[node.options.merge_mode]}", is_helper=True)
+        results = [builder.apply(merge, results)]
+    return [*results, *last_states]
 
 
-def _named(network: Network, layer: Code) -> Code:
-    return network.body.assign(layer, layer.layer_name, keeps_name=True)
+def _all_steps(
+    builder: ModelBuilder, node: Node, direction: Direction, x: Code, length: int, states: list[Code]
+) -> tuple[list[Code], list[Code]]:
+    """Returns the result of each step in one direction, and the last states."""
+    options = direction.options
+    let = builder.body.assign
+    if options.input_clip or options.activation != "tanh":
+        step = _step_of_dense_layers(builder, node, direction)
+    else:
+        step = _step_of_lstm_layer(builder, node, direction)
+    times = reversed(range(length)) if options.go_backwards else range(length)
+    sequence = []
+    for time in times:
+        state, memory = step(let(indexed(x, [ALL, slice(time, time + 1)])), states)
+        if options.output_range != UNBOUNDED:
+            state = let(ops("clip", state, *options.output_range))
+        states = [state, memory]
+        sequence.append(state)
+    return sequence, states
 
 
-def _by_lstm_layer(network: Network, node: Node, layer: Direction) -> _Step:
-    """The layer's result is `gate * tanh(memory)`, which is corrected for a memory that was out of bounds."""
-    values = {"kernel": layer.kernel, "recurrent_kernel": layer.recurrent_kernel, "bias": layer.bias}
-    weights = {f"lstm_cell/{name}": Weight(value) for name, value in values.items() if value}
-    units, limit, let = fixed_size(layer.recurrent_kernel), layer.options.cell_clip, network.body.assign
-    settings = unless_default(use_bias=(layer.bias is not None, True))
-    lstm = _named(network, network.layer(node, "layers.LSTM", units, weights=weights, return_state=True, **settings))
+def _in_variable(builder: ModelBuilder, layer: Layer) -> Code:
+    return builder.body.assign(layer.code, layer.name, keeps_name=True)
+
+
+def _step_of_lstm_layer(builder: ModelBuilder, node: Node, direction: Direction) -> _Step:
+    """Steps by a `layers.LSTM`, whose result `gate * tanh(memory)` is corrected for a memory beyond the limit."""
+    let = builder.body.assign
+    limit = direction.options.cell_clip
+    weights = weights_among(kernel=direction.kernel, recurrent_kernel=direction.recurrent_kernel, bias=direction.bias)
+    weights = {f"lstm_cell/{name}": weight for name, weight in weights.items()}
+    units = fixed_size(direction.recurrent_kernel)
+    settings = unless_default(use_bias=(direction.bias is not None, True))
+    layer = builder.layer(node, "layers.LSTM", units, weights=weights, return_state=True, **settings)
+    lstm = _in_variable(builder, layer)
 
     def step(x: Code, states: list[Code]) -> list[Code]:
-        called = call(lstm, x, **{"initial_state": states} if states else {})
-        _, state, memory = network.body.unpack(called, ["result", "state", "memory"])
-        if limit and np.tanh(np.float32(limit)) < 1:
-            excess = let(ops("tanh", ops("maximum", ops("abs", memory), limit)))
-            state = let(operation("{} * {} / {}", state, math.tanh(limit), excess))
-        return [state, let(ops("clip", memory, -limit, limit)) if limit else memory]
+        called = call(lstm, x, **unless_default(initial_state=(states, [])))
+        _, state, memory = builder.body.unpack(called, ["result", "state", "memory"])
+        if not limit:
+            return [state, memory]
+        if np.tanh(np.float32(limit)) < 1:
+            unclipped = let(ops("tanh", ops("maximum", ops("abs", memory), limit)))
+            state = let(operation("{} * {} / {}", state, math.tanh(limit), unclipped))
+        return [state, let(ops("clip", memory, -limit, limit))]
 
     return step
 
 
-def _by_dense_layers(network: Network, node: Node, layer: Direction) -> _Step:
-    options, let, width = layer.options, network.body.assign, fixed_size(layer.kernel, 1)
-    weights = {name: Weight(value) for name, value in (("kernel", layer.kernel), ("bias", layer.bias)) if value}
-    of_input = _named(
-        network, network.layer(node, "layers.Dense", width, weights=weights, use_bias=layer.bias is not None)
-    )
-    weights = {"kernel": Weight(layer.recurrent_kernel)}
-    of_state = _named(network, network.layer(node, "layers.Dense", width, weights=weights, use_bias=False))
+def _step_of_dense_layers(builder: ModelBuilder, node: Node, direction: Direction) -> _Step:
+    """Steps by two `Dense` layers, with the gates written out."""
+    options = direction.options
+    let = builder.body.assign
+    width = fixed_size(direction.kernel, 1)
+
+    def dense(**operands: Value | None) -> Code:
+        weights = weights_among(**operands)
+        layer = builder.layer(node, "layers.Dense", width, weights=weights, use_bias="bias" in weights)
+        return _in_variable(builder, layer)
 
     def clipped(x: Code, limit: float) -> Code:
         return let(ops("clip", x, -limit, limit) if limit else x)
@@ -88,16 +110,20 @@ def _by_dense_layers(network: Network, node: Node, layer: Direction) -> _Step:
     def activated(x: Code) -> Code:
         return let(call(f"keras.activations.{options.activation}", x))
 
+    of_input = dense(kernel=direction.kernel, bias=direction.bias)
+    of_state = dense(kernel=direction.recurrent_kernel)
+
     def step(x: Code, states: list[Code]) -> list[Code]:
-        sums = clipped(indexed(let(call(of_input, x)), [slice(None), 0]), options.input_clip)
-        state, memory = states or [let(ops("zeros_like", indexed(sums, [slice(None), slice(width // 4)])))] * 2
-        parts = network.body.unpack(
-            ops("split", let(operation("{} + {}", sums, call(of_state, state))), 4, axis=1), ["gate"] * 4
-        )
-        admit, forget, emit = (let(ops("sigmoid", parts[index])) for index in (0, 1, 3))
-        memory = clipped(
-            let(operation("{} * {} + {} * {}", forget, memory, admit, activated(parts[2]))), options.cell_clip
-        )
+        sums = clipped(indexed(let(call(of_input, x)), [ALL, 0]), options.input_clip)
+        if not states:
+            zeros = let(ops("zeros_like", indexed(sums, [ALL, slice(width // 4)])))
+            states = [zeros, zeros]
+        state, memory = states
+        sums = let(operation("{} + {}", sums, call(of_state, state)))
+        admit, forget, candidate, emit = builder.body.unpack(ops("split", sums, 4, axis=1), ["gate"] * 4)
+        admit, forget, emit = (let(ops("sigmoid", gate)) for gate in (admit, forget, emit))
+        memory = let(operation("{} * {} + {} * {}", forget, memory, admit, activated(candidate)))
+        memory = clipped(memory, options.cell_clip)
         return [let(operation("{} * {}", emit, activated(memory))), memory]
 
     return step

@@ -1,17 +1,19 @@
-"""Primitives that compute each element by itself."""
+"""Primitives that compute each element by itself, Fourier transforms, and random numbers."""
 
 import re
 from typing import Any
 
-from tflite2tf.backends.keras.code import Code, call, indexed, operation, ops, unless_default
-from tflite2tf.backends.keras.primitives.translator import Complex, Translator, translates
+from tflite2tf.backends.keras.primitives.registry import translates
+from tflite2tf.backends.keras.primitives.translator import Complex, Translator, vector_shape
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.keras.sums import Spelling, spelling_of_sum
+from tflite2tf.backends.keras.vocabulary import indexed_along, ops
+from tflite2tf.codegen.expressions import Code, call, operation, unless_default
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 
-# By TensorFlow's name. The others differ from it only in spelling.
+# The functions of `keras.ops`, by TensorFlow's names. Those of `_ALIKE` have the same name, in snake case.
 _RENAMED = {
     "Atan": "arctan", "Atan2": "arctan2", "BitwiseAnd": "bitwise_and", "DivNoNan": "divide_no_nan",
     "Invert": "bitwise_invert", "IsFinite": "isfinite", "IsNan": "isnan", "IsInf": "isinf", "Neg": "negative",
@@ -31,53 +33,75 @@ _OPERATORS = {
 }
 
 
+def _is_number(tensor: Tensor) -> bool:
+    return tensor.constant is not None and tensor.shape == ()
+
+
 def _operands(t: Translator, *inputs: Tensor) -> list[Code]:
-    """A plain number takes the type of the tensor beside it, so there must be one."""
-    has_tensor = any(tensor.constant is None or tensor.shape != () for tensor in inputs)
-    return [t.number(tensor) if has_tensor else t(tensor) for tensor in inputs]
+    """Returns constant scalars as plain numbers, if there is a tensor beside them to give them their type."""
+    if all(map(_is_number, inputs)):
+        return [t(tensor) for tensor in inputs]
+    return [t.number(tensor) for tensor in inputs]
 
 
 @translates(" ".join([_ALIKE, *_RENAMED]))
 def _function(t: Translator, primitive: Primitive, *inputs: Tensor) -> Code:
     name = _RENAMED.get(primitive.op) or re.sub(r"(?<=.)(?=[A-Z])", "_", primitive.op).lower()
     result = ops(name, *_operands(t, *inputs))
-    promotes = primitive.op in ("Ceil", "Floor", "Relu", "Relu6", "Round", "Pow") and inputs[0].dtype.is_integer
-    return t.cast(result, inputs[0]) if promotes else result
+    changes_type = primitive.op in ("Ceil", "Floor", "Relu", "Relu6", "Round", "Pow") and inputs[0].dtype.is_integer
+    return t.cast(result, inputs[0]) if changes_type else result
 
 
 @translates("LeftShift RightShift")
 def _shift(t: Translator, primitive: Primitive, x: Tensor, count: Tensor) -> Code:
-    """TensorFlow keeps the count within the type's width."""
-    kept = t.cast(ops("clip", t(count), 0, min(x.dtype.bits, 32) - 1), count)
+    most = min(x.dtype.bits, 32) - 1  # TensorFlow keeps the count within the type's width
+    kept = t.cast(ops("clip", t(count), 0, most), count)
     return ops("left_shift" if primitive.op == "LeftShift" else "right_shift", t(x), t.let(kept))
 
 
 @translates("Minimum")
 def _minimum(t: Translator, primitive: Primitive, x: Tensor, high: Tensor) -> Code:
-    """After a maximum, it makes one `clip` with it."""
-    inner, low = x.node.inputs if x.node.op == "Maximum" else (x, x)
-    bounds = [bound.known() for bound in (low, high) if bound.shape == () and bound.dtype is DType.FLOAT32]
-    if inner is x or len(bounds) < 2 or bounds[0] is None or bounds[1] is None or not bounds[0] <= bounds[1]:
-        return _function(t, primitive, x, high)
-    return ops("clip", t(inner), t.number(low), t.number(high))
+    """Writes a minimum, or one `clip` if it follows a maximum."""
+    if x.node.op == "Maximum":
+        inner, low = x.node.inputs
+        if _are_bounds(low, high):
+            return ops("clip", t(inner), t.number(low), t.number(high))
+    return _function(t, primitive, x, high)
+
+
+def _are_bounds(low: Tensor, high: Tensor) -> bool:
+    """Whether both are known float32 scalars, in this order."""
+    if any(bound.shape != () or bound.dtype is not DType.FLOAT32 for bound in (low, high)):
+        return False
+    least, most = low.known(), high.known()
+    return least is not None and most is not None and bool(least <= most)
 
 
 @translates(" ".join(_OPERATORS))
-def arithmetic(t: Translator, primitive: Primitive, a: Tensor, b: Tensor) -> Code:
+def _arithmetic(t: Translator, primitive: Primitive, a: Tensor, b: Tensor) -> Code:
     symbol, name = _OPERATORS[primitive.op]
     operands = _operands(t, a, b)
     if primitive.attrs.get("data_format") == "NCHW":  # the bias of a Flex op
-        operands[1] = t.let(ops("reshape", operands[1], (-1,) + (1,) * (a.rank - 2)))
-    tensors = [tensor for tensor in (a, b) if tensor.constant is None or tensor.shape != ()]
-    are_plain = bool(tensors) and all(x.constant is None if t.is_in_layer else x in t.symbolic for x in tensors)
-    # Outside a functional model the operators are each back end's own, which agree only on floats.
-    is_same_everywhere = not t.is_in_layer or (a.dtype.is_float and symbol not in ("//", "%"))
+        operands[1] = t.let(ops("reshape", operands[1], vector_shape(0, a.rank - 1)))
     spelling = spelling_of_sum(a.shape, b.shape) if primitive.op == "AddV2" else Spelling.PLAIN
     if spelling is Spelling.SWAPPED or (spelling is Spelling.SUBTRACTED and b not in t.symbolic):
         operands.reverse()
     if spelling is Spelling.SUBTRACTED:
         return ops("subtract", operands[0], ops("negative", operands[1]))
-    return operation(f"{{}} {symbol} {{}}", *operands) if are_plain and is_same_everywhere else ops(name, *operands)
+    if _can_use_operator(t, symbol, a, b):
+        return operation("{} " + symbol + " {}", *operands)
+    return ops(name, *operands)
+
+
+def _can_use_operator(t: Translator, symbol: str, a: Tensor, b: Tensor) -> bool:
+    """Whether Python's operator does what the function does. Neither operand may be a NumPy array."""
+    tensors = [tensor for tensor in (a, b) if not _is_number(tensor)]
+    if not tensors:
+        return False
+    if not t.is_in_layer:
+        return all(tensor in t.symbolic for tensor in tensors)
+    # Outside a functional model the operators are each back end's own, which agree only on floats.
+    return a.dtype.is_float and symbol not in ("//", "%") and all(tensor.constant is None for tensor in tensors)
 
 
 @translates("MulNoNan")
@@ -127,9 +151,8 @@ def _cast(t: Translator, primitive: Primitive, x: Tensor) -> Code:
 
 @translates("Bitcast")
 def _bitcast(t: Translator, primitive: Primitive, x: Tensor) -> Code:
-    if not (
-        x.dtype.is_integer and primitive.outputs[0].dtype.is_integer and x.dtype.bits == primitive.outputs[0].dtype.bits
-    ):
+    target = primitive.outputs[0].dtype
+    if not (x.dtype.is_integer and target.is_integer and x.dtype.bits == target.bits):
         raise UnsupportedError("keras.ops cannot read the bits of one type as another on all back ends")
     return t.cast(t(x), primitive.outputs[0])
 
@@ -138,7 +161,7 @@ def _bitcast(t: Translator, primitive: Primitive, x: Tensor) -> Code:
 def _select(t: Translator, primitive: Primitive, condition: Tensor, a: Tensor, b: Tensor) -> Code:
     test = t(condition)
     if primitive.op == "Select" and condition.rank == 1 and a.rank > 1:  # it picks whole rows
-        test = t.let(ops("reshape", test, (-1,) + (1,) * (a.rank - 1)))
+        test = t.let(ops("reshape", test, vector_shape(0, a.rank)))
     return ops("where", test, *_operands(t, a, b))
 
 
@@ -151,22 +174,22 @@ def _bucketize(t: Translator, primitive: Primitive, x: Tensor) -> Code:
 
 @translates("FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel")
 def _fake_quantize(t: Translator, primitive: Primitive, x: Tensor, low: Tensor, high: Tensor) -> Code:
-    attrs, is_per_channel = primitive.attrs, primitive.op.endswith("Channel")
+    attrs = primitive.attrs
     settings = unless_default(num_bits=(attrs["num_bits"], 8), narrow_range=(bool(attrs["narrow_range"]), False))
-    settings |= {"axis": x.rank - 1} if is_per_channel else {}
+    if primitive.op == "FakeQuantWithMinMaxVarsPerChannel":
+        settings["axis"] = x.rank - 1
     return call("keras.quantizers.fake_quant_with_min_max_vars", t(x), t.number(low), t.number(high), **settings)
 
 
 @translates("RFFT RFFT2D")
 def _fourier_transform(t: Translator, primitive: Primitive, x: Tensor, lengths: Tensor) -> Complex:
     *heights, width = t.constants(lengths)
-    rows = indexed(t(x), [*[slice(None)] * (x.rank - 2), slice(heights[0]), slice(None)]) if heights else t(x)
-    parts = t.body.unpack(ops("rfft", rows, fft_length=width), ["real", "imaginary"])
-    if heights not in ([], [1]):
-        turned = t.body.unpack(
-            ops("fft", tuple(ops("swapaxes", part, -1, -2) for part in parts)), ["real", "imaginary"]
-        )
-        parts = [t.let(ops("swapaxes", part, -1, -2)) for part in turned]
+    rows = indexed_along(t(x), x.rank - 2, slice(heights[0]), x.rank) if heights else t(x)
+    parts = t.body.unpack(ops("rfft", rows, fft_length=width), Complex._fields)
+    if heights and heights[0] != 1:  # a second transform, along the columns
+        columns = tuple(ops("swapaxes", part, -1, -2) for part in parts)
+        transformed = t.body.unpack(ops("fft", columns), Complex._fields)
+        parts = [t.let(ops("swapaxes", part, -1, -2)) for part in transformed]
     return Complex(*parts)
 
 
@@ -177,7 +200,8 @@ def _component(t: Translator, primitive: Primitive, x: Tensor) -> Code:
         raise UnsupportedError(f"Keras has no {x.dtype} on all of its back ends")
     if primitive.op != "ComplexAbs":
         return parts.real if primitive.op == "Real" else parts.imaginary
-    return ops("sqrt", t.let(operation("{} + {}", *(t.let(ops("square", part)) for part in parts))))
+    squares = [t.let(ops("square", part)) for part in parts]
+    return ops("sqrt", t.let(operation("{} + {}", *squares)))
 
 
 @translates("RandomUniform RandomStandardNormal Multinomial")
@@ -185,6 +209,7 @@ def _random(t: Translator, primitive: Primitive, first: Tensor, *count: Tensor) 
     if primitive.attrs.get("seed") or primitive.attrs.get("seed2"):
         raise UnsupportedError("Keras draws other numbers than LiteRT from a seed")
     t.require_eager("random numbers, which are drawn anew on each call")
-    if count:
+    if primitive.op == "Multinomial":
         return call("keras.random.categorical", t(first), *t.integers(count[0]))
-    return call(f"keras.random.{'uniform' if 'Uniform' in primitive.op else 'normal'}", tuple(t.integers(first)))
+    function = "uniform" if primitive.op == "RandomUniform" else "normal"
+    return call(f"keras.random.{function}", tuple(t.integers(first)))

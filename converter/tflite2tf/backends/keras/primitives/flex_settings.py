@@ -7,7 +7,7 @@ from tflite2tf.lowering.builder.scope import Primitive
 from tflite2tf_schema.tensorflow import op_definitions
 
 _FIELDS = {"bool": "b", "float": "f", "int": "i", "string": "s"}
-# The values that keras.ops has no way to say.
+# The values that keras.ops cannot express.
 _LACKING = {"Truncate": True, "incompatible_shape_error": False}
 
 

@@ -3,59 +3,77 @@
 A list is a Python tuple of tensors. A loop that carries one, or whose tensors change their shapes, runs eagerly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from tflite2tf.backends.keras.body import Body
-from tflite2tf.backends.keras.code import Code, Variable, call, indexed, literal, operation, ops
-from tflite2tf.backends.keras.primitives.translator import Size, Translator, translates
+from tflite2tf.backends.keras.primitives.registry import translates
+from tflite2tf.backends.keras.primitives.translator import Size, Translator
 from tflite2tf.backends.keras.stored_arrays import keras_type
+from tflite2tf.backends.keras.vocabulary import ops
+from tflite2tf.codegen.expressions import Code, Variable, call, literal, operation, subscript
+from tflite2tf.codegen.statements import Body
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType
 from tflite2tf.lowering.builder.scope import Function, Primitive, Tensor
 
+_COUNTERS = 2  # TensorFlow's own first arguments of a loop: the step, and the most steps
 
-def _function(t: Translator, function: Function, name: str, outer: Sequence[Tensor], skipped: int = 0) -> Variable:
-    """Its last arguments are the `outer` tensors, which it reads by closure. The first `skipped` are counters."""
-    own = function.arguments[skipped : len(function.arguments) - len(outer)]
-    parameters, around = [Variable("carried") for _ in own], t.body
-    for argument, tensor in zip(function.arguments[::-1], outer[::-1]):
+
+def _function(
+    t: Translator,
+    function: Function,
+    name: str,
+    outer: Sequence[Tensor],
+    returned: Callable[[], Code],
+    counters: int = 0,
+) -> Variable:
+    """Writes a nested function, which gives `returned()`. It reads its last arguments, the `outer` ones, by closure."""
+    own = function.arguments[counters : len(function.arguments) - len(outer)]
+    body = Body([Variable("carried") for _ in own])
+    for argument, tensor in zip(reversed(function.arguments), reversed(outer)):
         t.results[argument] = t.result(tensor)
-    t.results.update(zip(own, parameters))
-    t.results.update(dict.fromkeys(function.arguments[:skipped], UnsupportedError("it is TensorFlow's own counter")))
-    known, t.body = dict(t.results), Body(parameters)
+    t.results.update(zip(own, body.parameters))
+    t.results.update(dict.fromkeys(function.arguments[:counters], _unread_counter()))
+    outer_body = t.body
+    outer_results = dict(t.results)
+    t.body = body
     try:
         t.run(function.scope.nodes)
-        if name == "condition":
-            t.body.returns(t(function.results[0]))
-        else:
-            results = function.results[skipped : skipped + len(own)] if skipped else function.results
-            t.body.returns(literal([t.as_tensor(tensor) for tensor in results]))
-        variable = Variable(name)
-        around.add(call(Code("def {}", [variable]), *parameters), t.body, [variable])
+        body.returns(returned())
     finally:
-        t.results, t.body = known, around  # what was made inside is out of reach from here
-    return variable
+        t.body = outer_body
+        t.results = outer_results  # what was made inside is out of reach from here
+    return t.body.define(name, body)
+
+
+def _unread_counter() -> UnsupportedError:
+    return UnsupportedError("it is TensorFlow's own counter")
+
+
+def _tensor_list(t: Translator, tensors: Sequence[Tensor]) -> Code:
+    return literal([t.as_tensor(tensor) for tensor in tensors])
+
+
+def _may_change_shape(tensor: Tensor) -> bool:
+    return tensor.shape is None or None in tensor.shape
 
 
 @translates("While StatelessWhile")
 def _while(t: Translator, primitive: Primitive, *inputs: Tensor) -> tuple[Any, ...]:
     t.require_layer("a loop")
-    condition, body = primitive.attrs["cond"], primitive.attrs["body"]
-    count = len(inputs) - len(body.scope.captures)
-    initial, outer = inputs[2:count], inputs[count:]
-    if any(
-        tensor.dtype is DType.VARIANT or tensor.shape is None or None in tensor.shape
-        for tensor in body.arguments[2:count]
-    ):
+    condition = primitive.attrs["cond"]
+    body = primitive.attrs["body"]
+    carried = slice(_COUNTERS, len(inputs) - len(body.scope.captures))
+    initial = inputs[carried]
+    outer = inputs[carried.stop :]
+    if any(tensor.dtype is DType.VARIANT or _may_change_shape(tensor) for tensor in body.arguments[carried]):
         t.needs_eager = True
-    test, step = _function(t, condition, "condition", outer, 2), _function(t, body, "step", outer, 2)
+    test = _function(t, condition, "condition", outer, partial(t, condition.results[0]), _COUNTERS)
+    step = _function(t, body, "step", outer, partial(_tensor_list, t, body.results[carried]), _COUNTERS)
     loop = "eager_loop" if t.needs_eager else "ops.while_loop"
-    results = t.body.unpack(
-        call(loop, test, step, [t.as_tensor(tensor) for tensor in initial]), ["result"] * len(initial)
-    )
-    unused = UnsupportedError("it is TensorFlow's own counter")
-    return unused, unused, *results, *map(t.result, outer)
+    results = t.body.unpack(call(loop, test, step, _tensor_list(t, initial)), ["result"] * len(initial))
+    return *[_unread_counter()] * _COUNTERS, *results, *map(t.result, outer)
 
 
 @translates("If StatelessIf Case StatelessCase")
@@ -63,14 +81,17 @@ def _branch(t: Translator, primitive: Primitive, selector: Tensor, *outer: Tenso
     t.require_layer("a choice between branches")
     attrs = primitive.attrs
     functions = attrs.get("branches") or [attrs["else_branch"], attrs["then_branch"]]
-    branches = [_function(t, function, "branch", outer) for function in functions]
+    branches = [
+        _function(t, function, "branch", outer, partial(_tensor_list, t, function.results)) for function in functions
+    ]
     index = t.let(ops("cast", t(selector), "int32"))
     if "branches" in attrs:  # an index that is out of range picks the last
         is_outside = t.let(ops("logical_or", ops("less", index, 0), ops("greater_equal", index, len(branches))))
         index = t.let(ops("where", is_outside, len(branches) - 1, index))
-    if t.needs_eager or any(tensor.shape is None or None in tensor.shape for tensor in primitive.outputs):
+    if any(map(_may_change_shape, primitive.outputs)):
         t.needs_eager = True
-        chosen = call(Code("{}[int({})]", [t.body.assign(literal(branches), "branches"), index]))
+    if t.needs_eager:
+        chosen = call(subscript(t.body.assign(literal(branches), "branches"), call("int", index)))
     else:
         chosen = ops("switch", index, branches)
     return tuple(t.body.unpack(chosen, ["result"] * len(primitive.outputs)))
@@ -92,21 +113,14 @@ def _reserve(t: Translator, primitive: Primitive, item_shape: Tensor, length: Te
 
 @translates("TensorListGetItem")
 def _get_item(t: Translator, primitive: Primitive, items: Tensor, index: Tensor, item_shape: Tensor) -> Code:
-    return indexed(t(items), t.integers(index))
+    return subscript(t(items), *t.integers(index))
 
 
 @translates("TensorListSetItem")
 def _set_item(t: Translator, primitive: Primitive, items: Tensor, index: Tensor, item: Tensor) -> Code:
     [place] = t.integers(index)
     after = t.body.assign(operation("{} + 1", place), "after")
-    return Code(
-        "(*{}, {}, *{})",
-        [
-            indexed(t(items), [slice(place)], is_list=True),
-            t(item),
-            indexed(t(items), [slice(after, None)], is_list=True),
-        ],
-    )
+    return Code("(*{}, {}, *{})", [subscript(t(items), slice(place)), t(item), subscript(t(items), slice(after, None))])
 
 
 @translates("TensorListPushBack")
@@ -116,7 +130,7 @@ def _push_back(t: Translator, primitive: Primitive, items: Tensor, item: Tensor)
 
 @translates("TensorListPopBack")
 def _pop_back(t: Translator, primitive: Primitive, items: Tensor, item_shape: Tensor) -> tuple[Code, Code]:
-    return indexed(t(items), [slice(-1)], is_list=True), indexed(t(items), [-1])
+    return subscript(t(items), slice(-1)), subscript(t(items), -1)
 
 
 @translates("TensorListLength")

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from tflite2tf.backends.keras.code import Code, indexed, operation, ops, unless_default
-from tflite2tf.backends.keras.primitives.translator import Translator, translates
+from tflite2tf.backends.keras.primitives.registry import translates
+from tflite2tf.backends.keras.primitives.translator import Translator
+from tflite2tf.backends.keras.vocabulary import indexed_along, ops
+from tflite2tf.codegen.expressions import Code, operation, unless_default
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
@@ -16,8 +18,8 @@ def _reduce(t: Translator, primitive: Primitive, x: Tensor, axes_operand: Tensor
         return t(x)
     if primitive.op == "Mean" and x.dtype.is_integer:
         raise UnsupportedError("keras.ops has nothing for TensorFlow's Mean of integers")
-    keeps = unless_default(keepdims=(bool(primitive.attrs.get("keep_dims")), False))
-    result = ops(primitive.op.lower(), t(x), axis=axes if len(axes) > 1 else axes[0], **keeps)
+    settings = unless_default(keepdims=(bool(primitive.attrs.get("keep_dims")), False))
+    result = ops(primitive.op.lower(), t(x), axis=axes if len(axes) > 1 else axes[0], **settings)
     return t.cast(result, x) if x.dtype.is_integer and x.dtype.bits < 32 else result
 
 
@@ -29,22 +31,24 @@ def _search(t: Translator, primitive: Primitive, x: Tensor, axis: Tensor) -> Cod
 
 @translates("Cumsum Cumprod")
 def _scan(t: Translator, primitive: Primitive, x: Tensor, axis_operand: Tensor) -> Code:
-    axis, is_reversed = t.constants(axis_operand)[0] % x.rank, primitive.attrs.get("reverse")
+    axis = t.constants(axis_operand)[0] % x.rank
+    is_reversed = primitive.attrs.get("reverse")
     terms = t.let(ops("flip", t(x), axis)) if is_reversed else t(x)
     if primitive.attrs.get("exclusive"):
-        margins = [(int(other == axis), 0) for other in range(x.rank)]
-        padded = t.let(ops("pad", terms, margins, constant_values=int(primitive.op == "Cumprod")))
-        terms = t.let(indexed(padded, [slice(-1 if other == axis else None) for other in range(x.rank)]))
+        # Shifts the terms by one place, and begins with one that changes nothing.
+        pairs = [(1, 0) if other == axis else (0, 0) for other in range(x.rank)]
+        padded = t.let(ops("pad", terms, pairs, constant_values=1 if primitive.op == "Cumprod" else 0))
+        terms = t.let(indexed_along(padded, axis, slice(-1), x.rank))
     totals = ops(primitive.op.lower(), terms, axis=axis)
     return ops("flip", totals, axis) if is_reversed else totals
 
 
 @translates("TopKV2")
 def _top_k(t: Translator, primitive: Primitive, x: Tensor, k: Tensor) -> tuple[Code, Code]:
-    """By a stable sort, since PyTorch's `top_k` orders equal values as it likes."""
+    """Writes a stable sort, since PyTorch's `top_k` orders equal values as it likes."""
     descending = ops("negative", t(x)) if x.dtype.is_float else ops("subtract", -1, ops("cast", t(x), "int32"))
     order = t.let(ops("argsort", t.let(descending), axis=-1))
-    indices = t.let(indexed(order, [*[slice(None)] * (x.rank - 1), slice(t.integers(k)[0])]))
+    indices = t.let(indexed_along(order, x.rank - 1, slice(t.integers(k)[0]), x.rank))
     return ops("take_along_axis", t(x), indices, axis=-1), indices
 
 
@@ -56,18 +60,21 @@ def _softmax(t: Translator, primitive: Primitive, x: Tensor) -> Code:
 @translates("MatMul BatchMatMulV2")
 def _matmul(t: Translator, primitive: Primitive, a: Tensor, b: Tensor) -> Code:
     flags = ("transpose_a", "transpose_b") if primitive.op == "MatMul" else ("adj_x", "adj_y")
-    factors = [
+    left, right = (
         t.let(ops("swapaxes", t(x), -1, -2)) if primitive.attrs.get(flag) else t(x) for x, flag in zip((a, b), flags)
-    ]
-    if a.dtype.is_integer:  # on PyTorch, Keras multiplies matrices of integers as floats
-        rows, columns = (t.let(ops("expand_dims", factor, axis)) for factor, axis in zip(factors, (-1, -3)))
-        return ops("sum", t.let(ops("multiply", rows, columns)), axis=-2)
-    return ops("matmul", *factors)
+    )
+    if not a.dtype.is_integer:
+        return ops("matmul", left, right)
+    # On PyTorch, Keras multiplies matrices of integers as floats.
+    rows = t.let(ops("expand_dims", left, -1))
+    columns = t.let(ops("expand_dims", right, -3))
+    return ops("sum", t.let(ops("multiply", rows, columns)), axis=-2)
 
 
 @translates("LRN")
 def _local_response_normalization(t: Translator, primitive: Primitive, x: Tensor) -> Code:
-    attrs, channels = primitive.attrs, x.dims[-1]
+    attrs = primitive.attrs
+    channels = x.dims[-1]
     if not isinstance(channels, int):
         raise UnsupportedError("a number of channels that is not fixed")
     is_near = np.abs(np.subtract.outer(np.arange(channels), np.arange(channels))) <= attrs["depth_radius"]

@@ -1,4 +1,4 @@
-"""Primitives that rearrange, join or pad tensors."""
+"""Primitives that rearrange, join or split tensors."""
 
 import operator
 from collections.abc import Callable
@@ -6,19 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from tflite2tf.backends.keras.code import Code, indexed, operation, ops, unless_default
-from tflite2tf.backends.keras.primitives.translator import Complex, Translator, translates
+from tflite2tf.backends.keras.primitives.registry import translates
+from tflite2tf.backends.keras.primitives.translator import Complex, Translator
+from tflite2tf.backends.keras.vocabulary import indexed, indexed_along, ops
+from tflite2tf.backends.keras.windows import margin_pairs
+from tflite2tf.codegen.expressions import ALL, Code, operation, unless_default
 from tflite2tf.ir import Shape, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 
 
 def _each_part(t: Translator, x: Tensor, function: Callable[[Code], Code]) -> Code | Complex:
-    parts = t.result(x)
-    return Complex(*(t.let(function(part)) for part in parts)) if isinstance(parts, Complex) else function(t(x))
+    """Applies a function to a real tensor, or to both parts of a complex one."""
+    result = t.result(x)
+    if isinstance(result, Complex):
+        return Complex(t.let(function(result.real)), t.let(function(result.imaginary)))
+    return function(t(x))
 
 
-def reshaped_freely(x: Code, before: Shape, after: Shape) -> Code | None:
-    """A reshape that needs no size of the running model, if there is one."""
+def _reshaped_without_sizes(x: Code, before: Shape, after: Shape) -> Code | None:
+    """Returns a reshape that reads no size of the running model, if there is one."""
     if after is None:
         return None
     if before == after and None not in after:
@@ -26,38 +32,52 @@ def reshaped_freely(x: Code, before: Shape, after: Shape) -> Code | None:
     target = [size if isinstance(size, int) else -1 for size in after]
     if target.count(-1) <= 1 and not (-1 in target and 0 in target):
         return ops("reshape", x, tuple(target))
+    # It may only move axes of size 1.
     kept = [size for size in after if size != 1]
     if before is None or None in kept or kept != [size for size in before if size != 1]:
         return None
     if squeezed := tuple(axis for axis, size in enumerate(before) if size == 1):
         x = ops("squeeze", x, squeezed)
-    for axis in (axis for axis, size in enumerate(after) if size == 1):
-        x = ops("expand_dims", x, axis)
+    for axis, size in enumerate(after):
+        if size == 1:
+            x = ops("expand_dims", x, axis)
     return x
+
+
+def _result_shape(t: Translator, x: Tensor, target: Tensor, inferred: Shape) -> Shape:
+    """Returns the shape after a reshape, with the symbols that the target's sizes add to the `inferred` one."""
+    if dims.is_static(inferred) or x.shape is None:
+        return inferred
+    sizes = t.sizes(target)
+    if sizes is None:
+        return inferred
+    rest = dims.divide(dims.product(x.shape), dims.product(size.dim for size in sizes if size.dim != -1))
+    asked = tuple(rest if size.dim == -1 else size.dim for size in sizes)
+    if inferred is None:
+        return asked
+    return tuple(old if isinstance(old, int) or new is None else new for old, new in zip(inferred, asked))
 
 
 @translates("Reshape")
 def _reshape(t: Translator, primitive: Primitive, x: Tensor, target: Tensor) -> Code | Complex:
-    after = primitive.outputs[0].shape
-    if not dims.is_static(after) and x.shape is not None and (sizes := t.sizes(target)) is not None:
-        rest = dims.divide(dims.product(x.shape), dims.product(size.dim for size in sizes if size.dim != -1))
-        listed = tuple(rest if size.dim == -1 else size.dim for size in sizes)
-        after = (
-            listed
-            if after is None
-            else tuple(a if isinstance(a, int) or b is None else b for a, b in zip(after, listed))
-        )
-    return _each_part(
-        t, x, lambda part: reshaped_freely(part, x.shape, after) or ops("reshape", part, tuple(t.integers(target)))
-    )
+    after = _result_shape(t, x, target, primitive.outputs[0].shape)
+
+    def reshaped(part: Code) -> Code:
+        return _reshaped_without_sizes(part, x.shape, after) or ops("reshape", part, tuple(t.integers(target)))
+
+    return _each_part(t, x, reshaped)
 
 
 @translates("Squeeze")
 def _squeeze(t: Translator, primitive: Primitive, x: Tensor) -> Code | Complex:
     axes = tuple(sorted({axis % x.rank for axis in primitive.attrs["squeeze_dims"]}))
-    if any(x.dims[axis] != 1 for axis in axes):  # `squeeze` takes no size that is unknown
-        return _each_part(t, x, lambda part: indexed(part, [0 if a in axes else slice(None) for a in range(x.rank)]))
-    return _each_part(t, x, lambda part: ops("squeeze", part, *filter(None, [axes])))
+
+    def squeezed(part: Code) -> Code:
+        if any(x.dims[axis] != 1 for axis in axes):  # `squeeze` takes no size that is unknown
+            return indexed(part, [0 if axis in axes else ALL for axis in range(x.rank)])
+        return ops("squeeze", part, axes) if axes else ops("squeeze", part)
+
+    return _each_part(t, x, squeezed)
 
 
 @translates("ExpandDims")
@@ -94,7 +114,7 @@ def _pack(t: Translator, primitive: Primitive, *parts: Tensor) -> Code:
 @translates("Unpack")
 def _unpack(t: Translator, primitive: Primitive, x: Tensor) -> tuple[Code, ...]:
     axis = primitive.attrs.get("axis", 0) % x.rank
-    return tuple(sliced(t, x, [*[slice(None)] * axis, index]) for index in range(len(primitive.outputs)))
+    return tuple(indexed_along(t(x), axis, index, x.rank) for index in range(len(primitive.outputs)))
 
 
 @translates("Split")
@@ -106,72 +126,20 @@ def _split(t: Translator, primitive: Primitive, axis: Tensor, x: Tensor) -> tupl
 
 
 @translates("SplitV")
-def _split_unevenly(t: Translator, primitive: Primitive, x: Tensor, lengths: Tensor, axis: Tensor) -> tuple[Code, ...]:
-    """A length of -1 takes the rest, so the parts after it count from the end."""
-    sizes, whole = t.constants(lengths), [slice(None)] * (t.constants(axis)[0] % x.rank)
-    marks = [-sum(sizes[index:]) if -1 in sizes[:index] else sum(sizes[:index]) for index in range(len(sizes) + 1)]
-    ends = [None if -1 in sizes[: index + 1] and not mark else mark for index, mark in enumerate(marks[1:])]
-    return tuple(
-        sliced(t, x, [*whole, slice(start or None, end) if size else slice(0)])
-        for start, end, size in zip(marks, ends, sizes)
-    )
+def _split_unevenly(
+    t: Translator, primitive: Primitive, x: Tensor, lengths: Tensor, axis_operand: Tensor
+) -> tuple[Code, ...]:
+    sizes = t.constants(lengths)
+    axis = t.constants(axis_operand)[0] % x.rank
 
+    def boundary(index: int) -> int | None:
+        """Returns where a part starts. A length of -1 takes the rest, so the parts after it count from the end."""
+        if -1 in sizes[:index]:
+            return -sum(sizes[index:]) or None
+        return sum(sizes[:index]) or None
 
-def sliced(t: Translator, x: Tensor, index: list[Any]) -> Code:
-    return indexed(t(x), index + [slice(None)] * (x.rank - len(index)))
-
-
-def _placed(t: Translator, x: Tensor, margins: Tensor, grown: dict[int, tuple[int, ...]]) -> Code:
-    """Padding by lookup. Unlike `ops.pad`, it can be compiled where the margins depend on the data."""
-    placed = t(x)
-    for axis, (inner, outer) in grown.items():
-        places = t.let(ops("subtract", ops("arange", outer, dtype="int32"), indexed(t(margins), [axis, 0])))
-        nearest = t.let(ops("clip", places, 0, inner - 1))
-        is_inside = t.let(ops("reshape", ops("equal", places, nearest), (outer, *[1] * (x.rank - axis - 1))))
-        spread = t.let(ops("take", placed, nearest, axis=axis))
-        placed = t.let(ops("where", is_inside, spread, ops("zeros_like", spread)))
-    return placed
-
-
-@translates("Pad PadV2")
-def _pad(t: Translator, primitive: Primitive, x: Tensor, margins: Tensor, *fill: Tensor) -> Code:
-    if not fill and t.sizes(margins) is None:
-        extents = zip(x.dims, primitive.outputs[0].dims)
-        changed = {axis: (old, new) for axis, (old, new) in enumerate(extents) if old != new or old is None}
-        fixed = {axis: pair for axis, pair in changed.items() if dims.is_static(pair) and pair[0]}
-        if fixed == changed:
-            return _placed(t, x, margins, fixed)
-    flat = t.integers(margins)
-    pairs = list(zip(flat[::2], flat[1::2]))
-    if fill and fill[0].constant is None:
-        is_inside = ops("pad", ops("ones_like", t(x), "int32"), pairs)
-        return ops("where", t.let(ops("cast", is_inside, "bool")), t.let(ops("pad", t(x), pairs)), t(fill[0]))
-    return ops("pad", t(x), pairs, **{"constant_values": t.number(fill[0])} if fill else {})
-
-
-@translates("MirrorPad")
-def _mirror_pad(t: Translator, primitive: Primitive, x: Tensor, margins: Tensor) -> Code:
-    """PyTorch mirrors only the last three axes, and only floats."""
-    flat, mode = t.integers(margins), primitive.attrs["mode"].lower()
-    pairs, padded = list(zip(flat[::2], flat[1::2])), t(x)
-    if x.dtype.is_float and 3 <= x.rank <= 4 and pairs[0] == (0, 0) and mode == "reflect":
-        return ops("pad", padded, pairs, mode=mode)
-    edge = int(mode == "reflect")
-    for axis, (before, after) in enumerate(zip(t.constants(margins)[::2], t.constants(margins)[1::2])):
-        whole = [slice(None)] * x.rank
-        parts = (
-            [slice(edge, before + edge)] * bool(before)
-            + [slice(None)]
-            + [slice(-after - edge, -edge or None)] * bool(after)
-        )
-        mirrored = [
-            padded
-            if part == whole[0]
-            else t.let(ops("flip", indexed(padded, [*whole[:axis], part, *whole[axis + 1 :]]), axis))
-            for part in parts
-        ]
-        padded = t.let(ops("concatenate", mirrored, axis=axis)) if len(parts) > 1 else padded
-    return padded
+    parts = [slice(boundary(index), boundary(index + 1)) if size else slice(0) for index, size in enumerate(sizes)]
+    return tuple(indexed_along(t(x), axis, part, x.rank) for part in parts)
 
 
 @translates("SpaceToDepth DepthToSpace")
@@ -182,27 +150,40 @@ def _depth_blocks(t: Translator, primitive: Primitive, x: Tensor) -> Code:
 
 @translates("SpaceToBatchND BatchToSpaceND")
 def _batch_blocks(t: Translator, primitive: Primitive, x: Tensor, block_shape: Tensor, margins: Tensor) -> Code:
-    """Between [batch, height, block, ..., channels] and [block, ..., batch, height, ..., channels]."""
-    blocks, flat = t.constants(block_shape), t.integers(margins)
-    count, pairs = len(blocks), list(zip(flat[::2], flat[1::2]))
-    rest = [t.size_of(x, axis) for axis in range(count + 1 - x.rank, 0)]
-    order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, count + x.rank)]
-    sizes = [t.size_of(x, axis) for axis in range(1, count + 1)]
-
-    def computed(pattern: str, function: Callable[..., int], *numbers: Any) -> Any:
-        is_static = all(isinstance(number, int) for number in numbers)
-        return function(*numbers) if is_static else t.body.assign(operation(pattern, *numbers), "size")
+    """Moves between [batch, height, block, ..., channels] and [block, ..., batch, height, ..., channels]."""
+    blocks = t.constants(block_shape)
+    pairs = margin_pairs(t.integers(margins))
+    count = len(blocks)
+    rest = t.sizes_of(x, count + 1 - x.rank, 0)
+    sizes = t.sizes_of(x, 1, count + 1)
+    block_axes = range(2, 2 * count + 1, 2)
+    spatial_axes = range(1, 2 * count, 2)
+    blocks_first = (*block_axes, 0, *spatial_axes, *range(2 * count + 1, count + x.rank))
 
     if primitive.op == "SpaceToBatchND":
         sizes = [
-            computed("({} + {} + {}) // {}", lambda n, a, b, k: (n + a + b) // k, n, *p, k)
-            for n, p, k in zip(sizes, pairs, blocks)
+            _computed(t, "({} + {} + {}) // {}", _count_blocks, size, *pair, block)
+            for size, pair, block in zip(sizes, pairs, blocks)
         ]
         padded = t.let(ops("pad", t(x), [(0, 0), *pairs, *[(0, 0)] * len(rest)]))
-        split = t.let(ops("reshape", padded, (-1, *(n for pair in zip(sizes, blocks) for n in pair), *rest)))
-        return ops("reshape", t.let(ops("transpose", split, tuple(order))), (-1, *sizes, *rest))
+        interleaved = [number for size_and_block in zip(sizes, blocks) for number in size_and_block]
+        split = t.let(ops("reshape", padded, (-1, *interleaved, *rest)))
+        return ops("reshape", t.let(ops("transpose", split, blocks_first)), (-1, *sizes, *rest))
+
     split = t.let(ops("reshape", t(x), (*blocks, -1, *sizes, *rest)))
-    sizes = [computed("{} * {}", operator.mul, size, block) for size, block in zip(sizes, blocks)]
-    joined = t.let(ops("reshape", t.let(ops("transpose", split, tuple(np.argsort(order)))), (-1, *sizes, *rest)))
-    crops = [slice(start, computed("{} - {}", operator.sub, size, end)) for size, (start, end) in zip(sizes, pairs)]
-    return indexed(joined, [slice(None), *crops, *[slice(None)] * len(rest)])
+    sizes = [_computed(t, "{} * {}", operator.mul, size, block) for size, block in zip(sizes, blocks)]
+    moved = t.let(ops("transpose", split, tuple(np.argsort(blocks_first))))
+    joined = t.let(ops("reshape", moved, (-1, *sizes, *rest)))
+    crops = [slice(start, _computed(t, "{} - {}", operator.sub, size, end)) for size, (start, end) in zip(sizes, pairs)]
+    return indexed(joined, [ALL, *crops, *[ALL] * len(rest)])
+
+
+def _count_blocks(size: int, before: int, after: int, block: int) -> int:
+    return (size + before + after) // block
+
+
+def _computed(t: Translator, pattern: str, function: Callable[..., int], *sizes: Any) -> Any:
+    """Returns `function(*sizes)` if all are numbers, and else a variable for the same, which `pattern` spells."""
+    if all(isinstance(size, int) for size in sizes):
+        return function(*sizes)
+    return t.body.assign(operation(pattern, *sizes), "size")

@@ -1,90 +1,102 @@
 """Rectangular slices. PyTorch takes no negative step, and a compiled loop no Python slice that moves."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from tflite2tf.backends.keras.code import Code, indexed, operation, ops
-from tflite2tf.backends.keras.primitives.shapes import sliced
-from tflite2tf.backends.keras.primitives.translator import Translator, translates
+from tflite2tf.backends.keras.primitives.registry import translates
+from tflite2tf.backends.keras.primitives.translator import Translator
+from tflite2tf.backends.keras.vocabulary import indexed, ops
+from tflite2tf.codegen.expressions import ALL, Code, operation
 from tflite2tf.ir import Dim
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 from tflite2tf.ops.slicing import StridedSliceOptions, slice_axes
 
 
 def _entry(t: Translator, vector: Tensor, index: int) -> Code:
-    """Of an operand that depends on the data, as a tensor."""
+    """Returns one entry of an operand that depends on the data, as a tensor."""
     return t.let(indexed(t(vector), [index]))
 
 
 @translates("Slice")
 def _slice(t: Translator, primitive: Primitive, x: Tensor, begin: Tensor, size: Tensor) -> Code:
     shape = primitive.outputs[0].shape
-    if t.sizes(begin) is None and shape is not None:
-        lengths = [
-            n if isinstance(n, int) else None if n is None or n != whole else -1 for n, whole in zip(shape, x.dims)
-        ]
-        if None not in lengths:
-            return _moving_window(t, x, [_entry(t, begin, axis) for axis in range(x.rank)], lengths)
+    if t.sizes(begin) is None and shape is not None and all(map(_is_fixed_or_whole, shape, x.dims)):
+        return _moving_window(t, x, begin, shape)
     index = []
     for start, length, whole in zip(t.integers(begin), t.integers(size), x.dims):
-        if length == -1 or (isinstance(length, int) and isinstance(start, int) and start + length == whole):
-            index.append(slice(start or None, None))
-        elif isinstance(length, int) and isinstance(start, int):
-            index.append(slice(start or None, start + length))
-        else:  # a computed length may be -1 too
-            end = t.body.assign(operation("{} + {}", start, length), "end")
-            may_be_open = t.sizes(size) is None
-            index.append(
-                slice(
-                    start or None,
-                    t.body.assign(Code("None if {} < 0 else {}", [length, end]), "end") if may_be_open else end,
-                )
-            )
-    return sliced(t, x, index)
+        stop: Any
+        if length == -1:
+            stop = None
+        elif isinstance(start, int) and isinstance(length, int):
+            stop = None if start + length == whole else start + length
+        else:
+            stop = t.body.assign(operation("{} + {}", start, length), "end")
+            if t.sizes(size) is None:  # a length that depends on the data may be -1 too
+                stop = t.body.assign(Code("None if {} < 0 else {}", [length, stop]), "end")
+        index.append(slice(start or None, stop))
+    return indexed(t(x), index)
 
 
-def _moving_window(t: Translator, x: Tensor, starts: list[Code], lengths: list[Any]) -> Code:
+def _is_fixed_or_whole(length: Dim, whole: Dim) -> bool:
+    return isinstance(length, int) or (length is not None and length == whole)
+
+
+def _moving_window(t: Translator, x: Tensor, begin: Tensor, lengths: Sequence[Dim]) -> Code:
+    """Takes a window whose start depends on the data, by looking up its places on each axis."""
+    starts = [_entry(t, begin, axis) for axis in range(x.rank)]
     window = t(x)
     for axis, (start, length) in enumerate(zip(starts, lengths)):
-        if length not in (-1, x.dims[axis]):
-            window = t.let(
-                ops("take", window, t.let(ops("add", ops("arange", length, dtype="int32"), start)), axis=axis)
-            )
+        if length != x.dims[axis]:
+            places = t.let(ops("add", ops("arange", length, dtype="int32"), start))
+            window = t.let(ops("take", window, places, axis=axis))
     return window
 
 
 @translates("StridedSlice")
 def _strided_slice(t: Translator, primitive: Primitive, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Code:
-    options = StridedSliceOptions(**{name: primitive.attrs.get(name, 0) for name in StridedSliceOptions._fields[:5]})
-    steps, result = t.constants(strides), t(x)
-    axes = slice_axes(options, len(steps), x.rank)  # the lowering leaves only those that TensorFlow reads alike
-    old = [axis for axis in axes if axis.role != "new"]
-    is_moving = t.sizes(begin) is None and all(a.role != "range" or (a.from_start and a.to_end) for a in old)
+    masks = {name: primitive.attrs.get(name, 0) for name in StridedSliceOptions._fields if name.endswith("_mask")}
+    steps = t.constants(strides)
+    result = t(x)
+    # The lowering leaves only masks that TensorFlow and TFLite read alike.
+    axes = slice_axes(StridedSliceOptions(**masks), len(steps), x.rank)
+    old_axes = [axis for axis in axes if axis.role != "new"]
+    has_only_whole_ranges = all(axis.from_start and axis.to_end for axis in old_axes if axis.role == "range")
+    has_moving_indices = t.sizes(begin) is None and has_only_whole_ranges
+
     index: list[Any] = []
-    for position, (role, entry, from_start, to_end) in enumerate(old):
-        if role == "index" and is_moving:
+    for position, (role, entry, from_start, to_end) in enumerate(old_axes):
+        if role == "whole":
+            index.append(ALL)
+        elif role == "index" and has_moving_indices:
             result = t.let(ops("take", result, _entry(t, begin, entry), axis=len(index)))
-        elif role != "range":
-            index.append(slice(None) if role == "whole" else t.integers(begin)[entry])
+        elif role == "index":
+            index.append(t.integers(begin)[entry])
         else:
-            start, stop = (
-                None if is_open else t.integers(v)[entry] for v, is_open in ((begin, from_start), (end, to_end))
-            )
-            index.append(_forward(t, start, stop, steps[entry], x.dims[position]))
-            result = t.let(ops("flip", result, len(index) - 1)) if steps[entry] < 0 else result
+            start = None if from_start else t.integers(begin)[entry]
+            stop = None if to_end else t.integers(end)[entry]
+            index.append(_forward_slice(t, start, stop, steps[entry], x.dims[position]))
+            if steps[entry] < 0:
+                result = t.let(ops("flip", result, len(index) - 1))
     result = indexed(result, index)
-    for position, axis in enumerate(axis for axis in axes if axis.role != "index"):
-        result = ops("expand_dims", t.let(result), position) if axis.role == "new" else result
+
+    result_axes = [axis for axis in axes if axis.role != "index"]
+    for position, axis in enumerate(result_axes):
+        if axis.role == "new":
+            result = ops("expand_dims", t.let(result), position)
     return result
 
 
-def _forward(t: Translator, start: Any, stop: Any, step: int, size: Dim) -> slice:
-    """The same elements of the flipped axis, if the step is negative."""
+def _forward_slice(t: Translator, start: Any, stop: Any, step: int, size: Dim) -> slice:
+    """Returns a slice with a positive step. For a negative one, it takes the same elements of the flipped axis."""
+    if step < 0:
+        start = _flipped(t, start)
+        stop = _flipped(t, stop)
+    if isinstance(stop, int) and isinstance(size, int) and stop >= size:
+        stop = None
+    return slice(start or None, stop, abs(step) if abs(step) > 1 else None)
 
-    def flipped(bound: Any) -> Any:
-        if bound is None or isinstance(bound, int):
-            return None if bound is None else -1 - bound
-        return t.body.assign(operation("-1 - {}", bound), "bound")
 
-    start, stop = (flipped(start), flipped(stop)) if step < 0 else (start, stop)
-    reaches_end = isinstance(stop, int) and isinstance(size, int) and stop >= size
-    return slice(start or None, None if reaches_end else stop, abs(step) if abs(step) > 1 else None)
+def _flipped(t: Translator, bound: Any) -> Any:
+    if bound is None:
+        return None
+    return -1 - bound if isinstance(bound, int) else t.body.assign(operation("-1 - {}", bound), "bound")

@@ -1,0 +1,1 @@
+"""Writes Python source for any framework: `expressions`, `statements`, the `names` of variables, and their `layout`."""
