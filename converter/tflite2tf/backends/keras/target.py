@@ -2,22 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node
 from tflite2tf.lowering import high_ranks
 from tflite2tf.lowering.builder import emit, functions
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
-from tflite2tf.lowering.target import Contraction, Target
-
-if TYPE_CHECKING:
-    from tflite2tf.lowering.quantized.accumulation import Factor
+from tflite2tf.lowering.target import Contraction, Factor, Target
 
 
 class KerasTarget(Target):
     def sum_products(
-        self, x: "Factor", weights: "Factor", contract: Contraction, bound: int, convolution: Node | None
+        self, x: Factor, weights: Factor, contract: Contraction, bound: int, convolution: Node | None
     ) -> Tensor:
         raise UnsupportedError("Keras has no exact products of integers")
 

@@ -13,7 +13,19 @@ from tflite2tf.backends.keras.tensor_names import short_name
 from tflite2tf.backends.keras.vocabulary import ops
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call, unless_default
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.ir import DType, Node, Value, dims
+from tflite2tf.ir import DType, Model, Node, Value, dims
+
+
+def stock_layers_suffice(model: Model) -> bool:
+    """Whether a functional model can express it without a class of its own.
+
+    That depends on the sizes that each lowering reads, which only a walk shows.
+    """
+    try:
+        Walk(ModelBuilder(model, allows_classes=False)).run()
+    except UnsupportedError:
+        return False
+    return True
 
 
 class Walk:

@@ -6,8 +6,8 @@ needs no more: a cast to a narrower integer, or an index, which LiteRT holds to 
 
 from tflite2tf.analyses.bounds.intervals import INT32, Interval
 from tflite2tf.analyses.bounds.rules import total
-from tflite2tf.analyses.bounds.uses import moves_data, position_operands
 from tflite2tf.analyses.bounds.walk import Bounds
+from tflite2tf.analyses.operands import moves_data, position_operands
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node, Signature, Value
 from tflite2tf.text.quoting import listed, quoted
