@@ -19,12 +19,12 @@ import numpy as np
 import tflite2tf
 from benchmarks.faults import KINDS
 from tflite2tf.analyses.integer_uses import largest_values
+from tflite2tf.comparison.magnitudes import ordinary_peak
 from tflite2tf.ir import Array, Model
 from tflite2tf.ir.copying import copy_model
+from tflite2tf.runtimes.kernels import OPTIMIZED, REFERENCE, XNNPACK
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
-from tflite2tf.validator.inputs import InputPlan, sample, trial_shapes
-from tflite2tf.validator.magnitudes import ordinary_peak
-from tflite2tf.validator.reference import OPTIMIZED, REFERENCE, XNNPACK, by_index
+from tflite2tf.validator.inputs import InputPlan, by_index, sample, trial_shapes
 from tflite2tf.validator.variants import Variant
 
 LEAST_SHARE = 0.99

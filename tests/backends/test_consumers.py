@@ -13,7 +13,7 @@ from tests.lowering.plain.test_state import NUMBERS, WORDS, accumulator, lookup
 from tests.support.models import build, constant, feed, given, op, random
 from tests.support.recurrent import lstm, lstm_parameters
 from tests.support.runtimes import assert_same_results, calls_of, exported, run_litert
-from tflite2tf.backends.tensorflow.runner import TENSORFLOW
+from tflite2tf.backends.tensorflow.worker import TENSORFLOW
 
 
 def conv(x):

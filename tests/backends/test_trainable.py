@@ -17,7 +17,7 @@ from tests.support.cases import table
 from tests.support.models import Subgraph, build, constant, feed, given, op, random, result, variable
 from tests.support.recurrent import CELLS, each_gate, floats, lstm, lstm_parameters
 from tests.support.runtimes import assert_same, assert_same_results, calls_of, exported, run_litert
-from tflite2tf.backends.tensorflow.runner import TENSORFLOW
+from tflite2tf.backends.tensorflow.worker import TENSORFLOW
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf_schema.tflite import bindings as fb
 

@@ -18,8 +18,8 @@ from tflite2tf import UsageError
 from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.cli import main
 from tflite2tf.exports import open_export
+from tflite2tf.runtimes.litert import LiteRTSession
 from tflite2tf.runtimes.worker import RuntimeFailure
-from tflite2tf.validator.reference import Reference
 
 COLOURS = {"colours.txt": "\ufeffred\r\ngreen\r\nblue\r\n"}
 RUNNABLE = [format for format in FORMATS.values() if backend_of(format).runner()]
@@ -222,7 +222,7 @@ def test_what_litert_cannot_run_is_run_as_an_export(monkeypatch):
     def refuse(*arguments, **keywords):
         raise RuntimeFailure("unresolved custom op")
 
-    monkeypatch.setattr(Reference, "call", refuse)
+    monkeypatch.setattr(LiteRTSession, "_invoke", refuse)
     ran = tflite2tf.run("m.tflite", "lawn.png")
     assert (
         ran.runtime == "TensorFlow" and "unresolved custom op" in ran.notes[0] and labels_of(ran)[0] == ("green", 0.5)

@@ -12,8 +12,8 @@ import numpy as np
 import tflite2tf
 from tests.support.refusals import refused_if_listed
 from tests.support.runtimes import assert_same_results, exported
-from tflite2tf.backends.keras.runner import WORKERS
 from tflite2tf.backends.keras.wide_integers import casts_float_to_int64
+from tflite2tf.backends.keras.workers import WORKERS
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.options import KERAS_BACKENDS
 
@@ -21,7 +21,7 @@ from tflite2tf.options import KERAS_BACKENDS
 def run_keras(source, calls, backend="torch", suffix=".py", **options):
     """Each call starts from fresh state."""
     with exported(source, suffix, **{"state": "reset", **options}) as conversion:
-        WORKERS[backend].call("load_whole", str(conversion.destination))
+        WORKERS[backend].call("load", str(conversion.destination))
         [ends] = conversion.signatures.values()
         results = (WORKERS[backend].call("call", [feeds[name] for name in ends.inputs]) for _, feeds in calls)
         return [dict(zip(ends.outputs, arrays, strict=True)) for arrays in results]

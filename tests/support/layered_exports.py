@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from tflite2tf.backends.tensorflow import TensorFlowBackend, graph_def, program, runner, writer
+from tflite2tf.backends.tensorflow import TensorFlowBackend, graph_def, program, session, writer
 from tflite2tf.passes.explicit_state import make_state_explicit
 from tflite2tf.passes.pipeline import simplify
 from tflite2tf.passes.raising import raise_layers
 from tflite2tf.passes.rebatching import rebatch
+from tflite2tf.runtimes.export_session import ExportSession
 
 
 def _with_state_as_plain_ends(model, options, **settings):
@@ -17,19 +18,12 @@ def _with_state_as_plain_ends(model, options, **settings):
     return program.build_program(replace(model, signatures=signatures), options, **settings)
 
 
-class _CarryingState(runner.TensorFlowCandidate):
+class _CarryingState(session.TensorFlowSession):
+    _first_state = ExportSession._first_state
+
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self._latest, self.runs_in_parts = {}, False
-
-    def reset(self):
-        self._latest.clear()
-
-    def _run(self, slot, key, feeds, wanted, pins):
-        initial = {state.name: state.initial.numpy() for state in self._setting.model.signatures[key].state}
-        tensors, results = super()._run(slot, key, feeds | self._latest.get(slot, initial), wanted, pins)
-        self._latest[slot] = {name: results[name] for name in initial}
-        return tensors, results
+        self.runs_in_parts = False
 
 
 def use_layers(patch, frees_batch=False):
@@ -41,6 +35,6 @@ def use_layers(patch, frees_batch=False):
         return rebatch(model, None) if frees_batch else model
 
     patch.setattr(TensorFlowBackend, "restructure", restructure)
-    patch.setattr(runner, "TensorFlowCandidate", _CarryingState)
-    for module in (graph_def, runner, writer):
+    patch.setattr(TensorFlowBackend, "runner", lambda self: _CarryingState)
+    for module in (graph_def, session, writer):
         patch.setattr(module, "build_program", _with_state_as_plain_ends)

@@ -12,7 +12,6 @@ import tflite2tf
 from tests.support.models import build, feed, op, random
 from tests.support.runtimes import run_saved_model
 from tflite2tf import validate
-from tflite2tf.backends.tensorflow.runner import TensorFlowRunner
 from tflite2tf.runtimes.worker import LITERT, Worker
 
 SINE, COSINE = (build(op(name, feed(4, name="x"))).data for name in ("SIN", "COS"))
@@ -20,8 +19,7 @@ SINE, COSINE = (build(op(name, feed(4, name="x"))).data for name in ("SIN", "COS
 
 def test_a_missing_runtime_is_not_a_difference(monkeypatch):
     worker = Worker("tflite2tf.backends.tensorflow.child", "TensorFlow")
-    monkeypatch.setattr("tflite2tf.backends.tensorflow.runner.TENSORFLOW", worker)
-    monkeypatch.setattr(TensorFlowRunner, "worker", worker)
+    monkeypatch.setattr("tflite2tf.backends.tensorflow.session.TENSORFLOW", worker)
     monkeypatch.setattr(worker, "_module", "a_module_that_is_not_installed")
     found = validate(SINE)
     assert (found.verdict, found.exit_status) == ("not validated", 3)

@@ -3,7 +3,7 @@ import pytest
 
 import tflite2tf
 from tests.support.models import build, feed, op, random, variable
-from tflite2tf.backends.tensorflow.runner import TensorFlowCandidate
+from tests.support.spoiling import spoil_outputs
 from tflite2tf.runtimes import model_bytes
 from tflite2tf.runtimes.worker import LITERT
 from tflite2tf.validator import large_batches
@@ -78,9 +78,7 @@ def _one_wrong(row):
 )
 @pytest.mark.parametrize("original_rows", [1, 3, 5])
 def test_a_fault_in_any_row_is_found(spoil, original_rows, monkeypatch):
-    outputs = TensorFlowCandidate.outputs
-    spoilt = lambda *arguments: {name: spoil(y) for name, y in outputs(*arguments).items()}  # noqa: E731
-    monkeypatch.setattr(TensorFlowCandidate, "outputs", spoilt)
+    spoil_outputs(monkeypatch, spoil)
     model = build(op("FULLY_CONNECTED", feed(original_rows, 3), random(2, 3), None)).data
     assert tflite2tf.validate(model, batch=ROWS).verdict == "differs"
 

@@ -8,12 +8,14 @@ from tests.lowering.recurrent.test_integer_lstm import wide
 from tests.support.layered_exports import use_layers
 from tests.support.models import Subgraph, build, feed, op, random, result
 from tests.support.recurrent import hybrid, lstm, lstm_parameters
+from tests.support.spoiling import spoil_outputs
 from tests.support.state_models import assign, call_once, handle, initializer, read
 from tflite2tf.backends import FORMATS
-from tflite2tf.backends.tensorflow.runner import TensorFlowCandidate
+from tflite2tf.backends.tensorflow.session import TensorFlowSession
 from tflite2tf.ir import Quantization
 from tflite2tf.options import Options
 from tflite2tf.planning import prepare
+from tflite2tf.runtimes.session import Results
 
 
 def codes(scale, zero_point=0):
@@ -113,13 +115,10 @@ def test_rounded_weights_in_a_chain(name, monkeypatch):
 
 def test_a_batch_that_was_freed_unasked_is_tried_at_several_sizes(monkeypatch):
     use_layers(monkeypatch, frees_batch=True)
-    source, outputs = build(CASES["attention"][0]).data, TensorFlowCandidate.outputs
+    source = build(CASES["attention"][0]).data
     assert tflite2tf.validate(source, quantization="float").passed
 
-    def with_rows_reversed(self, key, feeds):
-        return {name: array[::-1] for name, array in outputs(self, key, feeds).items()}
-
-    monkeypatch.setattr(TensorFlowCandidate, "outputs", with_rows_reversed)
+    spoil_outputs(monkeypatch, lambda array: array[::-1])
     assert tflite2tf.validate(source, quantization="float").verdict == "differs"
 
 
@@ -127,13 +126,13 @@ def test_a_batch_that_was_freed_unasked_is_tried_at_several_sizes(monkeypatch):
     ("declares", "factor", "verdict"), [(True, 3, "match"), (False, 3, "differs"), (True, 2**40, "differs")]
 )
 def test_a_runtime_without_64_bit_numbers_is_judged_by_their_values(declares, factor, verdict, monkeypatch):
-    run = TensorFlowCandidate._run
+    run = TensorFlowSession._run
 
     def narrowed(*arguments):
         narrow = {"int64": np.int32, "float64": np.float32}
-        return [{key: x.astype(narrow[x.dtype.name]) for key, x in found.items()} for found in run(*arguments)]
+        return Results(*({key: x.astype(narrow[x.dtype.name]) for key, x in each.items()} for each in run(*arguments)))
 
-    monkeypatch.setattr(TensorFlowCandidate, "_run", narrowed)
-    monkeypatch.setattr(TensorFlowCandidate, "narrows_64_bits", declares)
+    monkeypatch.setattr(TensorFlowSession, "_run", narrowed)
+    monkeypatch.setattr(TensorFlowSession, "narrows_64_bits", declares)
     product = op("MUL", op("ARG_MAX", feed(6, 9), 1, out="int64", output_type="int64"), np.int64(factor))
     assert tflite2tf.validate(build([product, op("CAST", product, out="float64")]).data).verdict == verdict

@@ -10,10 +10,11 @@ from tests.lowering.plain.test_control_flow import loop
 from tests.support.files import edited as edited_file
 from tests.support.models import Subgraph, build, constant, feed, op, random, result
 from tests.support.networks import cnn, integer_cnn
+from tests.support.spoiling import spoil_outputs
 from tests.validator.test_validation import edited, shift
 from tflite2tf import validate
-from tflite2tf.backends.tensorflow.runner import TensorFlowCandidate
-from tflite2tf.validator.magnitudes import ordinary_peak
+from tflite2tf.backends.tensorflow.session import TensorFlowSession
+from tflite2tf.comparison.magnitudes import ordinary_peak
 from tflite2tf_schema import metadata
 from tflite2tf_schema.tflite import bindings as fb
 
@@ -146,11 +147,8 @@ def test_drift_is_held_against_how_far_litert_itself_moves(monkeypatch):
     assert right.verdict == "drift" and output.difference.error <= 3 * output.evidence.error < 0.5
     assert f"LiteRT's own moves by {output.evidence} under noise of" in right.reason
 
-    def off_by_half(self, key, feeds, outputs=TensorFlowCandidate.outputs):
-        return {name: array + np.float32(0.5) for name, array in outputs(self, key, feeds).items()}
-
-    monkeypatch.setattr(TensorFlowCandidate, "outputs", off_by_half)
-    monkeypatch.setattr(TensorFlowCandidate, "optimizer", "")
+    spoil_outputs(monkeypatch, lambda array: array + np.float32(0.5))
+    monkeypatch.setattr(TensorFlowSession, "optimizer", "")
     wrong = validate(source)
     assert wrong.verdict == "differs" and "LiteRT's own moves only by" in wrong.reason
 

@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
 from pathlib import Path
 
 from tflite2tf.analyses.label_files import parse_labels
+from tflite2tf.api.arguments import file_of, path_of
 from tflite2tf.api.converting import convert
 from tflite2tf.backends import FORMATS, backend_of
-from tflite2tf.containers import ModelFile, Source, open_source
+from tflite2tf.backends.sessions import session_class_of
+from tflite2tf.backends.tflite.original import Original
+from tflite2tf.containers import ModelFile, Source
 from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError
-from tflite2tf.exports import find_export, on_keras_backend
-from tflite2tf.files.destination import Destination
+from tflite2tf.exports import find_export, on_keras_backend, open_export, read_tflite
 from tflite2tf.inputs import Data, Fitting
+from tflite2tf.ir import Model
+from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
-from tflite2tf.planning import typed_model
+from tflite2tf.planning import cut_down, typed_model
 from tflite2tf.running.driving import Request, run_samples
-from tflite2tf.running.original import NoKernels, OriginalSession
 from tflite2tf.running.reading import Reading
 from tflite2tf.running.results import RunResult
-from tflite2tf.running.saving import RESULTS, write_outputs
+from tflite2tf.running.saving import destination_for_outputs, write_outputs
 from tflite2tf.runtimes.export_file import ExportFile
-from tflite2tf.runtimes.worker import LITERT, RuntimeFailure, RuntimeUnavailable, exclusive_use
+from tflite2tf.runtimes.export_session import Setting
+from tflite2tf.runtimes.litert import NoKernels
+from tflite2tf.runtimes.worker import LITERT, RuntimeFailure, RuntimeUnavailable, started
 from tflite2tf.text.quoting import printable
 
 
 def run(
-    source: Source,
+    source: Source | Model,
     data: Data | None = None,
     *,
     member: str | None = None,
@@ -44,30 +50,33 @@ def run(
     resize: str | None = None,
     sample_rate: int | None = None,
 ) -> RunResult:
-    """Runs a .tflite, a model in a container, or an export, in a child process. `output` is an .npz file to write."""
-    if top < 1:
-        raise UsageError(f"--top must be 1 or more, not {top}")
+    """Runs a model, its bytes, an op graph as it now is, or an export, in a child process.
+
+    `output` is an .npz file to write.
+    """
+    if not isinstance(top, Integral) or top < 1:
+        raise UsageError(f"--top must be 1 or more, not {top!r}")
+    if threshold is not None and not isinstance(threshold, Real):
+        raise UsageError(f"--threshold must be a number, not {threshold!r}")
     options = Options.checked({"signature": signature, "outputs": outputs})
-    fitting, reading = Fitting.checked(mean, std, resize, sample_rate), Reading(top, threshold)
-    request = Request([] if data is None else data, fitting, reading, _labels(labels))
-    if output is not None and Path(output).suffix.lower() != ".npz":
-        raise UsageError(f"the outputs are saved as an .npz file, so {printable(str(output))} needs that suffix")
-    target = None if output is None else Destination(Path(output), RESULTS, force=True)
+    fitting = Fitting.checked(mean, std, resize, sample_rate)
+    request = Request(
+        [] if data is None else data, fitting, Reading(top, threshold), _labels(labels), options.signature
+    )
+    target = None if output is None else destination_for_outputs(path_of(output, "the output"))
     model = _opened(source, member)
-    with exclusive_use(), tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
-        try:
-            if isinstance(model, ModelFile):
-                if backend is not None:
-                    raise UsageError("--backend applies to Keras exports, not to a .tflite")
-                result = _run_original(model, options, request, Path(scratch))
-            else:
-                export = model if backend is None else on_keras_backend(model, backend)
-                request = request._replace(signatures=options.signature, outputs=options.outputs)
-                result = _run_export(export, request, Path(scratch))._replace(model=printable(str(source)))
-        except RuntimeUnavailable as error:
-            raise UnsupportedError(str(error)) from error
-        except RuntimeFailure as error:
-            raise UsageError(f"the model cannot be run on this data: {error}") from error
+    try:
+        if isinstance(model, ModelFile):
+            if backend is not None:
+                raise UsageError("--backend applies to Keras exports, not to a .tflite")
+            result = _run_original(model, options, request)
+        else:
+            export = model if backend is None else on_keras_backend(model, backend)
+            result = _run_export(export, printable(str(source)), request._replace(outputs=options.outputs))
+    except RuntimeUnavailable as error:
+        raise UnsupportedError(str(error)) from error
+    except RuntimeFailure as error:
+        raise UsageError(f"the model cannot be run on this data: {error}") from error
     if target is not None:
         with target.staged() as staging:
             write_outputs(staging, result.outputs)
@@ -75,56 +84,63 @@ def run(
 
 
 def _labels(labels: str | os.PathLike[str] | Sequence[str] | None) -> tuple[str, ...] | None:
-    if not isinstance(labels, str | os.PathLike):
-        return None if labels is None else tuple(labels)
-    try:
-        return parse_labels(Path(labels).read_bytes(), str(labels))
-    except OSError as error:
-        raise UsageError(f"cannot read {printable(str(labels))}: {error.strerror}") from error
+    if labels is None:
+        return None
+    if isinstance(labels, str | os.PathLike):
+        try:
+            return parse_labels(Path(labels).read_bytes(), str(labels))
+        except OSError as error:
+            raise UsageError(f"cannot read {printable(str(labels))}: {error.strerror}") from error
+    if not isinstance(labels, Iterable):
+        raise UsageError(f"labels must be a path or a list of names, not {type(labels).__name__}")
+    return tuple(labels)
 
 
-def _opened(source: Source, member: str | None) -> ModelFile | ExportFile:
-    """A .tflite that we wrote is a model like any other."""
+def _opened(source: Source | Model, member: str | None) -> ModelFile | ExportFile:
+    """Returns the model, or failing that the export. One that keeps TFLite's operators is a model like any other."""
     try:
-        return open_source(source, member)
+        return file_of(source, member)
     except InvalidModelError:
-        path = Path(source) if isinstance(source, str | os.PathLike) else None
-        export = find_export(path) if path and (path.is_file() or (path / "saved_model.pb").exists()) else None
-        if export is None or FORMATS[export.format].suffix == ".tflite":
+        export = _export_at(Path(source)) if isinstance(source, str | os.PathLike) else None
+        if export is None or backend_of(FORMATS[export.format]).keeps_operators:
             raise
     if member is not None:
         raise UsageError("--member applies to containers, not to an export")
     return export
 
 
-def _run_original(file: ModelFile, options: Options, request: Request, scratch: Path) -> RunResult:
-    LITERT.start()
-    session = OriginalSession(file, typed_model(file), options)
+def _export_at(path: Path) -> ExportFile | None:
     try:
-        samples, notes = run_samples(session, request._replace(signatures=options.signature))
-        return RunResult(file.label, session.runtime, samples, notes)
+        return find_export(path)
+    except UsageError as error:
+        if isinstance(error.__cause__, OSError) and not path.is_file():  # nothing, or a folder that is no export
+            return None
+        raise
+
+
+def _run_original(file: ModelFile, options: Options, request: Request) -> RunResult:
+    try:
+        with started(LITERT):
+            whole = typed_model(file)
+            part = cut_down(copy_model(whole), options) if options.changed() else None
+            session = Original(file, whole, part).session()
+            samples, notes = run_samples(session, request)
+            return RunResult(file.label, session.runtime, samples, notes)
     except NoKernels as error:
-        refusal = str(error)
-    finally:
-        LITERT.release()
+        refusal = printable(str(error))
     # LiteRT's wheel lacks MediaPipe's operators, among others, but an export has them.
-    export = find_export(convert(file, scratch / "model", **options.changed()).destination)
-    assert export is not None
-    try:
-        result = _run_export(export, request, scratch)
-    except RuntimeUnavailable as error:
-        raise RuntimeUnavailable(f"LiteRT cannot run it ({printable(refusal)}), and {error}") from error
-    result.notes.insert(0, f"It ran as a SavedModel, because LiteRT cannot run it: {printable(refusal)}")
-    return result._replace(model=file.label)
+    with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
+        export = open_export(convert(file, Path(scratch, "model"), **options.changed()).destination)
+        try:
+            result = _run_export(export, file.label, request._replace(signatures=()))
+        except RuntimeUnavailable as error:
+            raise RuntimeUnavailable(f"LiteRT cannot run it ({refusal}), and {error}") from error
+    result.notes.insert(0, f"It ran as a {FORMATS[export.format].title}, because LiteRT cannot run it: {refusal}")
+    return result
 
 
-def _run_export(export: ExportFile, request: Request, scratch: Path) -> RunResult:
-    runner = backend_of(FORMATS[export.format]).runner()
-    assert runner is not None
-    worker = runner.worker_for(export)
-    worker.start()
-    try:
-        session = runner.session(export, scratch)
-        return RunResult(str(export.path), session.runtime, *run_samples(session, request))
-    finally:
-        worker.release()
+def _run_export(export: ExportFile, label: str, request: Request) -> RunResult:
+    session_class = session_class_of(export)
+    with started(session_class.worker_for(export)) as scratch:
+        session = session_class(export, Setting(scratch, read_tflite))
+        return RunResult(label, session.runtime, *run_samples(session, request))

@@ -5,23 +5,32 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from tflite2tf.api.arguments import file_of, path_of
 from tflite2tf.api.converting import convert
+from tflite2tf.backends import DEFAULT_FORMAT, FORMATS, backend_of
+from tflite2tf.backends.protocol import Format
 from tflite2tf.containers import ModelFile, Source, open_contents
 from tflite2tf.errors import UsageError
 from tflite2tf.files.destination import Destination
 from tflite2tf.inputs import Data, Fitting
-from tflite2tf.options import Options
+from tflite2tf.ir import Model
+from tflite2tf.options import ConversionOptions, Options
 from tflite2tf.validator.results import ValidationResult
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def validate(
-    source: Source,
+    source: Source | Model,
     converted: str | os.PathLike[str] | None = None,
     *,
     member: str | None = None,
+    format: str | None = None,
     data: Data | None = None,
     seed: int = 0,
     round_trip: bool = False,
@@ -32,29 +41,37 @@ def validate(
     std: float | Sequence[float] | None = None,
     resize: str | None = None,
     sample_rate: int | None = None,
-    **options: Any,
+    **options: Unpack[ConversionOptions],
 ) -> ValidationResult:
-    """Compares an export with LiteRT running `source`. Without `converted`, one is made with `convert`'s options.
+    """Compares an export with LiteRT running `source`: a model, its bytes, or an op graph as it now is.
 
-    `backend` is where a Keras export runs. A difference is a result, not an exception: see `passed` and `verdict`.
+    Without `converted`, a temporary export is made, in `format` and with `convert`'s options. `backend` is where a
+    Keras export runs. A difference is a result, not an exception: see `passed` and `verdict`.
     """
     # These load the machinery for child processes, which converting does not need.
     from tflite2tf.exports import on_keras_backend, open_export
     from tflite2tf.validator.html_report import REPORT, html_report
     from tflite2tf.validator.validation import Request, validate_export
 
-    file, settings = _original(source, member, converted), Options.checked(options)
+    path = None if converted is None else path_of(converted, "the export")
+    if path is not None and format is not None:
+        raise UsageError("--format applies to the temporary export; one that is given is known by its contents")
+    file = _original(source, member, path)
+    overrides = Options.checked(options).changed()
     fitting = Fitting.checked(mean, std, resize, sample_rate)
+    if not isinstance(seed, Integral):
+        raise UsageError(f"the seed must be a whole number, not {seed!r}")
     if seed < 0:
         raise UsageError(f"the seed may not be negative, but is {seed}")
-    page = None if report is None else Destination(Path(report), REPORT, force=True)
+    page = None if report is None else Destination(path_of(report, "the report"), REPORT, force=True)
     with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
-        if converted is None:
-            converted = convert(file, Path(scratch, "model.py" if backend else "model"), **options).destination
-        export = open_export(Path(converted))
+        if path is None:
+            chosen = _temporary_format(format, backend)
+            path = convert(file, Path(scratch, "model" + chosen.suffix), format=chosen.name, **options).destination
+        export = open_export(path)
         if backend is not None:
             export = on_keras_backend(export, backend)
-        export = export._replace(options=export.options._replace(**settings.changed()))
+        export = export._replace(options=export.options._replace(**overrides))
         result = validate_export(file, export, Request(data, seed, per_op or report is not None, round_trip, fitting))
     if page is not None:
         with page.staged() as staging:
@@ -62,10 +79,22 @@ def validate(
     return result
 
 
-def _original(source: Source, member: str | None, converted: str | os.PathLike[str] | None) -> ModelFile:
-    """Converting all of a container names each export after its member, which then need not be named again."""
+def _original(source: Source | Model, member: str | None, export: Path | None) -> ModelFile:
+    """Opens the model. In a container, an export that is named after a member picks that one."""
+    if isinstance(source, Model) or member is not None or export is None:
+        return file_of(source, member)
     contents = open_contents(source)
-    if member is None and converted is not None and len(contents.members) > 1:
-        namesakes = contents.matching(Path(converted).name) or contents.matching(Path(converted).stem)
-        member = namesakes[0] if len(namesakes) == 1 else None
-    return contents.open(member)
+    namesakes = contents.matching(export.name) or contents.matching(export.stem)
+    return contents.open(namesakes[0] if len(namesakes) == 1 and len(contents.members) > 1 else None)
+
+
+def _temporary_format(name: str | None, backend: str | None) -> Format:
+    if name is None and backend is None:
+        return DEFAULT_FORMAT
+    runners = {format.name: backend_of(format).runner() for format in FORMATS.values()}
+    runnable = [format for format, runner in runners.items() if runner]
+    if name is None:
+        return next(FORMATS[each.backend_format] for each in runners.values() if each and each.backend_format)
+    if name not in runnable:
+        raise UsageError(f"format must be one that can be run ({', '.join(runnable)}), not {name!r}")
+    return FORMATS[name]

@@ -140,7 +140,9 @@ def _add_validate(validate: argparse.ArgumentParser) -> None:
     validate.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
     validate.add_argument("--per-op", action="store_true", help="judge each operator from the reference's own inputs")
     validate.add_argument("--report", metavar="FILE.html", help="write a page with the error of every operator")
-    _add_conversion_options(validate.add_argument_group("for the temporary export; CONVERTED knows its own"))
+    temporary = validate.add_argument_group("for the temporary export; CONVERTED knows its own")
+    temporary.add_argument("--format", choices=FORMATS, help="any that can be run (default savedmodel)")
+    _add_conversion_options(temporary)
 
 
 def _add_run(run: argparse.ArgumentParser) -> None:

@@ -31,20 +31,26 @@ def run(arguments: Namespace) -> int:
         print(note)
     has_several = len({sample.signature for sample in result.samples}) > 1
     for sample in result.samples:
-        parts = (
-            sample.title,
-            f"signature {sample.signature}" * has_several,
-            f"{sample.calls} calls" * (sample.calls > 1),
-        )
-        print("\n" + printable(", ".join(filter(None, parts))) if any(parts) else "")
+        title = _title(sample, has_several)
+        print(f"\n{printable(title)}" if title else "")
         _print_sample(sample)
     if arguments.output:
         print(f"\nWrote {printable(arguments.output)}")
     return 0
 
 
+def _title(sample: SampleResult, names_signature: bool) -> str:
+    parts = [sample.title] if sample.title else []
+    if names_signature:
+        parts.append(f"signature {sample.signature}")
+    if sample.calls > 1:
+        parts.append(f"{sample.calls} calls")
+    return ", ".join(parts)
+
+
 def _print_sample(sample: SampleResult) -> None:
-    names, outputs = list(sample.outputs), list(sample.outputs.values())
+    names = list(sample.outputs)
+    outputs = list(sample.outputs.values())
     facts = [output.to_dict() for output in outputs]
     types = [each["dtype"] + format_shape(each["shape"]) for each in facts]
     is_few = len(names) <= _MOST_UNFOLDED  # then each has a meaning of its own, and a joint range would hide it
@@ -58,31 +64,36 @@ def _print_sample(sample: SampleResult) -> None:
         if len(run.positions) == 1:
             _print_labels(outputs[first])
     if sample.detections is not None:
-        print(f"  {len(sample.detections) or 'No'} detection{'s' * (len(sample.detections) != 1)}")
+        count = len(sample.detections)
+        print("  1 detection" if count == 1 else f"  {count or 'No'} detections")
         has_rows = any(detection.row for detection in sample.detections)
         print_columns((_detection_row(detection, has_rows) for detection in sample.detections), "    ")
 
 
 def _number(number: object) -> str:
     if isinstance(number, str):
-        return quoted(number[:_LONGEST_TEXT] + "..." * (len(number) > _LONGEST_TEXT))
+        return quoted(number[:_LONGEST_TEXT] + "..." if len(number) > _LONGEST_TEXT else number)
     return f"{number:.4g}" if isinstance(number, float) else str(number)
 
 
 def _summary(facts: list[dict[str, Any]], output: Output) -> str:
-    """Of one output, or of a run of like ones."""
-    real = "dequantized: " * (output.real is not output.data)
+    """Returns the elements or the spread of one output, or of a run of like ones."""
+    prefix = "" if output.real is output.data else "dequantized: "
     if len(facts) == 1 and (output.data.size <= MOST_SHOWN or output.real.dtype.kind not in "biuf"):
-        shown = facts[0]["first"]
-        texts = map(_number, shown) if output.data.dtype == object else (_number(x).strip('"') for x in shown)
-        return real + " ".join(texts) + " ..." * (output.data.size > MOST_SHOWN)
-    spreads, odd = [each for each in facts if "min" in each], sum(each["not_finite"] for each in facts)
-    parts = [f"{odd} NaN or infinite"] * bool(odd)
-    if spreads:
+        texts = [_number(element) for element in facts[0]["first"]]
+        if output.data.dtype != object:
+            texts = [text.strip('"') for text in texts]  # NaN and the like have become strings
+        if output.data.size > MOST_SHOWN:
+            texts.append("...")
+        return prefix + " ".join(texts)
+    parts = []
+    if spreads := [each for each in facts if "min" in each]:
         low, high = min(each["min"] for each in spreads), max(each["max"] for each in spreads)
         mean = sum(float(each["mean"]) for each in spreads) / len(spreads)
-        parts.insert(0, f"from {_number(low)} to {_number(high)}, mean {mean:.4g}")
-    return real + ", ".join(parts)
+        parts.append(f"from {_number(low)} to {_number(high)}, mean {mean:.4g}")
+    if not_finite := sum(each["not_finite"] for each in facts):
+        parts.append(f"{not_finite} NaN or infinite")
+    return prefix + ", ".join(parts)
 
 
 def _has_names(output: Output) -> bool:
@@ -97,11 +108,11 @@ def _print_labels(output: Output) -> None:
         if len(output.labels) == 1 and output.data.size > MOST_SHOWN and np.ptp(output.real) > 0:
             print("    highest: " + ", ".join(f"[{each.number}] {_number(each.score)}" for each in output.labels[0]))
         return
-    rows = (
-        (f"row {number}" * (not place),) * (len(output.labels) > 1) + cells
-        for number, labels in enumerate(output.labels[:_MOST_ROWS])
-        for place, cells in enumerate(_label_cells(labels, output.labels_are))
-    )
+    rows = []
+    for number, labels in enumerate(output.labels[:_MOST_ROWS]):
+        for place, cells in enumerate(_label_cells(labels, output.labels_are)):
+            heading = f"row {number}" if place == 0 else ""
+            rows.append((heading, *cells) if len(output.labels) > 1 else cells)
     print_columns(rows, "    ")
     if len(output.labels) > _MOST_ROWS:
         print(f"    and {len(output.labels) - _MOST_ROWS} more rows, which --json lists")
@@ -117,4 +128,5 @@ def _detection_row(detection: Detection, has_rows: bool) -> tuple[str, ...]:
     is_in_pixels = max(map(abs, detection.box)) > 4
     box = ", ".join(f"{x:.0f}" if is_in_pixels else f"{x:.3f}" for x in detection.box)
     label = f"{detection.label} [{detection.number}]".strip()
-    return (f"row {detection.row}",) * has_rows + (label, _number(detection.score), box)
+    cells = label, _number(detection.score), box
+    return (f"row {detection.row}", *cells) if has_rows else cells

@@ -9,7 +9,7 @@ from tflite2tf.text.name_runs import folded
 from tflite2tf.text.quoting import printable
 from tflite2tf.validator.results import OutputCheck, ValidationResult
 
-_REQUEST = ("member", "data", "seed", "round_trip", "per_op", "report", "backend", *FITTING_FLAGS)
+_REQUEST = ("member", "format", "data", "seed", "round_trip", "per_op", "report", "backend", *FITTING_FLAGS)
 
 
 def run(arguments: Namespace) -> int:
@@ -24,7 +24,8 @@ def run(arguments: Namespace) -> int:
 
 def print_validation(result: ValidationResult) -> None:
     if result.reference:
-        print(f"Against {result.reference}: {result.calls} call{'s' * (result.calls != 1)}, seed {result.seed}")
+        calls = "1 call" if result.calls == 1 else f"{result.calls} calls"
+        print(f"Against {result.reference}: {calls}, seed {result.seed}")
         _print_outputs(result.outputs)
         print(f"Operators: {result.tally}")
     if trip := result.round_trip:
@@ -37,12 +38,13 @@ def print_validation(result: ValidationResult) -> None:
 
 
 def _print_outputs(outputs: list[OutputCheck]) -> None:
-    """Like outputs that are all within their tolerance share a line, which has the largest error."""
+    """Prints a line for each output. Like ones that are within their tolerance share one, with the largest error."""
     rows = []
     for run in folded((output.name, (output.signature, _is_plain(output) or output.name)) for output in outputs):
         members = [outputs[position] for position in run.positions]
         worst = max(members, key=lambda output: output.difference.error if output.difference else 0)
-        rows.append((worst.signature, run.name, *_figures(worst), f"the worst of {len(members)}" * (len(members) > 1)))
+        remark = f"the worst of {len(members)}" if len(members) > 1 else ""
+        rows.append((worst.signature, run.name, *_figures(worst), remark))
     print_columns(rows)
 
 

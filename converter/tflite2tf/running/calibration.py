@@ -13,7 +13,8 @@ def calibrated(scores: Array, classes: Array, port: Port) -> Array:
     if not port.curves:
         return scores
     no_curve = (np.nan,) * 4
-    table = np.array([*((*curve, -np.inf)[:4] if curve else no_curve for curve in port.curves), no_curve])
+    curves = [(*curve, -np.inf)[:4] if curve else no_curve for curve in port.curves]  # the least score is optional
+    table = np.array([*curves, no_curve])
     rows = np.where((classes >= 0) & (classes < len(port.curves)), classes, -1).astype(int)
     scale, slope, offset, least = np.moveaxis(table[rows], -1, 0)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -1,22 +1,21 @@
 """Feeds a loaded model each sample in turn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from tflite2tf.analyses.model_card import with_labels
 from tflite2tf.cards import Card, Port, Ports
 from tflite2tf.errors import UsageError
 from tflite2tf.inputs import Data, Fitting, Sample, read_samples
-from tflite2tf.ir import Array, DType
+from tflite2tf.ir import Array
 from tflite2tf.passes.naming import unknown_name
 from tflite2tf.running.reading import Reading, least_score, read_detections, read_output, threshold_of
 from tflite2tf.running.results import SampleResult
-from tflite2tf.runtimes.candidate import Named
-from tflite2tf.runtimes.session import Session
+from tflite2tf.runtimes.session import INNER, PLAIN, Session, Tensor
 from tflite2tf.text.names import legal_name
 from tflite2tf.text.quoting import listed, quoted
+
+_INNER_PORT = Port("", None)  # nothing is known of an inner tensor
 
 
 class Request(NamedTuple):
@@ -29,32 +28,54 @@ class Request(NamedTuple):
 
 
 def run_samples(session: Session, request: Request) -> tuple[list[SampleResult], list[str]]:
-    """The results, and notes on what was done. Each sample starts from fresh state."""
-    card = _chosen(session, request)
+    """Returns the results, and notes on what was done. Each sample starts from fresh state."""
+    card = _chosen_signatures(session.card, request.signatures)
+    inner: dict[str, Tensor] = {}
+    if request.outputs:
+        card, inner = _chosen_outputs(card, request.outputs, session.named_tensors())
+    card = {key: Ports(*map(_without_state, ports)) for key, ports in card.items()}
     if request.labels is not None:
         card = _relabelled(card, request.labels)
-    inputs = {key: {n: p for n, p in ports.inputs.items() if p.role != "state"} for key, ports in card.items()}
-    inputs = {key: ports for key, ports in inputs.items() if ports or request.signatures} or inputs
-    results, notes = [], {}
+    inputs = {key: ports.inputs for key, ports in card.items()}
+    if not request.signatures and any(inputs.values()):
+        inputs = {key: ports for key, ports in inputs.items() if ports}
+    results = []
+    notes: dict[str, None] = {}
     for sample in read_samples(request.data, inputs, request.fitting):
-        ports = card[sample.signature]
-        series = _series(session, sample, ports)
-        outputs = {n: read_output(calls, ports.outputs[n], sample, request.reading) for n, calls in series.items()}
-        detections = read_detections(outputs, ports.outputs, sample, request.reading)
+        ports = card[sample.signature].outputs
+        series = _series(session, sample, list(ports), inner)
+        outputs = {name: read_output(calls, ports[name], sample, request.reading) for name, calls in series.items()}
+        detections = read_detections(outputs, ports, sample, request.reading)
         results.append(SampleResult(sample.title, sample.signature, len(sample.calls), outputs, detections))
         notes.update(dict.fromkeys([*sample.notes, *_notes(results[-1], sample, ports, request.reading)]))
     return results, list(notes)
 
 
-def _notes(result: SampleResult, sample: Sample, ports: Ports, reading: Reading) -> list[str]:
+def _series(session: Session, sample: Sample, names: list[str], inner: Mapping[str, Tensor]) -> dict[str, list[Array]]:
+    """Returns what each of these outputs and inner tensors holds in each call."""
+    if session.has_state:
+        session.reset()
+    way = INNER if inner else PLAIN
+    outputs = [name for name in names if name not in inner]
+    series: dict[str, list[Array]] = {name: [] for name in names}
+    for feeds in sample.calls:
+        results = session.call(sample.signature, feeds, inner.values(), way=way, outputs=outputs)
+        for name, calls in series.items():
+            calls.append(results.tensors[inner[name]] if name in inner else results.outputs[name])
+    return series
+
+
+def _notes(result: SampleResult, sample: Sample, ports: Mapping[str, Port], reading: Reading) -> list[str]:
     notes = []
+    fitted = sample.fitted.values()
     if result.detections is not None:
-        least = threshold_of(next(port for port in ports.outputs.values() if port.role == "scores"), reading)
-        unit = ", in the photo's pixels" * any(fitted.frame is not None for fitted in sample.fitted.values())
+        least = threshold_of(next(port for port in ports.values() if port.role == "scores"), reading)
+        unit = ", in the photo's pixels" if any(each.frame is not None for each in fitted) else ""
         notes.append(f"Detections score {least:g} or more (see --threshold). A box is left, top, right, bottom{unit}.")
-    if any(each.is_windowed for each in sample.fitted.values()) and any(o.labels for o in result.outputs.values()):
+    if any(each.is_windowed for each in fitted) and any(output.labels for output in result.outputs.values()):
         notes.append("The highest scores are means over the windows, each weighted by the sound that it has.")
-    for port, output in ((ports.outputs[name], output) for name, output in result.outputs.items()):
+    for name, output in result.outputs.items():
+        port = ports[name]
         notes += [f"{problem}." for problem in port.problems]
         if port.curves:
             notes.append("The scores beside the labels are calibrated, as the metadata says.")
@@ -66,35 +87,41 @@ def _notes(result: SampleResult, sample: Sample, ports: Ports, reading: Reading)
     return notes
 
 
-def _chosen(session: Session, request: Request) -> Card:
-    for key in request.signatures:
-        if key not in session.card:
-            raise unknown_name("signature", key, session.card)
-    card = {key: ports for key, ports in session.card.items() if key in request.signatures or not request.signatures}
-    if not request.outputs:
-        return card
-    inner = session.inner_tensors()
-    named = {key: ports for key, ports in card.items() if ports.outputs.keys() & set(request.outputs)}
-    if len(named or card) > 1 and any(set(request.outputs) - ports.outputs.keys() for ports in card.values()):
+def _chosen_signatures(card: Card, keys: Sequence[str]) -> Card:
+    if unknown := [key for key in keys if key not in card]:
+        raise unknown_name("signature", unknown[0], card)
+    return {key: ports for key, ports in card.items() if key in keys or not keys}
+
+
+def _chosen_outputs(card: Card, names: Sequence[str], tensors: Mapping[str, Tensor]) -> tuple[Card, dict[str, Tensor]]:
+    """Returns the signatures with these names for their outputs, and the inner tensors among the names."""
+    having_some = {key: ports for key, ports in card.items() if ports.outputs.keys() & set(names)}
+    chosen = having_some or card
+    if len(chosen) > 1 and any(set(names) - ports.outputs.keys() for ports in card.values()):
         raise UsageError(f"--outputs needs one of the signatures {listed(card)}; choose it with --signature")
-
-    def port(name: str, outputs: dict[str, Port]) -> Port:
-        spellings = (name, legal_name(name), legal_name(name).replace("/", "_"))
-        tensor = next((inner[spelling] for spelling in spellings if spelling in inner), None)
-        if name in outputs or tensor:
-            return outputs.get(name, Port("", None, tensor or ""))
-        if name.startswith("%"):
-            raise UsageError(f"an export has no tensor numbers; run the .tflite for {quoted(name)}, or give a name")
-        raise unknown_name("tensor", name, [*outputs, *inner])
-
-    return {
-        key: Ports(inputs, {name: port(name, outputs) for name in request.outputs} | _state_among(outputs))
-        for key, (inputs, outputs) in (named or card).items()
+    inner = {
+        name: _inner_tensor(name, tensors, ports)
+        for ports in chosen.values()
+        for name in names
+        if name not in ports.outputs
     }
+    return {
+        key: Ports(inputs, {name: outputs.get(name, _INNER_PORT) for name in names})
+        for key, (inputs, outputs) in chosen.items()
+    }, inner
 
 
-def _state_among(ports: dict[str, Port]) -> dict[str, Port]:
-    return {name: port for name, port in ports.items() if port.role == "state"}
+def _inner_tensor(name: str, tensors: Mapping[str, Tensor], ports: Ports) -> Tensor:
+    for spelling in (name, legal_name(name), legal_name(name).replace("/", "_")):
+        if spelling in tensors:
+            return tensors[spelling]
+    if name.startswith("%"):
+        raise UsageError(f"an export has no tensor numbers; run the .tflite for {quoted(name)}, or give a name")
+    raise unknown_name("tensor", name, [*ports.outputs, *tensors])
+
+
+def _without_state(ports: dict[str, Port]) -> dict[str, Port]:
+    return {name: port for name, port in ports.items() if port.role != "state"}
 
 
 def _relabelled(card: Card, labels: tuple[str, ...]) -> Card:
@@ -104,42 +131,9 @@ def _relabelled(card: Card, labels: tuple[str, ...]) -> Card:
         return with_labels(port, labels) or port._replace(labels=labels if holds_classes else ())
 
     card = {key: Ports(ins, {name: labelled(port) for name, port in outs.items()}) for key, (ins, outs) in card.items()}
-    outputs = {name: port for ports in card.values() for name, port in ports.outputs.items()}
-    if not any(port.labels for port in outputs.values()):
-        counts = {
-            port.class_count or port.shape[-1]
-            for port in outputs.values()
-            if port.shape and port.role in ("", "classes")
-        }
-        sizes = " or ".join(map(str, sorted(filter(None, counts)))) or "no"
-        raise UsageError(f"--labels has {len(labels)} lines, but the outputs have {sizes} classes")
-    return card
-
-
-def _series(session: Session, sample: Sample, ports: Ports) -> dict[str, list[Array]]:
-    """Each output in each call. State that the caller carries goes from one call to the next, and is no result."""
-    key, carried = sample.signature, _state_among(ports.inputs)
-    given = session.start(key)
-    state = {
-        name: given[name] if name in given else _first_state(name, port, ports, sample.calls[0])
-        for name, port in carried.items()
-    }
-    series: dict[str, list[Array]] = {name: [] for name, port in ports.outputs.items() if port.role != "state"}
-    for call in sample.calls:
-        feeds = {ports.inputs[name].tensor: data for name, data in (call | state).items()}
-        results = dict(zip(ports.outputs, session.call(key, feeds, [port.tensor for port in ports.outputs.values()])))
-        state = {name: results.get(name, before) for name, before in state.items()}
-        for name, calls in series.items():
-            calls.append(results[name])
-    return series
-
-
-def _first_state(name: str, port: Port, ports: Ports, call: Named) -> Array:
-    """Each row of a free batch starts from a copy of its own."""
-    if port.initial is None:
-        raise UsageError(f"the export does not record what {quoted(name)} starts from; convert with --state reset")
-    rows = next(
-        (len(call[n]) for n, other in ports.inputs.items() if n in call and (other.shape or (0,))[0] is None), 1
-    )
-    shape = [rows if size is None else size for size in port.shape or ()]
-    return np.resize(np.array(port.initial, DType(port.dtype).numpy), shape)
+    outputs = [port for ports in card.values() for port in ports.outputs.values()]
+    if any(port.labels for port in outputs):
+        return card
+    counts = {port.class_count or port.shape[-1] for port in outputs if port.shape and port.role in ("", "classes")}
+    sizes = " or ".join(map(str, sorted(filter(None, counts)))) or "no"
+    raise UsageError(f"--labels has {len(labels)} lines, but the outputs have {sizes} classes")

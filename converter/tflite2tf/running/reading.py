@@ -20,60 +20,75 @@ class Reading(NamedTuple):
     threshold: float | None  # of a label's or a detection's score
 
 
-def real_values(data: Array, port: Port) -> Array:
-    if port.codes is None or data.dtype.kind not in "iu":
-        return data
-    return np.asarray((data.astype(float) - port.codes[2]) * port.codes[1], np.float32)
-
-
 def read_output(calls: list[Array], port: Port, sample: Sample, reading: Reading) -> Output:
     data = calls[0] if len(calls) == 1 else _stacked(calls)
-    real = real_values(data, port)
+    real = _real_values(data, port)
     if port.role or not real.size or real.dtype.kind not in "iuf" or len({call.shape for call in calls}) > 1:
         return Output(data, real, [])
     series = real.reshape(len(calls), *calls[0].shape)
     if port.channels_first and series.ndim == 5:
         series = np.moveaxis(series, 2, -1)
-    is_repeated = any(fitted.is_repeated for fitted in sample.fitted.values())
-    series = series[:, :1] if is_repeated and series.ndim > 2 else series
-    if port.labels and series.shape[-1] != len(port.labels):
-        holds_classes = real.dtype.kind in "iu" or port.metadata.file("value labels")
-        return (
-            Output(data, real, *_classes(series, port.labels, reading.top)) if holds_classes else Output(data, real, [])
-        )
-    if port.labels and series.ndim == 5 and series.shape[2] * series.shape[3] > 1:
-        if len(port.labels) == 1:
-            return Output(data, real, _mask_shares(series, port), SHARES)
-        return Output(data, real, *_classes(series.argmax(-1), port.labels, reading.top))
+    if _repeats_one_row(sample) and series.ndim > 2:
+        series = series[:, :1]
     if not port.labels and _is_class_map(calls[0], port, sample):
         return Output(data, real, *_classes(series, (), reading.top))
-    is_one_row = calls[0].ndim in (1, 2, 4) and series[0].size == series.shape[-1] >= _LEAST_CLASSES
-    if not port.labels and not is_one_row:
-        return Output(data, real, [])
-    scores = calibrated(series, np.arange(series.shape[-1]), port).reshape(len(series), -1, series.shape[-1])
+    return Output(data, real, *_labels(series, port, sample, reading))
+
+
+def _real_values(data: Array, port: Port) -> Array:
+    if port.codes is None or data.dtype.kind not in "iu":
+        return data
+    _, scale, zero_point = port.codes
+    return np.asarray((data.astype(float) - zero_point) * scale, np.float32)
+
+
+def _repeats_one_row(sample: Sample) -> bool:
+    return any(fitted.is_repeated for fitted in sample.fitted.values())
+
+
+def _labels(series: Array, port: Port, sample: Sample, reading: Reading) -> tuple[list[list[Label]], str]:
+    """Returns the labels of each row, and what their scores are. `series` has an axis of calls in front."""
+    classes = series.shape[-1]
+    if not port.labels:
+        is_one_row = series.ndim in (2, 3, 5) and series[0].size == classes >= _LEAST_CLASSES
+        return (_scores(series, port, sample, reading), "scores") if is_one_row else ([], "")
+    if classes != len(port.labels):
+        holds_classes = series.dtype.kind in "iu" or port.metadata.file("value labels")
+        return _classes(series, port.labels, reading.top) if holds_classes else ([], "")
+    is_image = series.ndim == 5 and series.shape[2] * series.shape[3] > 1
+    if not is_image:
+        return _scores(series, port, sample, reading), "scores"
+    if classes == 1:
+        return _mask_shares(series, port), SHARES
+    return _classes(series.argmax(-1), port.labels, reading.top)
+
+
+def _scores(series: Array, port: Port, sample: Sample, reading: Reading) -> list[list[Label]]:
+    classes = series.shape[-1]
+    scores = calibrated(series, np.arange(classes), port).reshape(len(series), -1, classes)
     if recording := next((fitted for fitted in sample.fitted.values() if fitted.is_windowed), None):
-        weights = [1.0] * (len(scores) - 1) + [recording.last_window_share]
+        weights = np.ones(len(scores))
+        weights[-1] = recording.last_window_share
         scores = np.average(scores.mean(axis=1), axis=0, weights=weights)
-    rows = scores.reshape(-1, series.shape[-1])
-    return Output(data, real, [_highest(row, port, reading) for row in rows], "scores")
+    return [_highest(row, port, reading) for row in scores.reshape(-1, classes)]
 
 
 def _mask_shares(series: Array, port: Port) -> list[list[Label]]:
-    """For a segmenter of one class, whose output is each pixel's confidence."""
+    """Returns the share of pixels that a segmenter of one class is confident of."""
     even_odds = 0 if port.metadata.activation == "sigmoid" else 0.5
     masks = series.reshape(-1, *series.shape[2:])
     return [[Label(port.labels[0], 0, float(np.mean(mask > even_odds)))] for mask in masks]
 
 
 def _is_class_map(output: Array, port: Port, sample: Sample) -> bool:
-    """Plain integers, one for each pixel of the image that was fed."""
+    """Returns whether it has plain integers, one for each pixel of the image that was fed."""
     sizes = [fitted.frame.fed_size[::-1] for fitted in sample.fitted.values() if fitted.frame]
     is_plain = output.dtype.kind == "i" and output.itemsize > 1 and port.codes is None
     return is_plain and output.shape[1:3] in sizes and output.shape[3:] in ((), (1,))
 
 
 def _stacked(calls: list[Array]) -> Array:
-    """Results whose sizes differ from call to call are laid end to end."""
+    """Returns the calls along a new first axis, or laid end to end if their sizes differ."""
     is_even = len({call.shape for call in calls}) == 1
     return np.stack(calls) if is_even else np.concatenate([call.ravel() for call in calls])
 
@@ -90,7 +105,7 @@ def _highest(scores: Array, port: Port, reading: Reading) -> list[Label]:
 
 
 def _classes(series: Array, labels: tuple[str, ...], top: int) -> tuple[list[list[Label]], str]:
-    """Of a tensor whose elements are the numbers of classes: an image of them, or a few."""
+    """Returns the labels of a tensor whose elements are the numbers of classes: an image of them, or a few."""
     numbers = np.nan_to_num(series).clip(-1, 2**31).astype(int) if series.dtype.kind == "f" else series.astype(int)
     if sum(size > 1 for size in series.shape[2:]) < 2:
         rows = numbers.reshape(len(numbers), -1)[:, :top].tolist()
@@ -108,11 +123,14 @@ def read_detections(
     roles = {ports[name].role: (output.real, ports[name]) for name, output in outputs.items()}
     if not roles.keys() >= {"boxes", "classes", "scores"} or not roles["boxes"][1].metadata.box:
         return None
-    (boxes, box_port), (classes, class_port), (scores, score_port) = (roles[r] for r in ("boxes", "classes", "scores"))
+    boxes, box_port = roles["boxes"]
+    classes, class_port = roles["classes"]
+    scores, score_port = roles["scores"]
     if not scores.ndim or not scores.size or (boxes.size, classes.size) != (4 * scores.size, scores.size):
         return None
     scores = scores.reshape(-1, scores.shape[-1])
-    boxes, classes = boxes.reshape(*scores.shape, 4), np.nan_to_num(classes.reshape(scores.shape))
+    boxes = boxes.reshape(*scores.shape, 4)
+    classes = np.nan_to_num(classes.reshape(scores.shape))
     counts = roles["count"][0].ravel() if "count" in roles else ()
     scores = calibrated(scores, classes, score_port)
     is_kept = scores >= threshold_of(score_port, reading)
@@ -120,10 +138,12 @@ def read_detections(
         box_numbers, ranks = np.divmod(np.arange(scores.shape[1]), max(roles["count"][1].rows_per_box, 1))
         is_kept &= box_numbers < np.reshape(counts, (-1, 1))
         is_kept &= ranks < (class_port.class_count or np.inf)
-    is_kept[1:] &= not any(fitted.is_repeated for fitted in sample.fitted.values())
+    if _repeats_one_row(sample):
+        is_kept[1:] = False
     found = []
     for row, place in np.argwhere(is_kept).tolist():
-        number, box = int(classes[row, place]), _box(boxes[row, place], box_port, sample)
+        number = int(classes[row, place])
+        box = _box(boxes[row, place], box_port, sample)
         found.append(Detection(_name(class_port.labels, number), number, float(scores[row, place]), box, row))
     return sorted(found, key=lambda each: (each.row, -each.score))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tflite2tf.ir import Array
+from tflite2tf.text.quoting import listed, printable
 
 MOST_SHOWN = 8  # elements of an output, in the summary
 SHARES = "shares of pixels"
@@ -50,7 +51,7 @@ class Output(NamedTuple):
 
 
 def _plain(element: object) -> object:
-    """JSON has no bytes, complex numbers or NaN."""
+    """Returns text for what JSON lacks: bytes, complex numbers, infinities and NaN."""
     if isinstance(element, bytes):
         return element.decode(errors="replace")
     is_odd = isinstance(element, complex) or (isinstance(element, float) and not math.isfinite(element))
@@ -58,7 +59,7 @@ def _plain(element: object) -> object:
 
 
 class SampleResult(NamedTuple):
-    """For one file, or one for each input."""
+    """The answer for one sample, which is one file, or one for each input."""
 
     title: str
     signature: str
@@ -88,8 +89,13 @@ class RunResult(NamedTuple):
                 series.setdefault(f"{sample.signature}/{name}" if has_several else name, []).append(output.data)
         return {key: array for name, arrays in series.items() for key, array in _joined(name, arrays).items()}
 
+    def __repr__(self) -> str:
+        samples = "1 sample" if len(self.samples) == 1 else f"{len(self.samples)} samples"
+        names = dict.fromkeys(name for sample in self.samples for name in sample.outputs)
+        return f"<RunResult of {printable(self.model)} in {self.runtime}: {samples}; outputs {listed(names)}>"
+
     def to_dict(self) -> dict[str, Any]:
-        """What `run --json` prints."""
+        """Returns what `run --json` prints."""
         return self._asdict() | {"samples": [sample.to_dict() for sample in self.samples]}
 
 

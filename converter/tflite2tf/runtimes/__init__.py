@@ -1,1 +1,1 @@
-"""Child processes for the runtimes, and the interface through which the validator runs an export."""
+"""Runs models: each runtime in a child process, and a session as the one way to call a model in any of them."""

@@ -16,7 +16,8 @@ def load(slot: str, model: str | bytes, resolver: str, keep_inner_tensors: bool)
     _interpreters.pop(slot, None)
     _interpreters[slot] = InterpreterWithCustomOps(
         [GenAIOpsRegisterer],
-        **{"model_path" if isinstance(model, str) else "model_content": model},
+        model_path=model if isinstance(model, str) else None,
+        model_content=None if isinstance(model, str) else model,
         experimental_op_resolver_type=OpResolverType[resolver],
         experimental_preserve_all_tensors=keep_inner_tensors,
     )
@@ -27,7 +28,7 @@ def unload() -> None:
 
 
 def invoke(slot: str, subgraph: int, feeds: dict[int, Array], wanted: list[int]) -> dict[int, Array]:
-    """Tensors go by their index. A wanted one that LiteRT cannot hand out is missing from the result."""
+    """Returns the wanted tensors by their indices, but for those that LiteRT cannot hand out."""
     # The public methods reach other subgraphs than the first only by signature, and not their inner tensors.
     wrapper = _interpreters[slot]._interpreter
     for index, data in feeds.items():

@@ -14,6 +14,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from tflite2tf.errors import not_installed
@@ -53,7 +54,9 @@ class Worker:
     """Calls the functions of one module, which only the child imports."""
 
     def __init__(self, module: str, runtime: str = "the runtime", **environment: str) -> None:
-        self._module, self._runtime, self._environment = module, runtime, environment
+        self._module = module
+        self._runtime = runtime
+        self._environment = environment
         self._process: subprocess.Popen[bytes] | None = None
         self._is_in_use = self._is_ready = False
         atexit.register(self.stop)
@@ -63,10 +66,11 @@ class Worker:
     def _disown(self) -> None:
         _renew_lock()
         _inherited.append(self._process)
-        self._process, self._is_in_use, self._is_ready = None, False, False
+        self._process = None
+        self._is_in_use = self._is_ready = False
 
     def start(self) -> subprocess.Popen[bytes]:
-        """Returns at once, so the child can load its runtime while the parent does something else."""
+        """Starts the child unless it runs. It returns at once, so the runtime loads while the parent goes on."""
         if self._process is None or self._process.poll() is not None:
             self.stop()
             self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -82,7 +86,7 @@ class Worker:
         return self._process
 
     def call(self, function: str, *arguments: Any, timeout: float = TIMEOUT_SECONDS) -> Any:
-        # One that died while it held models is not started again unnoticed.
+        # A child that died while it held models is not started again unnoticed.
         process = self._process if self._is_in_use and self._process else self.start()
         self._is_in_use = True
         assert process.stdin is not None and process.stdout is not None
@@ -118,7 +122,8 @@ class Worker:
 
     def stop(self) -> None:
         if self._process is not None:
-            process, self._process = self._process, None
+            process = self._process
+            self._process = None
             self._is_in_use = self._is_ready = False
             process.kill()
             process.communicate()
@@ -141,6 +146,19 @@ class Worker:
 
 
 LITERT = Worker("tflite2tf.runtimes.litert_child", "LiteRT")
+
+
+@contextmanager
+def started(*workers: Worker) -> Iterator[Path]:
+    """Starts the workers for the caller alone, and yields a folder that lasts as long as they hold its models."""
+    with exclusive_use(), tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
+        try:
+            for worker in workers:
+                worker.start()
+            yield Path(scratch)
+        finally:
+            for worker in workers:
+                worker.release()
 
 
 def _serve(module_name: str) -> None:

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from tflite2tf.comparison.distances import Distance
 from tflite2tf.containers import ModelFile
 from tflite2tf.errors import UnsupportedError, ValidationError
 from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.text.quoting import listed, quoted
 from tflite2tf.updating.results import OutputDistance, UpdateResult
-from tflite2tf.validator.distances import Distance, Distances, measure
+from tflite2tf.validator.distances import Measurement, OutputKey, measure
 from tflite2tf.validator.validation import Request, validate_export
 
 _USUAL_FACTOR = 3  # times the original's distance from its own float form
 # Shares of the size of the tuned model's output.
-_SMALL_ERROR, _LARGE_ERROR, _GROSS_ERROR = 0.05, 0.25, 0.75
+_SMALL_ERROR = 0.05
+_LARGE_ERROR = 0.25
+_GROSS_ERROR = 0.75
 _NOISY = "rounding moves the outputs about as far as the tuning did; measure the file on your own data"
 
 
@@ -58,27 +61,26 @@ def check_rounded_file(result: UpdateResult, models: Models, clipped: Sequence[s
         now = _against_floats(models.new, models.tuned_in_floats, request)
     else:
         now = measure(models.new, models.tuned, request)
-    if not now.outputs and clipped:
+    if not now.means and clipped:
         raise ValidationError(f"nothing was written: {_clipping_cause(clipped)}")
-    if not now.outputs:
+    if not now.means:
         result.warnings.append(f"{models.label} was not compared with the tuned model: {now.obstacle}")
         return
     result.notes += now.notes
-    usual = _against_floats(models.original, models.untuned_in_floats, request).outputs
-    result.outputs += [
-        OutputDistance(*key, distance.worst, usual[key].worst if key in usual else None)
-        for key, distance in now.outputs.items()
-    ]
-    doubted = {key: distance for key, distance in now.outputs.items() if not _is_usual(distance, usual.get(key))}
-    without_update = _against_floats(models.original, models.tuned_in_floats, request).outputs if doubted else {}
-    for key, distance in doubted.items():
+    usual = _against_floats(models.original, models.untuned_in_floats, request)
+    result.outputs += [OutputDistance(*key, worst, usual.worst.get(key)) for key, worst in now.worst.items()]
+    unusual = {key: distance for key, distance in now.means.items() if not _is_usual(distance, usual.means.get(key))}
+    if not unusual:
+        return
+    without_update = _against_floats(models.original, models.tuned_in_floats, request).means
+    for key, distance in unusual.items():
         keeps_tuning = key in without_update and distance.error < without_update[key].error / 2
-        bearable = 0 if clipped else _GROSS_ERROR if keeps_tuning else _LARGE_ERROR
-        if distance.error > bearable * distance.size:
-            # On noise every choice is close, so the least change tips it. The numbers before it say more.
+        bearable = _GROSS_ERROR if keeps_tuning else _LARGE_ERROR
+        if distance.error > (0 if clipped else bearable * distance.size):
+            # On noise every choice is close, so the least change flips it. The numbers before it say more.
             earlier = models.before_choices() if request.data is None and not clipped else None
             if earlier is None:
-                raise ValidationError(_refusal(key, distance, clipped, request))
+                raise ValidationError(_refusal(key, now, clipped, request))
             check_rounded_file(UpdateResult(result.destination, 0), earlier, clipped, request)
             result.warnings.append(
                 f"on noise, rounding changes what output {quoted(key[1])} picks, though not the numbers that it picks"
@@ -89,11 +91,11 @@ def check_rounded_file(result: UpdateResult, models: Models, clipped: Sequence[s
             result.warnings.append(_NOISY)
 
 
-def _against_floats(file: ModelFile, in_floats: Callable[[], ExportFile], request: Request) -> Distances:
+def _against_floats(file: ModelFile, in_floats: Callable[[], ExportFile], request: Request) -> Measurement:
     try:
         return measure(file, in_floats(), request)
     except (UnsupportedError, RuntimeFailure) as error:
-        return Distances({}, [], f"LiteRT cannot run it in floats: {error}")
+        return Measurement.prevented_by(f"LiteRT cannot run it in floats: {error}")
 
 
 def _is_usual(distance: Distance, before: Distance | None) -> bool:
@@ -102,10 +104,11 @@ def _is_usual(distance: Distance, before: Distance | None) -> bool:
     return distance.error <= max(usual, _SMALL_ERROR * distance.size, distance.step / 2)
 
 
-def _refusal(key: tuple[str, str], distance: Distance, clipped: Sequence[str], request: Request) -> str:
+def _refusal(key: OutputKey, measured: Measurement, clipped: Sequence[str], request: Request) -> str:
     signature, name = key
+    distance = measured.means[key]
     share = f"is off by {distance.error / distance.size:.0%} of its size" if distance.size else "is not zero"
-    symptom = f"output {quoted(name)} of {quoted(signature)} {distance.worst.detail or share}"
+    symptom = f"output {quoted(name)} of {quoted(signature)} {measured.worst[key].detail or share}"
     cause = (
         "The file's types and ranges are too coarse for what has changed. Tune a --quantization fake-quant export,"
         " which sees the rounding, or quantize the tuned model anew with TFLiteConverter"

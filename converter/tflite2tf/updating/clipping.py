@@ -1,10 +1,12 @@
 """How much of each quantized activation lies at the end of its range, on the user's data."""
 
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 
 from tflite2tf.analyses.ranges import natural_range, real_range
+from tflite2tf.backends.tflite.original import Original
 from tflite2tf.containers import ModelFile
 from tflite2tf.inputs import Data, Fitting, read_calls
 from tflite2tf.ir import Model, Node, Value
@@ -12,13 +14,15 @@ from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Codes
 from tflite2tf.options import Options
 from tflite2tf.planning import cut_down, typed_model
-from tflite2tf.runtimes.worker import LITERT, exclusive_use
+from tflite2tf.runtimes.litert import NoKernels
+from tflite2tf.runtimes.worker import LITERT, started
 from tflite2tf.updating.results import Clipping, UpdateResult
-from tflite2tf.validator.reference import Reference
 from tflite2tf.validator.validation import Request
 
 _RELU6 = (0, 6)  # old converters wrote this activation as a range, and nowhere else
 _NOTABLE_CLIPPING = 0.01
+
+_Activation = tuple[str, int, str]  # the signature, and the tensor's index and name
 
 
 def report_clipping(
@@ -38,34 +42,24 @@ def report_clipping(
         )
 
 
-def _clipped_shares(
-    file: ModelFile, options: Options, data: Data, fitting: Fitting | None
-) -> dict[tuple[str, int, str], float]:
-    """By signature, tensor index and name. Where the data enters at a cut, only the part after it is run."""
-    original = typed_model(file)
-    part = cut_down(typed_model(file), options._replace(outputs=options.outputs if options.inputs else ()))
+def _clipped_shares(file: ModelFile, options: Options, data: Data, fitting: Fitting | None) -> dict[_Activation, float]:
+    """Returns the share of each activation that clips. If the data enters at a cut, only what follows is run."""
+    part = cut_down(typed_model(file), options if options.inputs else options._replace(outputs=()))
     limits = {key: _limits(part, key) for key in part.signatures}
-    clipped, counts = Counter[tuple[str, int, str]](), Counter[tuple[str, int, str]]()
     wanted = {key: [value.tensor_index for value in found] for key, found in limits.items()}
-    reference = Reference(file, original, cut_down(typed_model(file), options) if options.inputs else None, wanted)
-    calls = [
-        (key, {value: call[name] for name, value in reference.signatures[key].inputs.items()})
-        for key, named in read_calls(data, reference.model, fitting).calls.items()
-        for call in (named if key in wanted else ())
-    ]
-    with exclusive_use():
-        try:
-            if not calls or not any(reference.accepts(*calls[0]) for _ in reference.back_ends()):
-                return {}
-            reference.reset()
-            for key, feeds in calls:
-                tensors = reference.call(key, feeds)
-                for value, codes in limits[key].items():
-                    if (found := tensors.get(value.tensor_index)) is not None:
-                        clipped[key, value.tensor_index, value.name] += int(np.isin(found, codes).sum())
-                        counts[key, value.tensor_index, value.name] += found.size
-        finally:
-            LITERT.release()
+    original = Original(file, typed_model(file), part if options.inputs else None)
+    series = read_calls(data, original.model, fitting).calls
+    calls = [(key, feeds) for key in series if key in wanted for feeds in series[key]]
+    clipped = Counter[_Activation]()
+    counts = Counter[_Activation]()
+    with started(LITERT), suppress(NoKernels):
+        session = original.session(wanted)
+        for key, feeds in calls:
+            tensors = session.call(key, feeds, wanted[key]).tensors
+            for value, codes in limits[key].items():
+                if (found := tensors.get(value.tensor_index)) is not None:
+                    clipped[key, value.tensor_index, value.name] += int(np.isin(found, codes).sum())
+                    counts[key, value.tensor_index, value.name] += found.size
     return {tensor: clipped[tensor] / count for tensor, count in counts.items() if count}
 
 
@@ -76,7 +70,7 @@ def _limits(model: Model, key: str) -> dict[Value, list[int]]:
 
 
 def _clipping_codes(node: Node, value: Value) -> list[int]:
-    """The ends of the range, but not those that are the operator's own, as zero is a ReLU's."""
+    """Returns the codes at the ends of the range, but not those that are the operator's own, as zero is a ReLU's."""
     low, high, step = real_range(value)
     if not step or value.dtype is None or not value.is_quantized:
         return []

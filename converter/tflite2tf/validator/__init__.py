@@ -1,1 +1,1 @@
-"""Runs LiteRT and an export side by side, each in a process of its own, and compares what they compute."""
+"""Judges an export against the original in LiteRT: it chooses the inputs, allows for rounding, and gives a verdict."""

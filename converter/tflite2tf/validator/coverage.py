@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 
 import numpy as np
@@ -17,24 +17,31 @@ def _is_number(array: Array) -> Array:
     return np.isfinite(array) if array.dtype.kind in "fc" else np.ones(array.shape, bool)
 
 
-def branches_of(node: Node) -> list[Graph]:
-    """The subgraphs, at any depth, that run only for some inputs: the branches, and the bodies of loops."""
+def _branches_of(node: Node) -> list[Graph]:
+    """Returns the subgraphs, at any depth, that run only for some inputs: the branches, and the bodies of loops."""
     callers = [node, *(inner for graph in node.graphs for callee in graph.reachable() for inner in callee.nodes)]
-    choosing = (caller for caller in callers if len(caller.graphs) > 1)
-    return list(dict.fromkeys(graph for caller in choosing for graph in caller.graphs[caller.op == "WHILE" :]))
+    branches: list[Graph] = []
+    for caller in callers:
+        if caller.op == "WHILE":
+            branches += caller.graphs[1:]  # its condition always runs
+        elif len(caller.graphs) > 1:
+            branches += caller.graphs
+    return branches
 
 
 def _clamps(node: Node) -> list[float]:
-    """The values at which a float operator cuts its result off."""
+    """Returns the values at which a float operator cuts its result off."""
     if node.op in ("MAXIMUM", "MINIMUM"):
         return [float(v.constant.numpy().flat[0]) for v in node.operands if v.constant and v.constant.size]
     traits = traits_of(node)
-    bounds = fused_bounds(node) if traits.fuses_clamp else traits.bounds if "RELU" in node.op else ()
+    if not traits.fuses_clamp and "RELU" not in node.op:
+        return []
+    bounds = fused_bounds(node) if traits.fuses_clamp else traits.bounds
     return [bound for bound in bounds if np.isfinite(bound)]
 
 
 class Coverage:
-    """Of one signature of the original. Tensors go by their index."""
+    """What is still to be exercised in one signature of the original. Tensors go by their index."""
 
     def __init__(self, graph: Graph, compared: Collection[int]) -> None:
         varying = data_dependent(graph)
@@ -42,7 +49,7 @@ class Coverage:
         self.nodes = {index: node for index, node in nodes.items() if index in compared}
         self.calls = 0
         self.unvaried = set(self.nodes)
-        self.untaken = {(node, branch) for node in self.nodes.values() if node.graphs for branch in branches_of(node)}
+        self.untaken = {(node, branch) for node in self.nodes.values() for branch in _branches_of(node)}
         # These are worth a few more inputs, but an operator is exercised without them.
         self.unreached_clamps = {
             (index, bound)
@@ -59,9 +66,15 @@ class Coverage:
 
     @property
     def watched(self) -> set[int]:
+        """The tensors that can still show a goal to be reached."""
         branching = {node for node, _ in self.untaken}
         results = {index for index, node in self.nodes.items() if node in branching}
         return self.unvaried | results | {index for index, _ in self.unreached_clamps}
+
+    def stuck_nodes(self) -> set[Node]:
+        """Returns the operators that are not exercised, or if all are, those with a clamp that was not reached."""
+        stuck = {self.nodes[index] for index in self.unvaried} | {node for node, _ in self.untaken}
+        return stuck or {self.nodes[index] for index, _ in self.unreached_clamps}
 
     def snapshot(self) -> Coverage:
         other = copy(self)
@@ -71,7 +84,11 @@ class Coverage:
     def adopt(self, snapshot: Coverage) -> None:
         vars(self).update(vars(snapshot))
 
-    def observe(self, tensors: Mapping[int, Array]) -> None:
+    def observe(self, calls: Iterable[Mapping[int, Array]]) -> None:
+        for tensors in calls:
+            self._observe_call(tensors)
+
+    def _observe_call(self, tensors: Mapping[int, Array]) -> None:
         self.calls += 1
         for index in self.watched & tensors.keys():
             array = tensors[index]
@@ -93,11 +110,13 @@ class Coverage:
         return self.has_varied(index) and not any(node is self.nodes.get(index) for node, _ in self.untaken)
 
     def has_varied(self, index: int) -> bool:
-        """True also of a tensor that no input could change."""
+        """Returns whether the tensor has differed between calls, or is one that no input could change."""
         if index not in self.unvaried:
             return True
         first = self._first.get(index)
-        if first is None or first.size == 0:
-            return first is not None
+        if first is None:
+            return False
+        if first.size == 0:
+            return True
         # After the user's one call, it can only vary within itself.
         return self.calls == 1 and (first.size == 1 or len(np.unique(first[_is_number(first)])) > 1)

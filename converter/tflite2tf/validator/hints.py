@@ -10,30 +10,29 @@ from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import DType, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
-from tflite2tf.validator.inputs import holds_real_numbers
+from tflite2tf.validator.inputs import takes_real_numbers
 from tflite2tf_schema import metadata
 
 Range: TypeAlias = tuple[float, float]
 
 _MOST_CONSTANTS = 6
 _WIDER = [(-8.0, 8.0), (-64.0, 64.0)]
-_ONE_SIDED = [(-1.0, 0.0), (0.0, 255.0), (-0.01, 0.01)] + [
-    (sign * 10.0**power, sign * 10.0 ** (power + 1)) for power in range(6) for sign in (1, -1)
-]
+_POWERS_OF_TEN = [(sign * 10.0**power, sign * 10.0 ** (power + 1)) for power in range(6) for sign in (1, -1)]
+_ONE_SIDED = [(-1.0, 0.0), (0.0, 255.0), (-0.01, 0.01), *_POWERS_OF_TEN]
 
 
 def trial_ranges(model: Model, graph: Graph, stuck: Iterable[Node]) -> Iterator[dict[Value, Range]]:
-    """For some of the inputs, a range of real numbers to draw from."""
-    reals = [value for value in graph.inputs if holds_real_numbers(value)]
-    whole = [value for value in graph.inputs if value.dtype and value.dtype.is_integer and value not in reals]
+    """Yields trials, each with a range of real numbers to draw from for some of the inputs."""
+    reals = [value for value in graph.inputs if takes_real_numbers(value)]
+    integers = [value for value in graph.inputs if value.dtype and value.dtype.is_integer and value not in reals]
     thresholds = list(islice(_constants_before(stuck), _MOST_CONSTANTS))
     near = [found for _, number in thresholds for found in _around(number)]
     ranges = [*_WIDER[:1], *_declared(model, graph), *near, *_WIDER[1:], *_ONE_SIDED]
     ranges = list(dict.fromkeys((min(pair), max(pair)) for pair in ranges if np.isfinite(pair).all()))
     # Other integers may be sizes or indices, which LiteRT does not always check; they only follow a comparison.
     compared = [number for node, number in thresholds if node.output.dtype is DType.BOOL]
-    for number in (round(number) + step for number in compared for step in (0, 1, -1)) if whole else ():
-        yield from ({value: (float(number), float(number))} for value in whole)
+    beside_compared = [float(round(number) + step) for number in compared for step in (0, 1, -1)]
+    yield from ({value: (number, number)} for number in beside_compared for value in integers)
     if reals:
         yield from (dict.fromkeys(reals, pair) for pair in ranges)
     if len(reals) > 1:
@@ -41,9 +40,10 @@ def trial_ranges(model: Model, graph: Graph, stuck: Iterable[Node]) -> Iterator[
 
 
 def _constants_before(nodes: Iterable[Node]) -> Iterator[tuple[Node, float]]:
-    """What the values that reach these operators were shifted by or compared with, the nearest first."""
+    """Yields what the values that reach these operators were shifted by or compared with, the nearest first."""
     pending = list(nodes)
-    seen, numbers = set(pending), set[float]()
+    seen = set(pending)
+    numbers: set[float] = set()
     for node in pending:
         inner = (inner for graph in node.graphs for inner in graph.nodes if inner.outputs)
         tests = [test for test in inner if test.graphs or test.output.dtype is DType.BOOL]
@@ -62,18 +62,19 @@ def _extremes(value: Value) -> list[float]:
     data = value.constant.numpy() if value.constant else None
     if data is None or not data.size or data.dtype.kind not in "fiu":
         return []
-    data = value.quantization.dequantize(data) if value.quantization and value.is_quantized else data
+    if value.quantization and value.is_quantized:
+        data = value.quantization.dequantize(data)
     return [float(number) for number in (data.max(), data.min()) if np.isfinite(number)]
 
 
 def _around(number: float) -> list[Range]:
-    """Above and below it; and the same for its negative, as `x + 2` and `x - 2` turn at opposite places."""
+    """Returns ranges above and below it and its negative, as `x + 2` and `x - 2` turn at opposite places."""
     width = max(abs(number), 1)
     return [(center, center + side * width) for center in (number, -number) for side in (1, -1)]
 
 
 def _declared(model: Model, graph: Graph) -> Iterator[Range]:
-    """What the metadata and the scales say of the inputs. Noise over a whole range is grey, so parts are tried too."""
+    """Yields the ranges that the metadata and the scales give, and parts of them, as noise over a whole one is grey."""
     if metadata.NAME in model.metadata:
         yield from metadata.input_ranges(model.metadata[metadata.NAME].numpy().tobytes())
     quantizers = [node.output for node in graph.nodes if node.op == "QUANTIZE" and node.input(0) in graph.inputs]

@@ -35,7 +35,8 @@ svg { width: 100%; font-size: 12px; } svg text { fill: currentColor; } svg line 
 svg line.limit { stroke: var(--bad); stroke-dasharray: 5 4; }
 .built { fill: none; stroke: #888; stroke-width: 1.5; } .own { fill: var(--own); } .own.differs { fill: var(--bad); }
 """
-_WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 960, 300, 70, 30, 40
+_WIDTH, _HEIGHT = 960, 300
+_LEFT, _TOP, _BOTTOM = 70, 30, 40  # margins
 _DECADES = range(-4, 5)  # of error over tolerance
 
 
@@ -44,17 +45,19 @@ def _text(value: object) -> str:
 
 
 def html_report(result: ValidationResult) -> str:
-    calls = f"{result.calls} call{'s' * (result.calls != 1)}"
+    calls = "1 call" if result.calls == 1 else f"{result.calls} calls"
     facts = f"{result.reference}; {calls}; seed {result.seed}. Operators: {result.tally}." if result.reference else ""
     trip = result.round_trip
-    is_plain = not result.changed_by and all(operator.is_exercised for operator in result.operators)  # else, no green
+    classes = f"verdict {_text(result.verdict)}"
+    if not result.changed_by and all(operator.is_exercised for operator in result.operators):
+        classes += " unchanged"  # only then is a match green
     parts = [
         _OPENING,
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{_text(result.verdict)}: {_text(result.model)}</title><style>{_STYLE}</style></head><body>",
         f"<h1>{_text(result.model)}</h1>",
-        f'<p class="verdict {_text(result.verdict)}{" unchanged" * is_plain}">',
+        f'<p class="{classes}">',
         f"<strong>{_text(result.verdict.capitalize())}</strong>: {_text(result.reason)}</p>",
         f"<p>{_text(facts)}</p>",
         *(f"<p>Note: {_text(note)}</p>" for note in result.notes),
@@ -78,16 +81,16 @@ def html_report(result: ValidationResult) -> str:
 
 
 def _table(attributes: str, headings: Sequence[str], rows: Sequence[tuple[str, Sequence[object]]]) -> str:
-    """Each row is its attributes and its cells, of which the second is a name from the model."""
+    """Returns a table of rows that are their attributes and their cells. The second cell is a name from the model."""
     short = short_names(str(cells[1]) for _, cells in rows)
 
     def row(own: str, first: object, tensor: object, *rest: object) -> str:
         named = f'<td class="name" title="{_text(tensor)}">{_text(short[str(tensor)])}</td>'
-        return f"<tr {own}><td>{_text(first)}</td>{named}{''.join(f'<td>{_text(c)}</td>' for c in rest)}</tr>"
+        others = "".join(f"<td>{_text(cell)}</td>" for cell in rest)
+        return f"<tr {own}><td>{_text(first)}</td>{named}{others}</tr>"
 
-    head = (
-        f'<div class="wide"><table {attributes}><tr>' + "".join(f"<th>{heading}</th>" for heading in headings) + "</tr>"
-    )
+    titles = "".join(f"<th>{heading}</th>" for heading in headings)
+    head = f'<div class="wide"><table {attributes}><tr>{titles}</tr>'
     return "\n".join([head, *(row(own, *cells) for own, cells in rows), "</table></div>"])
 
 
@@ -96,53 +99,39 @@ def _tolerance(difference: Difference | None) -> str:
 
 
 def _output_table(outputs: list[OutputCheck]) -> str:
-    rows = [
-        (
-            'class="not"' if o.difference is None else "",
-            (
-                o.signature,
-                o.name,
-                o.difference or "not compared",
-                _tolerance(o.difference),
-                f"{o.evidence} {o.evidence_from}" if o.evidence else "–",
-            ),
-        )
-        for o in outputs
-    ]
+    rows = []
+    for output in outputs:
+        evidence = f"{output.evidence} {output.evidence_from}" if output.evidence else "–"
+        figures = output.difference or "not compared", _tolerance(output.difference), evidence
+        rows.append(("" if output.difference else 'class="not"', (output.signature, output.name, *figures)))
     return _table("", ("Signature", "Output", "Error", "Tolerance", "LiteRT's own moves by"), rows)
 
 
 def _operator_table(operators: list[OperatorCheck]) -> str:
-    by_built, by_own = _ranks([o.end_to_end for o in operators]), _ranks([o.isolated for o in operators])
-    rows = [
-        (
-            f'class="{o.status}" style="--by-built:{by_built[index]};--by-own:{by_own[index]}"',
-            (
-                o.place,
-                o.tensor,
-                o.end_to_end or "–",
-                o.isolated or "–",
-                _tolerance(o.isolated or o.end_to_end),
-                o.status,
-            ),
-        )
-        for index, o in enumerate(operators)
-    ]
-    place, built, own = (
-        f'<label><input type="radio" name="order" id="by-{key}"{" checked" * (key == "place")}>{title}</label>'
-        for key, title in (("place", "Operator"), ("built", "Built-up error"), ("own", "Own error"))
-    )
-    return _table('id="operators"', (place, "Tensor", built, own, "Tolerance", "Status"), rows)
+    by_built = _ranks([operator.end_to_end for operator in operators])
+    by_own = _ranks([operator.isolated for operator in operators])
+    rows = []
+    for index, check in enumerate(operators):
+        attributes = f'class="{check.status}" style="--by-built:{by_built[index]};--by-own:{by_own[index]}"'
+        figures = check.end_to_end or "–", check.isolated or "–", _tolerance(check.isolated or check.end_to_end)
+        rows.append((attributes, (check.place, check.tensor, *figures, check.status)))
+    place = _sorting_heading("place", "Operator", " checked")
+    errors = _sorting_heading("built", "Built-up error"), _sorting_heading("own", "Own error")
+    return _table('id="operators"', (place, "Tensor", *errors, "Tolerance", "Status"), rows)
+
+
+def _sorting_heading(key: str, title: str, attributes: str = "") -> str:
+    return f'<label><input type="radio" name="order" id="by-{key}"{attributes}>{title}</label>'
 
 
 def _ranks(differences: list[Difference | None]) -> dict[int, int]:
-    """From 1 for the worst, since the headings are at 0."""
+    """Returns the rank of each, by its position. The worst has 1, since the headings are at 0."""
     shares = [-1 if difference is None else _share(difference) for difference in differences]
     return {index: rank for rank, index in enumerate(sorted(range(len(shares)), key=lambda i: -shares[i]), 1)}
 
 
 def _share(difference: Difference) -> float:
-    """Of the tolerance. An exact integer has none, so its limit is put at half a step."""
+    """Returns the error over the tolerance. An exact integer has none, so its limit is put at half a step."""
     share = difference.error / (difference.tolerance or (0.5 if difference.unit == STEPS else 1e-9))
     return math.inf if math.isnan(share) else share
 
@@ -157,18 +146,21 @@ def _level(decade: float) -> float:
     return round(_HEIGHT - _BOTTOM - share * (_HEIGHT - _TOP - _BOTTOM), 1)
 
 
+def _axis_label(decade: int) -> str:
+    if decade == 0:
+        return "tolerance"
+    bound = {_DECADES[0]: "≤", _DECADES[-1]: "≥"}.get(decade, "")
+    return f"{bound}{10.0**decade:g}×"
+
+
 def _plot(operators: list[OperatorCheck]) -> str:
     xs = [round(_LEFT + (index + 0.5) / len(operators) * (_WIDTH - _LEFT), 1) for index in range(len(operators))]
     shapes = []
     for decade in _DECADES[::2]:
-        label = (
-            "tolerance"
-            if decade == 0
-            else f"{'≤' * (decade == _DECADES[0])}{'≥' * (decade == _DECADES[-1])}{10.0**decade:g}×"
-        )
         y = _level(decade)
-        shapes.append(f'<line class="{"limit" * (decade == 0)}" x1="{_LEFT}" x2="{_WIDTH}" y1="{y}" y2="{y}"/>')
-        shapes.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{label}</text>')
+        kind = "limit" if decade == 0 else ""
+        shapes.append(f'<line class="{kind}" x1="{_LEFT}" x2="{_WIDTH}" y1="{y}" y2="{y}"/>')
+        shapes.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{_axis_label(decade)}</text>')
     points = " ".join(f"{x},{_height(o.end_to_end)}" for x, o in zip(xs, operators) if o.end_to_end)
     shapes.append(f'<polyline class="built" points="{points}"/>')
     shapes += [
@@ -181,8 +173,5 @@ def _plot(operators: list[OperatorCheck]) -> str:
     caption = f"{len(operators)} operators, in execution order"
     shapes.append(f'<text x="{_LEFT}" y="14">{legend}</text>')
     shapes.append(f'<text x="{(_LEFT + _WIDTH) // 2}" y="{_HEIGHT - 10}" text-anchor="middle">{caption}</text>')
-    return (
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Error by operator">\n'
-        + "\n".join(shapes)
-        + "\n</svg>"
-    )
+    opening = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Error by operator">'
+    return "\n".join([opening, *shapes, "</svg>"])

@@ -1,179 +1,139 @@
-"""The original model in LiteRT: finding kernels and inputs that it accepts, and calling it."""
+"""Finding what an export is held against: a part of the original, a set of kernels, and calls that LiteRT accepts."""
 
-from __future__ import annotations
-
-import math
-from collections.abc import Collection, Iterator, Mapping
-from functools import partial
-from importlib.metadata import version
-from itertools import islice
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
-from tflite2tf.backends.tflite.loading import loadable, with_trap
+from tflite2tf.backends.tflite.loading import misread_by_xnnpack
+from tflite2tf.backends.tflite.original import Original
+from tflite2tf.backends.tflite.repairs import describe_flaws
+from tflite2tf.comparison.side_by_side import Run
 from tflite2tf.containers import ModelFile
-from tflite2tf.errors import LimitError
-from tflite2tf.inputs import UserCalls
-from tflite2tf.ir import Array, Graph, Model, Shape, Signature, Value
-from tflite2tf.limits import SAMPLED_ELEMENTS
-from tflite2tf.ops import traits_of
-from tflite2tf.runtimes.worker import RuntimeFailure
-from tflite2tf.validator.inputs import INTEGER_STYLES, Feeds, InputPlan, sample, trial_shapes
-from tflite2tf.validator.interpreters import Interpreters
-from tflite2tf.validator.large_batches import most_different_rows
+from tflite2tf.inputs import Data, Fitting, original_card, read_calls
+from tflite2tf.ir import Model, Shape, Signature, Value, dims
+from tflite2tf.ir.copying import copy_model
+from tflite2tf.options import Options
+from tflite2tf.planning import cut_down
+from tflite2tf.runtimes.litert import LiteRTSession
+from tflite2tf.text.quoting import quoted
+from tflite2tf.validator.pairing import original_shape
+from tflite2tf.validator.resized_part import RESIZED_NOTE, resized_part
+from tflite2tf.validator.results import ValidationResult
+from tflite2tf.validator.sampling import Batching, Plans, Trials, sampled_runs, user_run
+from tflite2tf.validator.spans import given_tensors
 
-REFERENCE, OPTIMIZED, XNNPACK = "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
-KERNEL_NAMES = {REFERENCE: "reference kernels", OPTIMIZED: "optimized kernels", XNNPACK: "XNNPACK"}
-CALLS = 3
-SIZES = 3
-
-
-class Call(NamedTuple):
-    """One call of the export. LiteRT is called once for each part of a batch."""
-
-    key: str
-    parts: list[Feeds]
-    rows: int | None = None  # of a batch
-    repeated_to: int | None = None  # the rows of a larger batch, which is made of copies of those
+_Shapes = Mapping[str, Mapping[Value, Shape]]  # of each signature's inputs
 
 
-def by_index(feeds: Feeds) -> dict[int, Array]:
-    return {value.tensor_index: data for value, data in feeds.items()}
+class Reference(NamedTuple):
+    original: Original
+    session: LiteRTSession
+    tensors: Mapping[str, list[int]]  # those that a comparison reads, by signature
+    batching: Batching
+    plans: Plans  # none if the user gave the data
+    runs: list[Run]
 
 
-class Reference:
+class ReferenceSearch:
+    """It notes in the result what it has found, or why there is nothing."""
+
     def __init__(
-        self, file: ModelFile, original: Model, cut: Model | None, wanted: Mapping[str, Collection[int]]
+        self, file: ModelFile, whole: Model, exported: Model, options: Options, result: ValidationResult
     ) -> None:
-        """Runs the whole of `original`, or only what is left of it in `cut`. `wanted` are tensors, by signature."""
-        self._file, self._original, self._cut, self._wanted = file, original, cut, wanted
-        self.signatures = {key: (cut or original).signatures[key] for key in wanted}
-        self.subgraphs = {key: original.graphs.index(original.signatures[key].graph) for key in wanted}
-        self.model = cut or original
-        self.interpreters = Interpreters("reference", b"", REFERENCE)
-        self._is_tapped = False
-        self.resolver = REFERENCE
-        self.refusal = ""  # why LiteRT first said no
+        self._file = file
+        self._whole = whole
+        self._exported = exported
+        self._options = options
+        self._result = result
+        self._batching = Batching.of(exported)
+        self._resized = resized_part(whole, options)
 
-    def __str__(self) -> str:
-        return f"LiteRT {version('ai-edge-litert')}, {KERNEL_NAMES[self.resolver]}"
+    def find(self, inner: Mapping[str, list[Value]], data: Data | None, fitting: Fitting | None) -> Reference | None:
+        """Returns the whole original if LiteRT runs it, and else the part that the options keep."""
+        tensors = self._compared_tensors(inner)
+        if self._resized:
+            self._result.notes.append(RESIZED_NOTE)
+        for part in self._parts(has_data=data is not None):
+            original, trials = Original(self._file, self._whole, part), Trials()
+            if data is None:
+                found = self._on_random_inputs(original, tensors, trials)
+            else:
+                found = self._on_data(original, tensors, trials, data, fitting)
+            if found:
+                self._describe(found.session)
+                return found
+        self._result.reason = f"there is no reference, because LiteRT cannot run the original: {trials.refusal}"
+        return None
 
-    def back_ends(self) -> Iterator[None]:
-        """Switches to each of LiteRT's back ends in turn, the most exact first."""
-        plain = loadable(self._file, self._original, self._cut, {})
-        resolvers = [REFERENCE, OPTIMIZED, XNNPACK, XNNPACK]
-        if any(traits_of(node).has_faulty_reference for node in self._original.nodes()):
-            resolvers.remove(REFERENCE)
-        schemes = [value.quantization for node in self._original.nodes() for value in node.operands]
-        if any(scheme and scheme.block_shape and not scheme.has_nd_blocks for scheme in schemes):
-            resolvers.remove(OPTIMIZED)  # kernels differ on the older blockwise form; we follow the default ones
-        if any(traits_of(node).needs_xnnpack for node in self._original.nodes()):
-            resolvers = [XNNPACK, XNNPACK]
-        for index, self.resolver in enumerate(resolvers):
-            # XNNPACK keeps no inner tensors, so it is first tried with all of them as outputs.
-            taps = {self.subgraphs[key]: tensors for key, tensors in self._wanted.items()}
-            self._is_tapped = index == resolvers.index(XNNPACK)
-            model = loadable(self._file, self._original, self._cut, taps) if self._is_tapped else plain
-            self.interpreters = Interpreters("reference", model, self.resolver, self.resolver != XNNPACK)
-            yield
+    def _kept_part(self) -> Model:
+        return self._resized or cut_down(copy_model(self._whole), self._options)
 
-    def reset(self) -> None:
-        """The next call starts from fresh state."""
-        self.interpreters.reset()
+    def _parts(self, has_data: bool) -> list[Model | None]:
+        """Returns what to try in turn, where None is the whole model."""
+        options = self._options
+        enters_at_cut = options.inputs and (has_data or self._batching.sizes or options.input_shape)
+        if self._resized or enters_at_cut:
+            return [self._kept_part()]
+        if options.inputs or options.outputs or options.signature:
+            return [None, self._kept_part()]
+        return [None]
 
-    def call(self, key: str, feeds: Feeds, part: int = 0, inner: Collection[int] | None = None) -> dict[int, Array]:
-        """Tensors by index: the inputs, the outputs, and of the wanted ones all or those in `inner`."""
-        wanted = {value.tensor_index for value in self.signatures[key].graph.outputs}
-        if self.resolver != XNNPACK or self._is_tapped:
-            wanted.update(self._wanted[key] if inner is None else inner)
-        fed = by_index(feeds)
-        return self.interpreters.invoke(self.subgraphs[key], fed, wanted, part) | fed
+    def _compared_tensors(self, inner: Mapping[str, list[Value]]) -> dict[str, list[int]]:
+        tensors = {}
+        for key, signature in self._exported.signatures.items():
+            values = (*inner[key], *signature.inputs.values(), *signature.outputs.values())
+            tensors[key] = [value.tensor_index for value in values if value.origin]
+        if changes_rounding(self._options):
+            for key, signature in self._kept_part().signatures.items():
+                tensors[key] += given_tensors(signature.graph)
+        return tensors
 
-    def subgraph_of(self, graph: Graph) -> int:
-        assert graph.origin is not None
-        return graph.origin.subgraph
+    def _on_random_inputs(self, original: Original, tensors: dict[str, list[int]], trials: Trials) -> Reference | None:
+        shapes, seed = self._input_shapes(original.model), self._result.seed
+        for session in original.sessions(tensors):
+            plans = {key: trials.plans(session, key, shapes[key], seed) for key in shapes}
+            if any(plans.values()):
+                self._describe_sizes(plans, shapes)
+                runs = sampled_runs(original.model, plans, self._batching, seed)
+                return Reference(original, session, tensors, self._batching, plans, runs)
+        return None
 
-    def failing_in(self, subgraph: int) -> Interpreters:
-        """A copy that fails if, and only if, it enters this subgraph."""
-        return Interpreters("probe", with_trap(self.model, subgraph), self.resolver)
+    def _on_data(
+        self, original: Original, tensors: dict[str, list[int]], trials: Trials, data: Data, fitting: Fitting | None
+    ) -> Reference | None:
+        card = original_card(self._whole, original.model, self._input_shapes(original.model))
+        calls = read_calls(data, original.model, fitting, card)
+        run = user_run(original.model, self._batching, calls)
+        for session in original.sessions(tensors):
+            if trials.accepts(session, run[0].key, run[0].parts[0]):
+                self._result.notes += calls.notes
+                return Reference(original, session, tensors, self._batching, {}, [run])
+        return None
 
-    def accepts(self, key: str, feeds: Feeds) -> bool:
-        try:
-            self.call(key, feeds, inner=())
-        except RuntimeFailure as failure:
-            self.refusal = self.refusal or str(failure)
-            self.reset()
-            return False
-        return True
+    def _input_shapes(self, original: Model) -> _Shapes:
+        """Returns what LiteRT may be fed: the export's input shapes, in the original's layout and batch size."""
 
-    def _is_affordable(self, signature: Signature, shapes: Mapping[Value, tuple[int, ...]]) -> bool:
-        state = [value.origin.default_shape for value in signature.graph.variables if value.origin]
-        try:
-            SAMPLED_ELEMENTS.budget(self._original.file_bytes).spend(sum(map(math.prod, (*shapes.values(), *state))))
-        except LimitError as error:
-            self.refusal = self.refusal or f"it was not asked to, as {error}; pass your own inputs with --data"
-            return False
-        return True
+        def shapes(signature: Signature) -> dict[Value, Shape]:
+            exported = {value.tensor_index: value for value in signature.inputs.values()}
+            inputs = original.signatures[signature.key].graph.inputs
+            return {value: original_shape(exported.get(value.tensor_index, value)) for value in inputs}
 
-    def plans(self, signature: Signature, shapes: Mapping[Value, Shape], seed: int) -> list[InputPlan]:
-        """A few sizes at which LiteRT runs the signature."""
-        has_integers = any(value.dtype and value.dtype.is_integer for value in shapes)
+        return {key: shapes(signature) for key, signature in self._exported.signatures.items()}
 
-        def accepted() -> Iterator[InputPlan]:
-            for trial in filter(partial(self._is_affordable, signature), trial_shapes(shapes)):
-                for style in INTEGER_STYLES if has_integers else INTEGER_STYLES[:1]:
-                    plan, rng = InputPlan(trial, style), np.random.default_rng(seed)
-                    tries = range(CALLS if has_integers else 1)
-                    if all(self.accepts(signature.key, sample(signature.graph, plan, rng, call)) for call in tries):
-                        yield plan
-                        break
+    def _describe_sizes(self, plans: Plans, shapes: _Shapes) -> None:
+        for key, accepted in plans.items():
+            self._result.input_shapes += [f"{key}: {plan}" for plan in accepted]
+            is_dynamic = any(shape is not None and not dims.is_static(shape) for shape in shapes[key].values())
+            if is_dynamic and len(accepted) == 1:
+                note = f"LiteRT ran {quoted(key)} at only one of the sizes tried; pass others with --data"
+                self._result.notes.append(note)
 
-        return list(islice(accepted(), SIZES))
-
-
-class Batching(NamedTuple):
-    """The batch sizes to try, and the rows that the original takes in one call."""
-
-    sizes: tuple[int, ...]
-    original_rows: Mapping[str, int]
-    shared: Collection[tuple[str, int]]  # the input tensors that all rows have in common
-
-    def call(self, key: str, run: int, feeds: Iterator[Feeds]) -> Call:
-        if key not in self.original_rows:
-            return Call(key, [next(feeds)])
-        rows = self.sizes[run % len(self.sizes)]
-        different = min(rows, most_different_rows(self.original_rows[key]))
-        parts = list(islice(feeds, -(-different // self.original_rows[key])))
-        common = {value: data for value, data in parts[0].items() if (key, value.tensor_index) in self.shared}
-        return Call(key, [part | common for part in parts], different, rows if rows > different else None)
+    def _describe(self, session: LiteRTSession) -> None:
+        self._result.reference = session.runtime
+        if misread := misread_by_xnnpack(self._whole):
+            note = f"XNNPACK misreads 64-bit options, as in {misread[0].place}; it was given them as 32-bit ones"
+            self._result.notes.append(note)
+        self._result.notes += [f"{flaw}; it was given a repaired copy" for flaw in describe_flaws(self._whole)]
 
 
-def sampled_runs(
-    reference: Reference, plans: Mapping[str, list[InputPlan]], batching: Batching, seed: int
-) -> list[list[Call]]:
-    """Each run starts from fresh state, and calls every signature in turn, several times, at one size."""
-    rng = np.random.default_rng(seed)
-
-    def samples(key: str, run: int, call: int) -> Iterator[Feeds]:
-        while True:
-            yield sample(reference.signatures[key].graph, plans[key][run % len(plans[key])], rng, call)
-
-    count = max(len(batching.sizes), *map(len, plans.values()))
-    return [
-        [batching.call(key, run, samples(key, run, call)) for call in range(CALLS) for key in plans if plans[key]]
-        for run in range(count)
-    ]
-
-
-def user_runs(reference: Reference, batching: Batching, data: UserCalls) -> list[list[Call]]:
-    calls = []
-    for key, named in data.calls.items():
-        series = [{value: call[name] for name, value in reference.signatures[key].inputs.items()} for call in named]
-        calls += [batching.call(key, 0, _repeated(series, start)) for start in range(len(series))]
-    return [calls]
-
-
-def _repeated(series: list[Feeds], start: int) -> Iterator[Feeds]:
-    while True:
-        yield from series[start:] + series[:start]
+def changes_rounding(options: Options) -> bool:
+    return options.quantization != "exact" or options.weights_dtype != "float32"

@@ -7,7 +7,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-STEPS, OF_RANGE = "steps", "of range"
+from tflite2tf.text.quoting import printable
+
+STEPS = "steps"
+OF_RANGE = "of range"
 
 
 class Difference(NamedTuple):
@@ -85,7 +88,7 @@ class RoundTrip(NamedTuple):
         return self._asdict() | {"outputs": [output.to_dict() for output in self.outputs]}
 
 
-@dataclass
+@dataclass(repr=False)
 class ValidationResult:
     """`verdict` is "match", "drift", "differs" or "not validated". Only the first two are a pass."""
 
@@ -108,7 +111,9 @@ class ValidationResult:
 
     @property
     def exit_status(self) -> int:
-        return 0 if self.passed else 1 if self.verdict == "differs" else 3
+        if self.passed:
+            return 0
+        return 1 if self.verdict == "differs" else 3
 
     @property
     def first_difference(self) -> OperatorCheck | None:
@@ -120,8 +125,11 @@ class ValidationResult:
         differ = "differs" if counts["differs"] == 1 else "differ"
         return f"{counts['matched']} matched, {counts['differs']} {differ}, {counts['not compared']} not compared"
 
+    def __repr__(self) -> str:
+        return f"<ValidationResult of {printable(self.model)}: {self.verdict}: {printable(self.reason)}>"
+
     def to_dict(self) -> dict[str, Any]:
-        """What `validate --json` prints."""
+        """Returns what `validate --json` prints."""
         first = self.first_difference
         return vars(self) | {
             "passed": self.passed,

@@ -1,12 +1,12 @@
 """Sends an export back through TFLiteConverter, and compares that model with the original."""
 
-from tflite2tf.backends.tflite.runner import LiteCandidate
 from tflite2tf.errors import InvalidModelError, UnsupportedError
 from tflite2tf.exports import read_tflite
 from tflite2tf.ir import Model
-from tflite2tf.runtimes.candidate import Candidate
+from tflite2tf.runtimes.export_session import ExportSession
+from tflite2tf.runtimes.litert import LiteRTSession, Setup
 from tflite2tf.runtimes.worker import RuntimeFailure
-from tflite2tf.validator.comparison import Comparison
+from tflite2tf.validator.checks import Checks
 from tflite2tf.validator.results import RoundTrip
 from tflite2tf.validator.verdict import describe, differing
 
@@ -15,19 +15,17 @@ def operator_count(model: Model) -> int:
     return sum(node.op != "Const" for node in model.nodes())
 
 
-def round_trip(export: Candidate, comparison: Comparison, before: int, resolver: str) -> RoundTrip:
-    checks = comparison.new_output_checks()
+def round_trip(export: ExportSession, checks: Checks, operators_before: int) -> RoundTrip:
     try:
-        candidate = LiteCandidate(export.to_tflite(), resolver, read_tflite, {})
+        data = export.to_tflite()
+        model = read_tflite(data)
     except (RuntimeFailure, InvalidModelError, UnsupportedError) as failure:
-        return RoundTrip(
-            False, before, None, [], f"TFLiteConverter cannot convert the export with builtin operators: {failure}"
-        )
-    after = operator_count(candidate.model)
+        detail = f"TFLiteConverter cannot convert the export with builtin operators: {failure}"
+        return RoundTrip(False, operators_before, None, [], detail)
+    counts = operators_before, operator_count(model)
     try:
-        for made in comparison.reference_calls(candidate):
-            comparison.compare_outputs(checks, made, comparison.in_call(candidate, made).outputs(made.key, made.feeds))
+        outputs = checks.outputs_of(LiteRTSession("round trip", model, Setup(data, checks.reference.session.kernels)))
     except RuntimeFailure as failure:
-        return RoundTrip(False, before, after, [], f"LiteRT cannot run what TFLiteConverter made: {failure}")
-    wrong = differing(checks.values())
-    return RoundTrip(not wrong, before, after, list(checks.values()), describe(wrong[0]) if wrong else "")
+        return RoundTrip(False, *counts, [], f"LiteRT cannot run what TFLiteConverter made: {failure}")
+    wrong = differing(outputs)
+    return RoundTrip(not wrong, *counts, outputs, describe(wrong[0]) if wrong else "")

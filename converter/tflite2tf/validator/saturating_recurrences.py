@@ -34,23 +34,26 @@ def _sigmoid(x: Array) -> Array:
 
 
 class SaturatingRecurrence:
-    """It starts from fresh state, and carries that from call to call."""
+    """One LSTM or SVDF, which starts from fresh state and carries that from call to call."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
         self._state: list[Array] = []
 
     def call(self, x: Array) -> Array:
-        """`x` is codes, or the real numbers that earlier float operators have made in their place."""
+        """Takes codes, or the real numbers that earlier float operators have made in their place."""
         node = self._node
-        x = x if x.dtype.kind == "f" else _real(node.input(0), x)
+        if x.dtype.kind != "f":
+            x = _real(node.input(0), x)
         step = self._svdf_step if node.op == "SVDF" else self._lstm_step
-        time = int(is_batch_major(node))
-        result = np.stack([step(rows) for rows in np.moveaxis(x, time, 0)], time) if is_sequence(node) else step(x)
-        return result.astype(np.float32)
+        if not is_sequence(node):
+            return step(x).astype(np.float32)
+        time_axis = 1 if is_batch_major(node) else 0
+        return np.stack([step(rows) for rows in np.moveaxis(x, time_axis, 0)], time_axis).astype(np.float32)
 
     def _svdf_step(self, x: Array) -> Array:
-        node, times = self._node, _real(self._node.input(2))
+        node = self._node
+        times = _real(node.input(2))
         [memory] = self._state or [np.zeros((len(x), *times.shape))]
         latest = _within(x @ _real(node.input(1)).T, node.input(4))
         self._state = [np.concatenate([memory[..., 1:], latest[..., None]], -1)]
@@ -58,16 +61,19 @@ class SaturatingRecurrence:
         return np.asarray(sums + _real(node.input(3)) if node.optional_input(3) else sums)
 
     def _lstm_step(self, x: Array) -> Array:
-        [layer], options = lstm_layers(self._node), self._node.options
+        [layer] = lstm_layers(self._node)
+        options = self._node.options
         gates = {gate.name: gate for gate in layer.gates}
         cells, width = _real(gates["cell"].recurrent_weights).shape
         output, cell = self._state or [np.zeros((len(x), width)), np.zeros((len(x), cells))]
 
         def sums(gate: Gate, cell: Array) -> Array:
             total = x @ _real(gate.weights).T
-            total = total if gate.norm else (total + _real(gate.bias)).clip(-_INPUT_SUM_LIMIT, _INPUT_SUM_LIMIT)
+            if not gate.norm:
+                total = (total + _real(gate.bias)).clip(-_INPUT_SUM_LIMIT, _INPUT_SUM_LIMIT)
             total = total + output @ _real(gate.recurrent_weights).T
-            total = total + cell * _real(gate.peephole) if gate.peephole else total
+            if gate.peephole:
+                total = total + cell * _real(gate.peephole)
             if gate.norm:
                 total = (total - total.mean(1, keepdims=True)) / np.sqrt(total.var(1, keepdims=True) + 1e-8)
                 total = total * _real(gate.norm) + _real(gate.bias)

@@ -12,7 +12,7 @@ import numpy as np
 from tflite2tf.ir import DType, Graph, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import same_quantization
-from tflite2tf.ops.traits import Values
+from tflite2tf.ops.traits import Axes, Values
 
 
 class Span(NamedTuple):
@@ -21,30 +21,36 @@ class Span(NamedTuple):
     is_chain: bool  # whether any other computes, too
 
 
+def values_within(node: Node) -> Iterator[Value]:
+    """Yields the values of the subgraphs that it calls, at any depth."""
+    for graph in node.graphs:
+        for callee in graph.reachable():
+            yield from callee.values()
+
+
 def is_quantized(node: Node) -> bool:
-    inner = (value for graph in node.graphs for callee in graph.reachable() for value in callee.values())
-    return any(value.is_quantized for value in (*node.operands, *node.outputs, *inner))
+    return any(value.is_quantized for value in (*node.operands, *node.outputs, *values_within(node)))
+
+
+def feeds_back(node: Node) -> bool:
+    return bool(node.graphs) or traits_of(node).axes is Axes.RECURRENT
 
 
 def given_tensors(graph: Graph) -> Iterator[int]:
-    """Those at which every span ends, pinned or not: sizes, and what is read from a variable."""
+    """Yields the tensors at which every span ends, pinned or not: sizes, and what is read from a variable."""
     for node in graph.nodes:
         if traits_of(node).reads_only_shape or any(value.dtype is DType.RESOURCE for value in node.operands):
             yield from (value.tensor_index for value in node.outputs if value.dtype and not value.dtype.is_handle)
 
 
-def holds_reals(value: Value) -> bool:
-    return value.is_quantized or bool(value.dtype and value.dtype.is_float)
-
-
 def only_copies(node: Node) -> bool:
-    """Whether it moves real numbers, and leaves them on their steps."""
-    sources = [value for value in node.operands if holds_reals(value)]
+    """Returns whether it moves real numbers, and leaves them on their steps."""
+    sources = [value for value in node.operands if value.holds_reals]
     return traits_of(node).values is Values.COPIED and all(same_quantization(value, node.output) for value in sources)
 
 
 def _loses_nothing(node: Node) -> bool:
-    if node.op == "DEQUANTIZE" or not any(map(holds_reals, (*node.operands, *node.outputs))):
+    if node.op == "DEQUANTIZE" or not any(value.holds_reals for value in (*node.operands, *node.outputs)):
         return not node.graphs
     if node.op == "QUANTIZE":  # as from uint8 to int8
         before, after = node.input(0).quantization, node.output.quantization
@@ -53,10 +59,11 @@ def _loses_nothing(node: Node) -> bool:
 
 
 class Spans:
-    """Of one graph of the original. Tensors go by their index."""
+    """Finds the spans in one graph of the original. Tensors go by their index."""
 
     def __init__(self, graph: Graph, pinned: Container[int]) -> None:
-        self._pinned, self._given = pinned, set(given_tensors(graph))
+        self._pinned = pinned
+        self._given = set(given_tensors(graph))
         self._order = {node: position for position, node in enumerate(graph.nodes)}
         self._producers = {value.tensor_index: node for node in graph.nodes for value in node.outputs if value.origin}
         self._constants: set[Node] = set()  # those whose results no input changes, as a DEQUANTIZE of weights
@@ -69,7 +76,8 @@ class Spans:
         main = self._producers.get(tensor)
         if main is None:
             return None
-        found, pending = {main}, [main]
+        found = {main}
+        pending = [main]
         while pending:
             earlier = set(self._unpinned_producers(pending.pop())) - found
             found |= earlier
@@ -88,8 +96,8 @@ class Spans:
         return value.origin is not None and (value.tensor_index in self._pinned or value.tensor_index in self._given)
 
     def _copied(self, node: Node) -> Node | None:
-        """The operator that all of a copy's real numbers come from, unless they are pinned."""
-        sources = [value for value in node.operands if holds_reals(value)]
+        """Returns the operator that all of a copy's real numbers come from, unless they are pinned."""
+        sources = [value for value in node.operands if value.holds_reals]
         if len(sources) != 1 or sources[0].constant or self._is_known(sources[0]):
             return None
         return sources[0].producer

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tflite2tf.comparison.magnitudes import unmasked_peak
 from tflite2tf.ir import Array, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
-from tflite2tf.validator.magnitudes import unmasked_peak
 
 _CANCELLING = 2.0**-19  # 16 last bits of the largest number
 _DRIFT_PER_TERM = 2.0**-25
@@ -43,9 +43,10 @@ def _largest(array: Array) -> float:
 
 
 def _normalization_error(node: Node, operand: Array | None, want: Array, largest: float) -> float:
-    """The variance drifts, and so does the mean, over a deviation that may be only the root of the epsilon."""
+    """Returns the drift of the variance, and that of the mean over a deviation as small as the epsilon's root."""
     if operand is None or not operand.size:
-        terms, amplification = want.size, largest / math.sqrt(node.options.epsilon or 1)
+        terms = want.size
+        amplification = largest / math.sqrt(node.options.epsilon or 1)
     else:
         axes = getattr(node.options, "axes", tuple(range(1, operand.ndim - 1)))
         channels = operand.shape[-1] // node.options.groups if node.op == "GroupNormalization" else 1

@@ -1,18 +1,20 @@
 """The original, or a part of it, in LiteRT again: on other kernels, in floats, or with other weights."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from tflite2tf.analyses.parameters import parameters
-from tflite2tf.backends.tflite.writer import TfliteWriter
+from tflite2tf.backends.tflite.session import session_of
 from tflite2tf.containers.mapping import release_pages_of
-from tflite2tf.ir import Array, Constant, DType, Model, Value
+from tflite2tf.ir import Array, Constant, DType, Model, Node, Signature, Value
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.dequantization import dequantize
-from tflite2tf.validator.interpreters import Interpreters
+from tflite2tf.runtimes.session import Way
+from tflite2tf.validator.pairing import in_type_of
 
 _CHUNK = 2**20  # elements that are held as float64 at once
 
@@ -20,45 +22,32 @@ Edit = Callable[[Model], object]
 
 
 class Variant:
-    """It is fed and read by the original's tensor indices, whatever the edits have done to them."""
+    """An edited copy, which is fed and read by the original's tensor indices, whatever the edits have done to them."""
 
-    def __init__(self, name: str, model: Model, resolver: str, *edits: Edit) -> None:
-        """It gives the outputs of the signatures' graphs."""
+    def __init__(self, name: str, model: Model, kernels: str, *edits: Edit) -> None:
         model = copy_model(model)
-        graphs = {key: signature.graph for key, signature in model.signatures.items()}
-        self._indices = {
-            key: ([value.tensor_index for value in graph.inputs], [value.tensor_index for value in graph.outputs])
-            for key, graph in graphs.items()
-        }
+        self._graphs = {key: signature.graph for key, signature in model.signatures.items()}
+        self._inputs = {key: [value.tensor_index for value in graph.inputs] for key, graph in self._graphs.items()}
+        self._outputs = {key: [value.tensor_index for value in graph.outputs] for key, graph in self._graphs.items()}
         for edit in edits:
             edit(model)
-        writer = TfliteWriter(model)
-        self._graphs, self._places = graphs, writer.indices()
-        self._subgraphs = {key: model.graphs.index(graph) for key, graph in graphs.items()}
-        self.interpreters = Interpreters(name, writer.loadable(), resolver)
+        self._session = session_of(name, model, kernels)
 
     def reset(self) -> None:
-        self.interpreters.reset()
+        self._session.reset()
 
     def call(self, key: str, tensors: Mapping[int, Array], part: int) -> dict[int, Array]:
-        graph, (inputs, outputs) = self._graphs[key], self._indices[key]
-        fed = {self._places[value][1]: real_values(value, tensors[i]) for value, i in zip(graph.inputs, inputs)}
-        wanted = [self._places[value][1] for value in graph.outputs]
-        results = self.interpreters.invoke(self._subgraphs[key], fed, wanted, part)
-        return {index: results[place] for index, place in zip(outputs, wanted) if place in results}
+        """Returns the outputs of the signature's graph. It takes its inputs from among the tensors."""
+        graph, taps = self._graphs[key], self._session.taps
+        inputs = zip(self._inputs[key], graph.inputs)
+        feeds = {taps[value].tensor: in_type_of(value, tensors[index]) for index, value in inputs}
+        results = self._session.call(key, feeds, way=Way(part=part)).tensors
+        outputs = {index: taps[value].tensor for index, value in zip(self._outputs[key], graph.outputs)}
+        return {index: results[tensor] for index, tensor in outputs.items() if tensor in results}
 
 
-def real_values(value: Value, array: Array) -> Array:
-    """LiteRT's tensor, dequantized if the value has been, or made unsigned."""
-    if value.is_quantized and value.dtype is DType.UINT8 and array.dtype == np.int8:
-        return np.asarray(array.view(np.uint8) ^ 128)
-    if value.quantization is not None and value.dtype is DType.FLOAT32 and array.dtype.kind in "iu":
-        return value.quantization.dequantize(array)
-    return array
-
-
-def giving(model: Model, tensors: Mapping[str, Collection[int]]) -> Model:
-    """A copy with only these signatures, whose outputs are these tensors."""
+def with_outputs(model: Model, tensors: Mapping[str, Collection[int]]) -> Model:
+    """Returns a copy with only these signatures, whose outputs are these tensors."""
     model = copy_model(model)
     model.signatures = {key: model.signatures[key] for key in tensors}
     for key, signature in model.signatures.items():
@@ -68,12 +57,35 @@ def giving(model: Model, tensors: Mapping[str, Collection[int]]) -> Model:
     return remove_dead_nodes(model)
 
 
+def cut_out(model: Model, key: str, nodes: Sequence[Node], outputs: Sequence[Value]) -> Model:
+    """Returns a copy of the operators, with the constants that they need. Their other operands are the inputs."""
+    whole = model.signatures[key].graph
+    made = {value for node in nodes for value in node.outputs}
+    operands = list(dict.fromkeys(value for node in nodes for value in node.operands if value not in made))
+    graph = replace(
+        whole,
+        inputs=[value for value in operands if value.constant is None and value not in whole.variables],
+        outputs=list(outputs),
+        nodes=[*(value.producer for value in operands if value.producer and value.constant), *nodes],
+        variables=[value for value in operands if value in whole.variables],
+    )
+    signature = Signature(key, graph, _numbered(graph.inputs), _numbered(graph.outputs))
+    copied = copy_model(replace(model, graphs=graph.reachable(), signatures={key: signature}))
+    for value in copied.graphs[0].inputs:
+        value.producer = None
+    return copied
+
+
+def _numbered(values: Sequence[Value]) -> dict[str, Value]:
+    return {str(position): value for position, value in enumerate(values)}
+
+
 def in_floats(model: Model) -> None:
     remove_dead_nodes(dequantize(model))
 
 
 def with_noisy_weights(size: float, seed: int) -> Edit:
-    """Each parameter is off by up to `size` of itself."""
+    """Returns an edit that moves each parameter by up to `size` of itself."""
 
     def edit(model: Model) -> None:
         trained = parameters(model)
@@ -90,6 +102,7 @@ def _noisy_constant(constant: Constant, size: float, seed: tuple[int, int]) -> A
 
 
 def noisy(array: Array, size: float, rng: np.random.Generator) -> Array:
+    """Returns a copy in which each float is off by up to `size` of itself."""
     if array.dtype.kind != "f" or not size:
         return array
     with np.errstate(over="ignore"):

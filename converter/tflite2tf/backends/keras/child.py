@@ -49,19 +49,24 @@ def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, dict[str, A
     return None, {ours.path: _arrays(theirs)[0] for layer in pairs for ours, theirs in layer}
 
 
-def load(path: str, tapped_source: str, before_activation: set[int]) -> list[int]:
+def load(path: str) -> None:
+    _loaded.update(model=_open(path), extended={})
+
+
+def load_with_taps(path: str, tapped_source: str, before_activation: set[int]) -> list[int]:
     """Returns the taps that the model has. `tapped_source` builds a fresh conversion, which lists its tensors."""
     fresh = _build(tapped_source, weights=None)
-    model = _open(path)
+    load(path)
+    model = _loaded["model"]
     partners = dict(_corresponding(fresh, model)) if hasattr(model, "_nodes_by_depth") else {}
     taps: dict[tuple[int, bool], list[int]] = {}
     for tap, tensor in enumerate(getattr(fresh, "taps", ())):
         partner = partners.get(id(tensor))
-        if partner is not None and (
-            tap not in before_activation or hasattr(partner._keras_history.operation, "activation")
-        ):
+        if partner is None:
+            continue
+        if tap not in before_activation or hasattr(partner._keras_history.operation, "activation"):
             taps.setdefault((id(partner), tap in before_activation), []).append(tap)
-    _loaded.update(model=model, taps=taps)
+    _loaded["taps"] = taps
     return [tap for found in taps.values() for tap in found]
 
 
@@ -92,15 +97,20 @@ def _arrays(tensors: Any) -> list[Array]:
     return [np.asarray(keras.ops.convert_to_numpy(tensor)) for tensor in keras.tree.flatten(tensors)]
 
 
+def _called(model: Any, feeds: list[Array]) -> list[Array]:
+    return _arrays(model(feeds if len(feeds) > 1 else feeds[0]))
+
+
 def call(feeds: list[Array]) -> list[Array]:
-    return _arrays(_loaded["model"](feeds if len(feeds) > 1 else feeds[0]))
+    return _called(_loaded["model"], feeds)
 
 
 def call_with_taps(
     feeds: list[Array], wanted: set[int], pins: dict[int, Array]
 ) -> tuple[dict[int, Array], list[Array]]:
     """Runs the model's operations one by one. Readers of a pinned tensor get the pin."""
-    model, taps, found = _loaded["model"], _loaded["taps"], {}
+    model, taps = _loaded["model"], _loaded["taps"]
+    found = {}
 
     def tapped(symbol: Any, tensor: Any, is_before_activation: bool = False) -> Any:
         for tap in taps.get((id(symbol), is_before_activation), ()):
@@ -127,23 +137,25 @@ def call_with_taps(
     return found, _arrays([tensors[id(symbol)] for symbol in model.outputs])
 
 
-def load_whole(path: str) -> tuple[Any, Any, list[str]]:
-    """The name, type and shape of each input and of each output; and the layers that `fetch` takes too."""
-    model = _open(path)
-    outputs = {f"{x._keras_history.operation.name}:{position}": x for position, x in enumerate(model.outputs)}
-    layers = {layer.name: layer.output for layer in model.layers if len(layer._inbound_nodes) == 1}
-    layers = {name: keras.tree.flatten(output)[0] for name, output in layers.items()}
-    _loaded.update(model=model, tensors=layers | outputs, parts={tuple(outputs): model})
+def describe() -> tuple[Any, Any, list[str]]:
+    """Returns the name, type and shape of each input and of each output, and the layers for `call_with_layers`."""
+    model = _loaded["model"]
     inputs = [(x.name, x.dtype, tuple(x.shape)) for x in model.inputs]
-    return inputs, [(name, x.dtype, tuple(x.shape)) for name, x in outputs.items()], list(layers)
+    outputs = [
+        (f"{x._keras_history.operation.name}:{position}", x.dtype, tuple(x.shape))
+        for position, x in enumerate(model.outputs)
+    ]
+    return inputs, outputs, [layer.name for layer in model.layers if len(layer._inbound_nodes) == 1]
 
 
-def fetch(feeds: list[Array], names: tuple[str, ...]) -> list[Array]:
-    parts = _loaded["parts"]
-    if names not in parts:  # with the outputs too, since Keras refuses an input that leads nowhere
-        wanted, model = [_loaded["tensors"][name] for name in names], _loaded["model"]
-        parts[names] = keras.Model(model.input, [*wanted, *model.outputs])
-    return _arrays(parts[names](feeds if len(feeds) > 1 else feeds[0]))[: len(names)]
+def call_with_layers(feeds: list[Array], names: tuple[str, ...]) -> tuple[dict[str, Array], list[Array]]:
+    """Returns the first result of each of these layers, and the outputs."""
+    model, extended = _loaded["model"], _loaded["extended"]
+    if names not in extended:
+        wanted = [keras.tree.flatten(model.get_layer(name).output)[0] for name in names]
+        extended[names] = keras.Model(model.input, [*wanted, *model.outputs])
+    results = _called(extended[names], feeds)
+    return dict(zip(names, results)), results[len(names) :]
 
 
 def unload() -> None:

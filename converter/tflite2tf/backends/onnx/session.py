@@ -1,39 +1,90 @@
-"""Runs an ONNX export for `run`."""
+"""An ONNX export in ONNX Runtime."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
 
-from onnx import ValueInfoProto, helper
-
-from tflite2tf.backends.onnx.files import read_model
-from tflite2tf.cards import Port, Ports, annotated
-from tflite2tf.ir import Array
-from tflite2tf.runtimes.candidate import Named
+from tflite2tf.cards import Card, Port, Ports, annotated
+from tflite2tf.ir import Model
 from tflite2tf.runtimes.export_file import ExportFile
-from tflite2tf.runtimes.session import Session
-from tflite2tf.runtimes.worker import Worker
+from tflite2tf.runtimes.export_session import ExportSession, Setting
+from tflite2tf.runtimes.session import Mode, Query, Results, Tensor
+from tflite2tf.runtimes.worker import RuntimeFailure, Worker
+
+ONNX_RUNTIME = Worker("tflite2tf.backends.onnx.child", "ONNX Runtime")
 
 
-class OnnxSession(Session):
-    runtime = "ONNX Runtime"
+class OnnxSession(ExportSession):
+    """`onnx` is optional, so this module imports what needs it only once an export is opened."""
 
-    def __init__(self, export: ExportFile, worker: Worker) -> None:
-        model = read_model(export.path)
+    optimizer = runtime = "ONNX Runtime"
+
+    def __init__(self, export: ExportFile, setting: Setting) -> None:
+        super().__init__(export, setting)
+        self._has_qdq = False
+        if setting.model is not None:
+            self._follow(setting.model)
+        else:
+            [ports] = self.card.values()
+            self._inputs = {name: port.tensor for name, port in ports.inputs.items()}
+            self._outputs = {name: port.tensor for name, port in ports.outputs.items()}
+
+    def _follow(self, model: Model) -> None:
+        """Learns from a fresh conversion which tensor holds which value."""
+        from onnx import GraphProto
+
+        from tflite2tf.backends.onnx.program import build_program
+        from tflite2tf.backends.onnx.serializing import Serialized
+        from tflite2tf.backends.onnx.taps import find_taps
+
+        [signature] = model.signatures.values()
+        program = build_program(model, self._export.options)
+        names = Serialized(program, signature, GraphProto()).names
+        self._inputs = {name: names[x] for name, x in program.inputs.items()}
+        self._outputs = {name: names[x] for name, x in program.outputs.items()}
+        self.taps = find_taps(program.inner, {x: name for x, name in names.items() if name in self._export.contents})
+        self._has_qdq = any(x.node.op == "QuantizeLinear" for x in names)
+
+    @staticmethod
+    def worker_for(export: ExportFile) -> Worker:
+        return ONNX_RUNTIME
+
+    @cached_property
+    def card(self) -> Card:
+        graph = self._read_graph()
+        return annotated({"serving_default": Ports(_ports(graph.input), _ports(graph.output))}, self._export.card)
+
+    def named_tensors(self) -> Mapping[str, Tensor]:
+        return {name: name for node in self._read_graph().node for name in node.output}
+
+    def _read_graph(self) -> Any:
+        from tflite2tf.backends.onnx.files import read_model
+
+        model = read_model(self._export.path)
         assert model is not None
-        self._path, self._worker = str(export.path), worker
-        ports = Ports(_ports(model.graph.input), _ports(model.graph.output))
-        self._outputs, self._names = set(ports.outputs), [name for node in model.graph.node for name in node.output]
-        self.card = annotated({"serving_default": ports}, export.card)
+        return model.graph
 
-    def inner_tensors(self) -> Mapping[str, str]:
-        return {name: name for name in self._names}
+    def _run(self, query: Query) -> Results:
+        feeds = {tensor: query.feeds[name] for name, tensor in self._inputs.items()}
+        slot, path = query.way.mode.value, str(self._export.path)
+        found, results = self._worker.call("run", slot, path, self._optimizes(query), feeds, query.pins, query.wanted)
+        if missing := [tensor for tensor in self._outputs.values() if tensor not in results]:
+            raise RuntimeFailure(f"it has no output {missing[0]!r}")
+        outputs = {name: results[tensor] for name, tensor in self._outputs.items()}
+        return Results(outputs, dict(zip(query.wanted, found)))
 
-    def call(self, key: str, feeds: Named, fetches: list[str]) -> list[Array]:
-        inner = [name for name in fetches if name not in self._outputs]
-        _, results = self._worker.call("run", "run", self._path, True, feeds, {}, inner)
-        return [results[name] for name in fetches]
+    def _optimizes(self, query: Query) -> bool:
+        if query.way.mode is Mode.INNER:
+            return self._setting.model is None  # the optimizer spares a fetched tensor; only a comparison needs it off
+        if query.way.mode is Mode.PINNED:
+            # It is the optimizer that makes integer kernels of QDQ groups, and those are what users run.
+            return self._has_qdq and all(tensor in query.pins for tensor in query.wanted)
+        return True
 
 
-def _ports(infos: Iterable[ValueInfoProto]) -> dict[str, Port]:
+def _ports(infos: Iterable[Any]) -> dict[str, Port]:
+    from onnx import helper
+
     ports = {}
     for info in infos:
         kind = info.type.tensor_type

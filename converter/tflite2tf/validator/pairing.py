@@ -1,52 +1,47 @@
-"""LiteRT's tensors as the export should have them, after passes have batched, dequantized or transposed it."""
+"""Pairs an export's values with the original's tensors, by the origin that each value remembers.
+
+Passes may have batched, dequantized or transposed a value, and the same is done here to LiteRT's tensor.
+"""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tflite2tf.ir import Array, Dim, Graph, Node, Shape, Value
+from tflite2tf.ir import Array, Dim, DType, Graph, Node, Shape, Value
 from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import replace_dim
-from tflite2tf.validator.variants import real_values
 
 
 def comparable_values(graph: Graph, subgraph: int) -> list[Value]:
-    """The op outputs that are tensors of the original too."""
+    """Returns the operators' results that are tensors of the original too."""
     found: dict[tuple[int, object], Value] = {}
-    readers = graph.consumers()
-    read = {*readers, *graph.outputs}
     for node in graph.nodes:
-        if _is_second_name(node, readers, graph):
+        if node.op == "Const" or _is_second_name(node, graph):
             continue
-        for index, value in enumerate(node.outputs if node.op != "Const" else ()):
+        for index, value in enumerate(node.outputs):
             origin = value.origin
             if origin is None or origin.subgraph != subgraph or index in traits_of(node).private_outputs:
                 continue
-            may_be_stale = bool(node.graphs) and value not in read  # LiteRT need not copy it out of the subgraph
+            # LiteRT need not copy a result that nothing reads out of its subgraph.
+            may_be_stale = node.graphs and not value.readers and value not in graph.outputs
             if value.dtype and not value.dtype.is_handle and not may_be_stale:
                 found[origin.tensor, origin.permutation] = value  # of a tensor written twice, only the last is left
     return list(found.values())
 
 
-def _is_second_name(node: Node, readers: Mapping[Value, list[Node]], graph: Graph) -> bool:
+def _is_second_name(node: Node, graph: Graph) -> bool:
     """Returns whether it is what dequantizing has left of a QUANTIZE, beside other readers of its operand.
 
     LiteRT has rounded it anew, but an export may have one tensor for both, and cannot give each its own pin.
     """
     if node.op != "CAST" or node.input(0).dtype is not node.output.dtype or node.output.quantization is None:
         return False
-    return len(readers[node.input(0)]) > 1 or node.input(0) in graph.outputs
-
-
-def batch_size(value: Value) -> Dim:
-    """Of an input that has the rows of a batch."""
-    assert value.origin and value.origin.batch and value.shape
-    axis, permutation = value.origin.batch.axis, value.origin.permutation
-    return value.shape[permutation.index(axis) if permutation else axis]
+    return len(node.input(0).readers) > 1 or node.input(0) in graph.outputs
 
 
 def expected(value: Value, parts: Sequence[Mapping[int, Array]], rows: int | None) -> Array | None:
+    """Returns what the value should hold, from LiteRT's tensors for each part of a batch."""
     origin = value.origin
     if origin is None or any(origin.tensor not in part for part in parts):
         return None
@@ -54,14 +49,24 @@ def expected(value: Value, parts: Sequence[Mapping[int, Array]], rows: int | Non
     array = arrays[0] if origin.batch is None or rows is None else _batched(arrays, origin.batch, rows)
     if array is None:
         return None
-    array = real_values(value, array)
+    array = in_type_of(value, array)
     return array.transpose(origin.permutation) if origin.permutation else array
 
 
+def in_type_of(value: Value, array: Array) -> Array:
+    """Returns LiteRT's tensor dequantized, or made unsigned, if the value has been."""
+    if value.is_quantized and value.dtype is DType.UINT8 and array.dtype == np.int8:
+        return np.asarray(array.view(np.uint8) ^ 128)
+    if value.quantization is not None and value.dtype is DType.FLOAT32 and array.dtype.kind in "iu":
+        return value.quantization.dequantize(array)
+    return array
+
+
 def _batched(arrays: list[Array], position: BatchPosition, rows: int) -> Array | None:
-    """None if the rows differ in a size that they must share."""
+    """Returns the parts as one batch, or None if they differ in a size that they must share."""
     axis, outer, original_rows, is_added = position
-    arrays = [np.expand_dims(array, axis) for array in arrays] if is_added else arrays
+    if is_added:
+        arrays = [np.expand_dims(array, axis) for array in arrays]
     shape = arrays[0].shape
     if outer == original_rows == 1:  # each row may have its own length
         others = {(*array.shape[:axis], *array.shape[axis + 1 :]) for array in arrays}
@@ -72,13 +77,22 @@ def _batched(arrays: list[Array], position: BatchPosition, rows: int) -> Array |
     return joined.reshape(*shape[:axis], outer * rows * inner, *shape[axis + 1 :])
 
 
+def batch_size(fed: Value) -> Dim:
+    """Returns the rows of an input that has a batch."""
+    assert fed.origin and fed.origin.batch and fed.shape
+    axis, permutation = fed.origin.batch.axis, fed.origin.permutation
+    return fed.shape[permutation.index(axis) if permutation else axis]
+
+
 def original_shape(fed: Value) -> Shape:
-    """An input's shape in the original's layout and batch size."""
+    """Returns an input's shape in the original's layout and batch size."""
     shape, origin = fed.shape, fed.origin
-    if shape and origin and origin.permutation:
+    if not shape or origin is None:
+        return shape
+    if origin.permutation:
         shape = tuple(shape[origin.permutation.index(axis)] for axis in range(len(shape)))
-    if shape and origin and (batch := origin.batch):
-        shape = (
-            replace_dim(shape, batch.axis) if batch.is_added else replace_dim(shape, batch.axis, batch.original_rows)
-        )
-    return shape
+    if origin.batch is None:
+        return shape
+    if origin.batch.is_added:
+        return replace_dim(shape, origin.batch.axis)
+    return replace_dim(shape, origin.batch.axis, origin.batch.original_rows)

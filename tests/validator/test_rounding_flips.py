@@ -1,4 +1,4 @@
-"""A rounding that tips inside a loop of dynamic-range layers is drift, and a fault in such a loop is not."""
+"""A rounding that flips inside a loop of dynamic-range layers is drift, and a fault in such a loop is not."""
 
 import numpy as np
 import pytest
@@ -29,7 +29,7 @@ def test_it_is_drift(tmp_path):
     assert {result.verdict for result in results} == {"match", "drift"}
 
 
-def test_it_is_drift_where_so_many_rows_tip_in_every_call():
+def test_it_is_drift_where_so_many_rows_flip_in_every_call():
     assert tflite2tf.validate(loop(rows=4096)).verdict == "drift"
 
 

@@ -12,6 +12,7 @@ _WIDEST_SPREAD = 100  # from the median to the largest ordinary entry, where the
 
 
 def peak(array: Array) -> float:
+    """Returns the greatest finite magnitude."""
     if array.dtype.kind == "f" and np.isfinite(found := np.maximum(array.max(initial=0), -array.min(initial=0))):
         return abs(float(found))  # without a copy
     magnitudes = np.abs(array)
@@ -27,7 +28,10 @@ def unmasked_peak(array: Array) -> float:
 
 
 def ordinary_peak(array: Array, floor: float = 0.01) -> float:
-    """Of [0.3, -2, -1e9] it is 2. Where huge entries are set aside, it is at least `floor`."""
+    """Returns the greatest magnitude but for huge entries: 2 for [0.3, -2, -1e9].
+
+    Where huge entries are set aside, it is at least `floor`.
+    """
     greatest = peak(array)
     if greatest < _LEAST_HUGE:
         return greatest

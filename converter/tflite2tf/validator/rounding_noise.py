@@ -1,0 +1,95 @@
+"""Estimates of how far a rounding of many numbers at once moves an operator's result."""
+
+import math
+from collections.abc import Container, Mapping
+
+import numpy as np
+
+from tflite2tf.comparison.magnitudes import ordinary_peak, peak
+from tflite2tf.ir import Array, DType, Node, Value
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.quant_spec import quant_spec_of
+from tflite2tf.validator.spans import only_copies
+
+_SIGMAS = 6  # standard deviations of a sum of rounding errors
+
+
+def dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> float:
+    """Returns the effect of a hybrid kernel's rounding of its input.
+
+    That has 255 levels; or 15, at a step of up to twice their own.
+    """
+    product = traits_of(original).product
+    if product is None or original.output.is_quantized:
+        return 0
+    weights = _real_weights(original.input(product.weights), reference)
+    if weights is None:
+        return 0
+    step = _original_peak(original.input(product.input), reference) / (3.5 if quant_spec_of(original) else 127)
+    return _SIGMAS * _largest_norm(original, weights) * step / math.sqrt(12)
+
+
+def _real_weights(weights: Value, reference: Mapping[Value, Array]) -> Array | None:
+    """Returns what the original's quantized weights stand for, be they stored, fed or computed."""
+    data = weights.constant.numpy() if weights.constant else next(iter(_original_arrays(weights, reference)), None)
+    if data is None or weights.quantization is None:
+        return None
+    return data if data.dtype.kind == "f" else weights.quantization.dequantize(data)
+
+
+def _original_arrays(tensor: Value, reference: Mapping[Value, Array]) -> list[Array]:
+    """Returns LiteRT's arrays for the export's values that come from this tensor of the original."""
+    if tensor.origin is None:
+        return []
+    place = tensor.origin.subgraph, tensor.origin.tensor
+    return [
+        x for value, x in reference.items() if value.origin and (value.origin.subgraph, value.origin.tensor) == place
+    ]
+
+
+def _original_peak(tensor: Value, reference: Mapping[Value, Array]) -> float:
+    """Returns the peak of a tensor of the original; or if the export lacks it, of the one whose values it has."""
+    found = _original_arrays(tensor, reference)
+    node = tensor.producer
+    if not found and node and node.operands and (node.op in ("DEQUANTIZE", "QUANTIZE") or only_copies(node)):
+        return max((_original_peak(value, reference) for value in node.operands if value.holds_reals), default=0)
+    return max(map(peak, found), default=0)
+
+
+def weight_noise(value: Value, reference: Mapping[Value, Array], parameters: Container[Value], scale: float) -> float:
+    """Returns the effect of rounding the parameters between the nearest pinned tensors and this one.
+
+    It is for a relative error of 1. `scale` stands in for the size of operands that are not known.
+    """
+    noise = 0.0
+    pending = [value.producer] if value.producer else []
+    for node in pending:
+        known = [reference[v] for v in node.operands if v in reference and v.dtype is DType.FLOAT32]
+        largest = max(map(ordinary_peak, known), default=scale)
+        for index, operand in enumerate(node.inputs):
+            if operand is None:
+                continue
+            if operand.constant is not None and operand in parameters:
+                norm = _largest_norm(node, operand.constant.numpy())
+                noise += _SIGMAS / math.sqrt(3) * norm * _gain(node, index, largest)
+            elif operand not in reference and operand.producer and operand.producer not in pending:
+                pending.append(operand.producer)
+    return noise
+
+
+def _gain(node: Node, operand: int, largest_input: float) -> float:
+    """Returns what a parameter is multiplied by. Weights multiply the input, a bias is added, and others do either."""
+    product = traits_of(node).product
+    if product is None:
+        return max(largest_input, 1)
+    return 1 if operand == product.bias else largest_input
+
+
+def _largest_norm(node: Node, weights: Array) -> float:
+    """Returns the largest norm of the weights that go into one element of the result."""
+    product = traits_of(node).product
+    if product is None or weights.ndim < 2:
+        return ordinary_peak(weights)
+    channels = product.channel_axis_of(node)
+    by_channel = np.moveaxis(weights, channels, 0).reshape(weights.shape[channels], -1)
+    return float(np.linalg.norm(by_channel, axis=1).max(initial=0))
