@@ -6,8 +6,11 @@ from collections import Counter
 import pytest
 
 import tflite2tf
-from tflite2tf.ir import DType, Graph, Model, Node, Signature, Value
+from tests.support.models import build, feed, op
+from tflite2tf.backends import FORMATS, backend_of, options_for
+from tflite2tf.ir import DType, Graph, Model, Node, Signature, Value, verify
 from tflite2tf.ir.copying import copy_model
+from tflite2tf.planning import prepare
 
 
 def chain():
@@ -107,3 +110,14 @@ def test_any_edit_of_a_list_keeps_the_edges(seed):
         edit_at_random(node, "outputs", Value, rng)
         assert_edges_are_right(graph, values)
         assert all(value.producer is node for value in node.outputs)
+
+
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "keras"])
+def test_writing_leaves_the_edges_as_they_are(format, tmp_path):
+    x = op("TANH", feed(2, 3))
+    model = tflite2tf.load(build(op("NEG", op("RESHAPE", x, op("SHAPE", x, out_type="int32")))).data)
+    options = options_for(FORMATS[format], {})
+    prepare(model, options, FORMATS[format])
+    backend_of(FORMATS[format]).write(model, options, FORMATS[format], tmp_path / "export")
+    verify(model)
+    assert_edges_are_right(model.graphs[0], list(model.graphs[0].values()))

@@ -52,8 +52,8 @@ def _certain_shapes(node: Node, certain: Mapping[Value, Value]) -> list[Shape]:
     definition, unknown = definition_of(node), list[Shape]([None] * len(node.outputs))
     if definition is None or node.graphs:
         return unknown
-    trial = replace(node, inputs=[value and certain.get(value, value) for value in node.inputs], outputs=[])
-    trial.outputs = node.outputs  # afterward, or it would become their producer
+    inputs = [value and certain.get(value, value) for value in node.inputs]
+    trial = replace(node, inputs=inputs, outputs=[replace(value) for value in node.outputs])
     try:
         shapes = definition.shape(trial, *definition.arguments(trial))
     except Tflite2tfError:  # a plugin's rule need not expect unknown sizes

@@ -212,5 +212,5 @@ def _saturates_within(value: Value, low: float, high: float) -> bool:
 def _in_floats(node: Node) -> Value:
     """Gives the node a float32 result, and returns the one that it had."""
     old = node.output
-    node.outputs[0] = Value(f"{old.name}/{node.op.lower()}", DType.FLOAT32, old.shape, producer=node)
+    node.outputs[0] = Value(f"{old.name}/{node.op.lower()}", DType.FLOAT32, old.shape)
     return old
