@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support import metadata, state_models
+from tests.support.flex_nodes import flex
 from tests.support.keras_runtime import run_keras
 from tests.support.layer_cases import conv, depthwise
 from tests.support.models import build, feed, op, random, result
@@ -18,6 +19,8 @@ from tests.support.recurrent import floats, lstm, lstm_parameters
 from tests.support.recurrent_loops import layer, simple_cell
 from tests.support.runtimes import assert_same_results, calls_of, exported, run_litert
 from tests.support.tuning import keras_weights
+from tflite2tf.backends.keras.source import HELPERS, template
+from tflite2tf.errors import UnsupportedError
 
 
 def source_of(data, **options):
@@ -85,6 +88,26 @@ def test_layers_have_the_names_that_fused_tensors_tell():
     x = conv(feed(1, 6, 8, 4, name="photo"), 5, 3, 3, 4, out=result(name=fused))
     x = op("MEAN", x, [1, 2], keep_dims=False, out=result(name="net/pool/Mean"))
     assert re.findall(r'name="(\w+)"', source_of(build(x).data)) == ["photo", "block_1_conv", "pool", "net"]
+
+
+def test_a_layer_leaves_its_name_to_a_later_operation_or_to_a_later_layer_with_weights():
+    x = op("TANH", feed(1, 6, 8, 4, name="photo"), out=result(name="net/sin/Tanh"))
+    x = op("LOGISTIC", x, out=result(name="net/block/Sigmoid"))
+    x = conv(x, 5, 3, 3, 4, out=result(name="net/block/Conv2D"))
+    source = source_of(build(op("SIN", x)).data)
+    assert re.findall(r'name="(\w+)"', source) == ["photo", "sin0", "block_sigmoid", "block", "net"]
+
+
+@pytest.mark.parametrize("name", HELPERS)
+def test_each_helper_is_listed_with_what_it_needs(name):
+    used = {node.id for node in ast.walk(ast.parse(template(name))) if isinstance(node, ast.Name)}
+    assert HELPERS[name] == used & {"layers", "ops", *HELPERS}
+    assert not HELPERS[name] & set(list(HELPERS)[: list(HELPERS).index(name)])
+
+
+def test_a_flex_op_without_a_definition_is_refused():
+    with pytest.raises(UnsupportedError, match='"FlexSwitch": no lowering'):
+        source_of(build(flex("Switch", feed(2), feed(dtype="bool"), out=result("float32", [2]))).data)
 
 
 def test_it_passes_ruff_and_imports_only_keras_and_numpy(tmp_path):
