@@ -16,7 +16,7 @@ from tflite2tf.validator.coverage import Coverage
 from tflite2tf.validator.exploration import note_taken_branches
 from tflite2tf.validator.float_references import FloatReference, FloatResult
 from tflite2tf.validator.large_batches import LargeBatch
-from tflite2tf.validator.pairing import expected as expected_array
+from tflite2tf.validator.pairing import expected_array
 from tflite2tf.validator.reference import Reference
 from tflite2tf.validator.results import Difference, OperatorCheck, OutputCheck
 from tflite2tf.validator.rounding_flips import RoundingFlips, Suspect

@@ -13,7 +13,7 @@ from tflite2tf.quantization.codes import nearest_codes
 from tflite2tf.runtimes.kernels import KERNEL_NAMES
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.checks import Checks
-from tflite2tf.validator.pairing import expected as expected_array
+from tflite2tf.validator.pairing import expected_array
 from tflite2tf.validator.results import OF_RANGE, Difference, OutputCheck
 from tflite2tf.validator.tolerances import difference
 from tflite2tf.validator.variants import Edit, Variant, in_floats, noisy, with_noisy_weights, with_outputs

@@ -40,7 +40,7 @@ def _is_second_name(node: Node, graph: Graph) -> bool:
     return len(node.input(0).readers) > 1 or node.input(0) in graph.outputs
 
 
-def expected(value: Value, parts: Sequence[Mapping[int, Array]], rows: int | None) -> Array | None:
+def expected_array(value: Value, parts: Sequence[Mapping[int, Array]], rows: int | None) -> Array | None:
     """Returns what the value should hold, from LiteRT's tensors for each part of a batch."""
     origin = value.origin
     if origin is None or any(origin.tensor not in part for part in parts):

@@ -15,7 +15,9 @@ def operator_count(model: Model) -> int:
     return sum(node.op != "Const" for node in model.nodes())
 
 
-def round_trip(export: ExportSession, checks: Checks, operators_before: int) -> RoundTrip:
+def round_trip(checks: Checks, operators_before: int) -> RoundTrip:
+    export = checks.comparison.second
+    assert isinstance(export, ExportSession)
     try:
         data = export.to_tflite()
         model = read_tflite(data)

@@ -23,7 +23,7 @@ from tflite2tf.runtimes.worker import LITERT, RuntimeUnavailable, started
 from tflite2tf.validator.checks import Checks
 from tflite2tf.validator.extremes import Extremes
 from tflite2tf.validator.float_references import WEIGHT_ROUNDING, FloatReference, needs_float_reference
-from tflite2tf.validator.pairing import comparable_values, expected
+from tflite2tf.validator.pairing import comparable_values, expected_array
 from tflite2tf.validator.reference import Reference, ReferenceSearch, changes_rounding
 from tflite2tf.validator.results import ValidationResult
 from tflite2tf.validator.round_trip import operator_count, round_trip
@@ -94,17 +94,19 @@ class Validation:
         if reference is None:
             return None
         setting = Setting(self._scratch, read_tflite, self._model, reference.session.kernels)
-        session = self._session = session_class_of(self._export)(self._export, setting)
-        pairings = {
-            key: Pairing(key, reference.tensors[key], signature.inputs, signature.outputs, self._inner[key], expected)
-            for key, signature in self._model.signatures.items()
-        }
-        comparison = Comparison(reference.session, session, pairings, self._options.state == "reset")
+        session = session_class_of(self._export)(self._export, setting)
+        comparison = Comparison(reference.session, session, self._pairings(reference), self._options.state == "reset")
         spans: _SpansByKey = {}
         if changes_rounding(self._options):
             spans = {key: self._spans(reference, key, session) for key in self._inner}
         float_references = self._float_references(reference, spans)
         return Checks(comparison, reference, self._model, self._rewrites(spans), float_references)
+
+    def _pairings(self, reference: Reference) -> dict[str, Pairing]:
+        return {
+            key: Pairing(key, reference.tensors[key], ends.inputs, ends.outputs, self._inner[key], expected_array)
+            for key, ends in self._model.signatures.items()
+        }
 
     def _spans(self, reference: Reference, key: str, session: ExportSession) -> dict[Value, Span]:
         values = self._inner[key]
@@ -156,7 +158,7 @@ class Validation:
     def _round_trip(self, checks: Checks) -> None:
         result = self.result
         before = operator_count(cut_down(copy_model(self._original), self._options))
-        trip = result.round_trip = round_trip(self._session, checks, before)
+        trip = result.round_trip = round_trip(checks, before)
         if not trip.passed:
             result.verdict = "differs" if trip.outputs else "not validated"
             result.reason = f"the export agrees with the original, but the round trip does not: {trip.detail}"
