@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import tflite2tf
-from tests.support.models import build, feed, op
+from tests.support.models import build, feed, op, result
 from tflite2tf.backends import FORMATS, backend_of, options_for
 from tflite2tf.ir import DType, Graph, Model, Node, Signature, Value, verify
 from tflite2tf.ir.copying import copy_model
@@ -115,7 +115,9 @@ def test_any_edit_of_a_list_keeps_the_edges(seed):
 @pytest.mark.parametrize("format", [name for name in FORMATS if name != "keras"])
 def test_writing_leaves_the_edges_as_they_are(format, tmp_path):
     x = op("TANH", feed(2, 3))
-    model = tflite2tf.load(build(op("NEG", op("RESHAPE", x, op("SHAPE", x, out_type="int32")))).data)
+    model = tflite2tf.load(
+        build(op("NEG", op("RESHAPE", x, op("SHAPE", x, out=result("int32", [2]), out_type="int32")))).data
+    )
     options = options_for(FORMATS[format], {})
     prepare(model, options, FORMATS[format])
     backend_of(FORMATS[format]).write(model, options, FORMATS[format], tmp_path / "export")
