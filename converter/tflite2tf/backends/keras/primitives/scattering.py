@@ -46,6 +46,7 @@ def _segments(t: Translator, kind: str, rows: Code, numbers: Code, count: Any) -
 
 
 def _product(sizes: list[Any]) -> Any:
+    """Returns the product of sizes, as a number or as code."""
     if dims.is_static(sizes):
         return math.prod(sizes)
     return sizes[0] if len(sizes) == 1 else call("int", call("np.prod", sizes))

@@ -1,4 +1,4 @@
-"""Shapes, and arithmetic on them. Each entry is followed by itself, as a `Size`."""
+"""Shapes, and arithmetic on them. A shape is a list with a `Size` for each entry, and is no tensor."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -47,6 +47,7 @@ def _count(t: Translator, primitive: Primitive, x: Tensor) -> list[Size]:
 
 
 def _combined(t: Translator, op: str, a: Size, b: Size) -> Size:
+    """Returns the result of one of the `_ARITHMETIC` primitives on two sizes."""
     function, pattern = _ARITHMETIC[op]
     dim = function(a.dim, b.dim)
     if dim is not None and dim in (a.dim, b.dim):
@@ -134,11 +135,14 @@ def _picked(t: Translator, primitive: Primitive, x: Tensor, *settings: Tensor) -
 
 @translates("BroadcastArgs")
 def _broadcast_args(t: Translator, primitive: Primitive, a: Tensor, b: Tensor) -> list[Size] | Code:
+    """Returns the shape that two shapes broadcast to: as sizes if those tell which one counts, and else as a tensor."""
     left, right = t.sizes(a), t.sizes(b)
     if left is not None and right is not None:
         pairs = list(zip_longest(left[::-1], right[::-1], fillvalue=Size(1)))[::-1]
         if all(1 in (x.dim, y.dim) or x.dim == y.dim or isinstance(x.dim, int) for x, y in pairs):
             return [y if x.dim == 1 else x for x, y in pairs]
     length = max(length_of(a), length_of(b))
-    x, y = (t.let(ops("pad", t(v), [(length - length_of(v), 0)], constant_values=1)) for v in (a, b))
-    return ops("where", ops("equal", x, 1), y, x)
+    first, second = (
+        t.let(ops("pad", t(shape), [(length - length_of(shape), 0)], constant_values=1)) for shape in (a, b)
+    )
+    return ops("where", ops("equal", first, 1), second, first)
