@@ -67,7 +67,7 @@ def models_in(folder: Path) -> list[Path]:
 
 def jobs_in_other_formats(folder: Path) -> list[Job]:
     """Returns a job for each model in each format that can be run, with a model's signatures apart where need be."""
-    formats = [each for each in FORMATS.values() if each is not DEFAULT_FORMAT and backend_of(each).runner()]
+    formats = [each for each in FORMATS.values() if each is not DEFAULT_FORMAT and backend_of(each).session_class()]
     jobs = []
     for model in models_in(folder):
         keys = list(tflite2tf.load(model).signatures)

@@ -1,18 +1,14 @@
 """A model's card: what it takes to feed the model a photo or a sound, and to read its answer, without the op graph.
 
-An export carries its card as JSON, so that it can be run without the original.
+An export carries its card in its record, so that it can be run without the original.
 """
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tflite2tf.errors import UsageError
 from tflite2tf_schema.metadata import TensorMetadata
-
-CARD_NAME = "tflite2tf_card"  # of the attribute, archive member or property that holds it
 
 
 class Port(NamedTuple):
@@ -65,41 +61,39 @@ Card: TypeAlias = dict[str, Ports]  # by signature
 
 
 def plain_shape(shape: Sequence[object] | None) -> tuple[int | None, ...] | None:
-    """With None for each size that is no number."""
+    """Returns the shape, with None for each size that is no number."""
     return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
 
 
-def card_to_json(card: Card) -> str:
+def card_to_json(card: Card) -> dict[str, Any]:
+    """Returns it in dicts and lists, without the fields that have their defaults."""
+
     def fields(port: Port) -> dict[str, Any]:
         metadata = _changed(port.metadata._replace(description=""))
         return _changed(port._replace(metadata=TensorMetadata())) | ({"metadata": metadata} if metadata else {})
 
-    document = {
-        key: [{name: fields(port) for name, port in side.items()} for side in ports] for key, ports in card.items()
-    }
-    return json.dumps(document, separators=(",", ":"))
+    return {key: [{name: fields(port) for name, port in side.items()} for side in ports] for key, ports in card.items()}
 
 
-def _changed(record: Port | TensorMetadata) -> dict[str, Any]:
-    return {name: value for name, value in record._asdict().items() if value != record._field_defaults.get(name, ...)}
+def _changed(fields: Port | TensorMetadata) -> dict[str, Any]:
+    return {name: value for name, value in fields._asdict().items() if value != fields._field_defaults.get(name, ...)}
 
 
-def card_from_json(text: str | bytes) -> Card:
+def card_from_json(document: Mapping[str, Any]) -> Card:
+    """Raises TypeError or the like if it is no card."""
+
     def port(fields: dict[str, Any]) -> Port:
         metadata = TensorMetadata(**_known(fields.get("metadata", {}), TensorMetadata._fields))
         return Port(**_known(fields, Port._fields))._replace(metadata=metadata)
 
-    try:
-        return {
-            key: Ports(*({name: port(fields) for name, fields in side.items()} for side in sides))
-            for key, sides in json.loads(text or "{}").items()
-        }
-    except (ValueError, TypeError, AttributeError) as error:
-        raise UsageError("the export's record of its inputs and outputs is damaged") from error
+    return {
+        key: Ports(*({name: port(fields) for name, fields in side.items()} for side in sides))
+        for key, sides in document.items()
+    }
 
 
 def _known(fields: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    """A later version may write more."""
+    """Returns the fields of these names. A later release may write more."""
     return {name: _tuples(value) for name, value in fields.items() if name in names}
 
 
@@ -108,7 +102,7 @@ def _tuples(value: Any) -> Any:
 
 
 def annotated(actual: Card, recorded: Card) -> Card:
-    """What a runtime finds in an export, with what the card adds. The export may have been edited since."""
+    """Returns what a runtime finds in an export, with what the card adds. The export may have been edited since."""
     if len(actual) == len(recorded) == 1:  # Keras and ONNX have no key for their signature
         actual = dict(zip(recorded, actual.values()))
     return {

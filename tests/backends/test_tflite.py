@@ -167,7 +167,7 @@ def with_a_memory_plan():
 @pytest.mark.parametrize("options", [{}, {"batch": 4}, {"outputs": "deep"}, {"channels_first": True}])
 def test_metadata_that_indexes_tensors_stays_only_with_them(options, tmp_path):
     conversion = tflite2tf.convert(with_a_memory_plan(), tmp_path / "m.tflite", **options)
-    kept = set(tflite2tf.load(tmp_path / "m.tflite").metadata) - {"tflite2tf_options"}
+    kept = set(tflite2tf.load(tmp_path / "m.tflite").metadata) - {"tflite2tf_record"}
     assert kept == ({"mine"} if options else {"mine", "OfflineMemoryAllocation", "model_control_dependencies"})
     assert sum("is left out" in note for note in conversion.notes) == (2 if options else 0)
 

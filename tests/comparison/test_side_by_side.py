@@ -5,14 +5,13 @@ import pytest
 
 import tflite2tf
 from tests.support.models import build, feed, op, result
-from tflite2tf.backends.sessions import session_class_of
 from tflite2tf.backends.tflite.original import Original
 from tflite2tf.comparison.distances import Distance, Distances, distance
 from tflite2tf.comparison.gaps import float_gap, integer_gap, mismatch
 from tflite2tf.comparison.pairing import Output, Pairing
 from tflite2tf.comparison.side_by_side import Call, Comparison
 from tflite2tf.containers import open_source
-from tflite2tf.exports import open_export, read_tflite
+from tflite2tf.exports import open_export, read_tflite, session_class_of
 from tflite2tf.ir import DType, Value
 from tflite2tf.runtimes.export_session import Setting
 from tflite2tf.runtimes.session import INNER, Tap

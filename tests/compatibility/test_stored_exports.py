@@ -1,7 +1,8 @@
 """What earlier releases wrote still validates, --force still knows it, and what was tuned from it goes through update.
 
 `format_1` holds models of the tests, and their exports as commit 26bb8f2 wrote them: `MODEL-WHAT.SUFFIX`. `format_2`
-has the same for commit 2a135cb, and in `tuned` some of its exports with every weight multiplied by 0.75.
+has the same for commit 2a135cb, and `format_3` for the commit that added it. Each has in `tuned` some of its exports
+with every weight multiplied by 0.75. Those named `stem` were cut at that tensor.
 """
 
 import shutil
@@ -15,12 +16,13 @@ import pytest
 import tflite2tf
 from tests.support.tuning import keras_weights
 
-FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format_{version}") for version in (1, 2))
-EXPORTS = sorted(path for folder in (FORMAT_1, FORMAT_2) for path in folder.glob("*-*") if ".weights" not in path.name)
+FORMATS = FORMAT_1, FORMAT_2, FORMAT_3 = [Path(__file__).with_name(f"format_{version}") for version in (1, 2, 3)]
+EXPORTS = sorted(path for folder in FORMATS for path in folder.glob("*-*") if ".weights" not in path.name)
+TUNED = sorted(path for folder in FORMATS for path in folder.glob("tuned/*-*"))
 
 
 def each(paths):
-    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}/{path.name}")
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.relative_to(FORMAT_1.parent).as_posix())
 
 
 def model_of(export, folder):
@@ -66,11 +68,12 @@ def test_force_keeps_it_once_it_is_edited(path, tmp_path):
         tflite2tf.convert(FORMAT_2 / "float.tflite", export, force=True)
 
 
-@each(sorted((FORMAT_2 / "tuned").glob("*-*")))
+@each(TUNED)
 def test_a_tuned_model_goes_through_update(path, tmp_path):
-    original = model_of(path, FORMAT_2)
+    original = model_of(path, path.parent.parent)
     outcome = tflite2tf.update(original, path, tmp_path / "new.tflite")
     before, after = keras_weights(original), keras_weights(outcome.destination)
     assert outcome.outputs and not outcome.warnings
     for name, weight in before.items():
-        np.testing.assert_allclose(after[name], 0.75 * weight, 1e-6, 0.004 if "int8" in path.name else 0)
+        factor = 0.75 if "stem" not in path.name or name.startswith("stem/") else 1
+        np.testing.assert_allclose(after[name], factor * weight, 1e-6, 0.004 if "int8" in path.name else 0)

@@ -22,7 +22,7 @@ from tflite2tf.runtimes.litert import LiteRTSession
 from tflite2tf.runtimes.worker import RuntimeFailure
 
 COLOURS = {"colours.txt": "\ufeffred\r\ngreen\r\nblue\r\n"}
-RUNNABLE = [format for format in FORMATS.values() if backend_of(format).runner()]
+RUNNABLE = [format for format in FORMATS.values() if backend_of(format).session_class()]
 every_format = pytest.mark.parametrize("format", RUNNABLE, ids=lambda format: format.name)
 
 

@@ -35,6 +35,6 @@ def use_layers(patch, frees_batch=False):
         return rebatch(model, None) if frees_batch else model
 
     patch.setattr(TensorFlowBackend, "restructure", restructure)
-    patch.setattr(TensorFlowBackend, "runner", lambda self: _CarryingState)
+    patch.setattr(TensorFlowBackend, "session_class", lambda self: _CarryingState)
     for module in (graph_def, session, writer):
         patch.setattr(module, "build_program", _with_state_as_plain_ends)

@@ -1,15 +1,15 @@
 """What a model's TFLITE_METADATA says of it, and of each input and output."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tflite2tf.cards import Port, is_normalized_by_the_app
+from tflite2tf.errors import UsageError
 from tflite2tf.ir import DType, Model, Signature, Value
-from tflite2tf.options import RECORD_NAME
+from tflite2tf.record.finding import record_in_metadata
 from tflite2tf.text.quoting import printable
 from tflite2tf_schema.metadata import ANCHOR_OFFSETS, NAME, ModelMetadata, TensorMetadata, read_metadata
 from tflite2tf_schema.tables import DamageError
-from tflite2tf_schema.tflite import items
 
 DETECTOR = "TFLite_Detection_PostProcess"
 _LONGEST_TEXT = 400
@@ -24,7 +24,7 @@ class Described(NamedTuple):
 
 
 def metadata_of(model: Model) -> ModelMetadata | None:
-    """None also if it is damaged, which does not stop LiteRT either."""
+    """Returns its TFLITE_METADATA. None also if that is damaged, which does not stop LiteRT either."""
     try:
         return read_metadata(model.metadata[NAME].numpy().tobytes()) if NAME in model.metadata else None
     except DamageError:
@@ -32,21 +32,26 @@ def metadata_of(model: Model) -> ModelMetadata | None:
 
 
 def described_ends(model: Model, signature: Signature) -> Described:
-    """Those that are still the file's own inputs and outputs, after any passes."""
+    """Returns the entries for those that are still the file's own inputs and outputs, after any passes."""
     metadata = metadata_of(model)
-    if metadata is None or model.file_table is None or signature.graph.file_table is not model.file_table.subgraphs[0]:
+    origin = signature.graph.origin
+    if metadata is None or origin is None or origin.subgraph != 0:
         return Described({}, {})
-    # A .tflite that we have cut keeps the metadata of the whole.
-    recorded = model.metadata[RECORD_NAME].numpy().tobytes() if RECORD_NAME in model.metadata else b""
+    try:
+        cut = record_in_metadata(model.metadata).options  # a .tflite that we have cut keeps the metadata of the whole
+    except UsageError:
+        return Described({}, {})
+    return Described(
+        {} if cut.inputs else _by_name(signature.inputs, origin.inputs, metadata.inputs),
+        {} if cut.outputs else _by_name(signature.outputs, origin.outputs, metadata.outputs),
+    )
 
-    def side(name: str) -> dict[str, TensorMetadata]:
-        indices, entries = items(getattr(signature.graph.file_table, name)), getattr(metadata, name)
-        fits = len(indices) == len(entries) and f'"{name}":'.encode() not in recorded
-        by_tensor = dict(zip(indices, entries)) if fits else {}
-        ends: dict[str, Value] = getattr(signature, name)
-        return {key: by_tensor[v.tensor_index] for key, v in ends.items() if v.origin and v.tensor_index in by_tensor}
 
-    return Described(side("inputs"), side("outputs"))
+def _by_name(
+    ends: Mapping[str, Value], indices: Sequence[int], entries: Sequence[TensorMetadata]
+) -> dict[str, TensorMetadata]:
+    by_tensor = dict(zip(indices, entries)) if len(indices) == len(entries) else {}
+    return {name: by_tensor[v.tensor_index] for name, v in ends.items() if v.origin and v.tensor_index in by_tensor}
 
 
 def as_computed(entry: TensorMetadata, output: Value) -> TensorMetadata:
@@ -66,14 +71,14 @@ def codes_of(value: Value) -> tuple[str, float, int] | None:
 
 
 def metadata_lines(model: Model) -> list[str]:
-    """What the model is, and what its inputs and outputs mean. The lines have no control characters."""
+    """Says what the model is, and what its inputs and outputs mean. The lines have no control characters."""
     metadata = metadata_of(model)
     if metadata is None:
         return [f"Its {NAME} is damaged."] if NAME in model.metadata and model.metadata[NAME].size else []
     title = " ".join(filter(None, map(_short, (metadata.name, metadata.version))))
-    credit = [f"By {_short(metadata.author)}"] * bool(metadata.author) + [_short(metadata.license)]
-    about = _sentences([title, _short(metadata.description), *credit])
-    lines = [f"Model: {about}"] * bool(about)
+    author = f"By {_short(metadata.author)}" if metadata.author else ""
+    about = _sentences([title, _short(metadata.description), author, _short(metadata.license)])
+    lines = [f"Model: {about}"] if about else []
     if metadata.tokenizer:
         lines.append(f"Its inputs come from {_short(metadata.tokenizer)}.")
     for signature in model.signatures.values():
@@ -86,7 +91,9 @@ def metadata_lines(model: Model) -> list[str]:
 def _line(side: str, name: str, entry: TensorMetadata, value: Value) -> str:
     said = _sentences([_short(entry.description), *_facts(as_computed(entry, value), value, side == "Input")])
     alias = f" ({_short(entry.name)})" if entry.name not in ("", name) else ""
-    return f"{side} {_short(name)}{alias}" + f": {said}" * bool(said) if said or alias else ""
+    if said:
+        return f"{side} {_short(name)}{alias}: {said}"
+    return f"{side} {_short(name)}{alias}" if alias else ""
 
 
 def _facts(entry: TensorMetadata, value: Value, is_input: bool) -> Iterator[str]:
@@ -94,7 +101,8 @@ def _facts(entry: TensorMetadata, value: Value, is_input: bool) -> Iterator[str]
         yield f"Colours: {entry.color}"
     if entry.content == "audio":
         channels = {0: "", 1: ", mono"}.get(entry.channels, f", {entry.channels} channels")
-        yield f"Audio{f' at {entry.sample_rate} Hz' * bool(entry.sample_rate)}{channels}"
+        rate = f" at {entry.sample_rate} Hz" if entry.sample_rate else ""
+        yield f"Audio{rate}{channels}"
     if entry.box:
         yield f"Each box is {', '.join(entry.box)}, {'in pixels' if entry.box_in_pixels else 'from 0 to 1'}"
     if entry.content == ANCHOR_OFFSETS:
@@ -132,9 +140,10 @@ def _how_to_feed(entry: TensorMetadata, value: Value) -> str:
 def format_numbers(numbers: Sequence[float]) -> str:
     if len(set(numbers)) == 1:
         return f"{numbers[0]:g}"
-    return (
-        f"[{', '.join(f'{number:g}' for number in numbers[:_MOST_NUMBERS])}{', ...' * (len(numbers) > _MOST_NUMBERS)}]"
-    )
+    shown = [f"{number:g}" for number in numbers[:_MOST_NUMBERS]]
+    if len(numbers) > _MOST_NUMBERS:
+        shown.append("...")
+    return f"[{', '.join(shown)}]"
 
 
 def _short(text: str) -> str:

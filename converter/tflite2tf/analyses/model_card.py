@@ -79,7 +79,7 @@ def _initial(constant: Constant) -> object:
 
 
 def _labelled(outputs: dict[str, Port], files: Mapping[str, Constant]) -> dict[str, Port]:
-    """By the file that the metadata names. Without one, by a packed file of labels that has the right length."""
+    """Adds the labels of the file that the metadata names, or else of a packed file that has the right number."""
     named = {name: port.metadata.file("labels", "value labels") for name, port in outputs.items()}
     of_detections = next((file for name, file in named.items() if file and outputs[name].role), None)
     guessed = [] if any(named.values()) else [name for name in files if _LABEL_FILE.search(name)]
@@ -108,7 +108,7 @@ def _with_curves(port: Port, files: Mapping[str, Constant]) -> Port:
 
 
 def with_labels(port: Port, labels: tuple[str, ...]) -> Port | None:
-    """None if there is not one for each of the output's classes."""
+    """Returns the output with these labels, or None if there is not one for each of its classes."""
     if port.role == "classes":  # a detector's list often starts with the background, which it never reports
         labels = labels[1:] if len(labels) == port.class_count + 1 else labels
         return port._replace(labels=labels) if port.class_count in (0, len(labels)) else None

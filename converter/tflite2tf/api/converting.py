@@ -53,7 +53,7 @@ def convert(
     chosen = format_of(path, format)
     backend, settings = backend_of(chosen), options_for(chosen, options)
     origin = _opened(source, member)
-    if validate and (isinstance(origin, Model) or backend.runner() is None):
+    if validate and (isinstance(origin, Model) or backend.session_class() is None):
         raise UsageError("validation needs a .tflite file as the source, and a format that can be run")
     is_earlier = partial(backend.wrote, format=chosen)
     kind = Kind("export in this format", is_earlier, not chosen.suffix, backend.owns, chosen.companion)

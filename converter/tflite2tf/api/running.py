@@ -12,11 +12,10 @@ from tflite2tf.analyses.label_files import parse_labels
 from tflite2tf.api.arguments import file_of, path_of
 from tflite2tf.api.converting import convert
 from tflite2tf.backends import FORMATS, backend_of
-from tflite2tf.backends.sessions import session_class_of
 from tflite2tf.backends.tflite.original import Original
 from tflite2tf.containers import ModelFile, Source
 from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError
-from tflite2tf.exports import find_export, on_keras_backend, open_export, read_tflite
+from tflite2tf.exports import find_export, on_keras_backend, open_export, read_tflite, session_class_of
 from tflite2tf.inputs import Data, Fitting
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model

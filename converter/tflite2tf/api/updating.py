@@ -5,27 +5,32 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from tflite2tf.backends import backend_of, format_of
+from tflite2tf.api.arguments import file_of, path_of
+from tflite2tf.backends import format_of
 from tflite2tf.backends.suffixes import refuse_foreign_suffix
-from tflite2tf.backends.tflite.formats import TFLITE
-from tflite2tf.containers import Source, open_source
+from tflite2tf.containers import Source
 from tflite2tf.errors import UnsupportedError, UsageError
-from tflite2tf.files.contents import mapped
 from tflite2tf.files.destination import Destination, Kind
 from tflite2tf.inputs import Data, Fitting
-from tflite2tf.options import Options
+from tflite2tf.ir import Model
+from tflite2tf.options import ConversionOptions, Options
 from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
 from tflite2tf.text.quoting import printable
 from tflite2tf.updating.results import UpdateResult
-from tflite2tf.updating.update import Update
+from tflite2tf.updating.update import WRITTEN_FORMAT, Update, is_earlier_result
 from tflite2tf.validator.validation import Request
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def update(
-    source: Source,
+    source: Source | Model,
     tuned: str | os.PathLike[str],
     destination: str | os.PathLike[str],
     *,
@@ -38,29 +43,31 @@ def update(
     std: float | Sequence[float] | None = None,
     resize: str | None = None,
     sample_rate: int | None = None,
-    **options: Any,
+    **options: Unpack[ConversionOptions],
 ) -> UpdateResult:
     """Writes a copy of `source` with the weights of `tuned`: a Keras export, a trainable SavedModel or an .npz.
 
-    `options` are those that `tuned` was converted with, which it knows itself unless it is a bare archive of arrays.
+    `options` are those that `tuned` was converted with. It knows them itself, unless it has lost its record.
     """
-    file, tuned_path, label = open_source(source, member), Path(tuned), printable(str(tuned))
+    file = file_of(source, member)
+    tuned_path = path_of(tuned, "tuned")
+    path = path_of(destination, "destination")
+    label = printable(str(tuned_path))
     checked = Options.checked(options)
     given = {name: getattr(checked, name) for name, value in options.items() if value not in (None, False)}
+    if not isinstance(seed, Integral):
+        raise UsageError(f"the seed must be an integer, not {seed!r}")
     if seed < 0:
         raise UsageError(f"the seed may not be negative, but is {seed}")
     if not tuned_path.exists():
         raise UsageError(f"{label} does not exist")
-    refuse_foreign_suffix(Path(destination))
-    if (promised := format_of(Path(destination))).suffix not in ("", TFLITE.suffix):
-        raise UsageError(f"update writes a .tflite; for the {promised.title}, run `convert` on that")
+    refuse_foreign_suffix(path)
+    if (promised := format_of(path)).suffix not in ("", WRITTEN_FORMAT.suffix):
+        raise UsageError(f"update writes a {WRITTEN_FORMAT.suffix}; for the {promised.title}, run `convert` on that")
     request = Request(data, seed, fitting=Fitting.checked(mean, std, resize, sample_rate), tries_extremes=False)
 
-    def is_earlier(path: Path) -> bool:
-        return backend_of(TFLITE).wrote(path, TFLITE) or memoryview(mapped(path)) == memoryview(file.data)
-
-    sources = [path for path in (file.source_path, tuned_path) if path]
-    target = Destination(Path(destination), Kind(".tflite file of ours", is_earlier), force, sources)
+    kind = Kind(f"{WRITTEN_FORMAT.suffix} file of ours", partial(is_earlier_result, original=file))
+    target = Destination(path, kind, force, list(filter(None, (file.source_path, tuned_path))))
     with (
         exclusive_use(),
         tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch,

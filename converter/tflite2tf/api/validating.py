@@ -91,10 +91,10 @@ def _original(source: Source | Model, member: str | None, export: Path | None) -
 def _temporary_format(name: str | None, backend: str | None) -> Format:
     if name is None and backend is None:
         return DEFAULT_FORMAT
-    runners = {format.name: backend_of(format).runner() for format in FORMATS.values()}
-    runnable = [format for format, runner in runners.items() if runner]
+    session_classes = {format.name: backend_of(format).session_class() for format in FORMATS.values()}
+    runnable = [format for format, runner in session_classes.items() if runner]
     if name is None:
-        return next(FORMATS[each.backend_format] for each in runners.values() if each and each.backend_format)
+        return next(FORMATS[each.backend_format] for each in session_classes.values() if each and each.backend_format)
     if name not in runnable:
         raise UsageError(f"format must be one that can be run ({', '.join(runnable)}), not {name!r}")
     return FORMATS[name]

@@ -12,8 +12,8 @@ from tflite2tf.ir import Model
 from tflite2tf.options import Options
 
 if TYPE_CHECKING:
-    from tflite2tf.runtimes.candidate import Runner
     from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
+    from tflite2tf.runtimes.export_session import ExportSession
     from tflite2tf.runtimes.tuning import TunedReader
 
 
@@ -50,37 +50,40 @@ class Backend(ABC):
         return model
 
     def restructure(self, model: Model, options: Options, format: Format) -> Model:
-        """Its own passes that run after dequantizing, and before the batch or the layout is changed."""
+        """Runs its own passes that come after dequantizing, and before the batch or the layout is changed."""
         return model
 
     def prepare(self, model: Model, options: Options) -> Model:
-        """Its own passes, which run after those that the options ask for."""
+        """Runs its own passes that come after those that the options ask for."""
         return model
 
     @abstractmethod
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
-        """`path` is in a staging folder, and has the final name. The format's companion goes beside it."""
+        """Writes the export at `path`, which is in a staging folder but has the final name, and its companion."""
+
+    def try_out(self, model: Model, options: Options, format: Format) -> None:  # noqa: B027
+        """Raises what `write` would raise for this model, but writes nothing and starts no runtime."""
 
     @abstractmethod
     def wrote(self, path: Path, format: Format) -> bool:
-        """Whether this is an earlier export, which --force may replace."""
+        """Returns whether this is an earlier export, which --force may replace."""
 
     def owns(self, export: Path, entry: Path) -> bool:
-        """Whether an earlier export has this file from us: an entry of its folder, or its companion. Others stay."""
+        """Returns whether we wrote this file of an earlier export: an entry of its folder, or its companion."""
         return False
 
     @abstractmethod
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
-        """Lines of Python that load the export and call it. Names from the model appear only as string literals."""
+        """Returns lines of Python that load and call the export. The model's names appear only as string literals."""
 
     def open(self, path: Path, read_tflite: ReadTflite) -> ExportFile | None:
         """Reads what an export says of itself. None if the file is in no format that this back end can run."""
         return None
 
-    def runner(self) -> Runner | None:
-        """For the validator, if the export can be run."""
+    def session_class(self) -> type[ExportSession] | None:
+        """Returns the class of session that runs its exports, if they can be run."""
         return None
 
     def tuned_reader(self) -> TunedReader | None:
-        """For `update`, if users can change the export's weights."""
+        """Returns what `update` reads the export with, if users can change its weights."""
         return None

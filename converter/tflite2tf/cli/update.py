@@ -40,17 +40,19 @@ def _print_weights(result: UpdateResult) -> None:
     rows = []
     for storage, count in Counter(tensor.storage for tensor in result.changed).items():
         tensors = [tensor for tensor in result.changed if tensor.storage == storage]
-        error, widened = max(tensor.error for tensor in tensors), sum(tensor.widened_scales for tensor in tensors)
+        error = max(tensor.error for tensor in tensors)
+        widened = sum(tensor.widened_scales for tensor in tensors)
         rounding = "within a step" if "int" in storage else f"within {error:.2g} of a tensor's largest weight"
         rounding = rounding if error else "exactly"
-        rows.append((f"{count} {storage}", rounding, f"{widened} scales widened" * bool(widened)))
+        rows.append((f"{count} {storage}", rounding, f"{widened} scales widened" if widened else ""))
     print_columns(rows)
 
 
 def _print_outputs(result: UpdateResult) -> None:
     if result.outputs:
         print("In LiteRT, against the tuned model")
-    rows, short = [], short_names(output.name for output in result.outputs)
+    rows = []
+    short = short_names(output.name for output in result.outputs)
     for run in folded((short[output.name], output.signature) for output in result.outputs):
         worst = max(
             (result.outputs[position] for position in run.positions), key=lambda output: output.difference.error

@@ -31,7 +31,7 @@ class Record(NamedTuple):
     def to_json(self) -> str:
         document: dict[str, Any] = {"format": FORMAT_VERSION, "options": self.options.changed()}
         if self.card:
-            document["card"] = json.loads(card_to_json(self.card))
+            document["card"] = card_to_json(self.card)
         if self.origins is not None:
             document["origins"] = self.origins
         return json.dumps(document, separators=(",", ":"))
@@ -70,7 +70,7 @@ def parse_record(stored: str | bytes) -> Record:
         origins = document.get("origins")
         if version != FORMAT_VERSION or not isinstance(origins, dict | None):
             raise ValueError
-        return Record(options_from(document["options"]), card_from_json(json.dumps(document.get("card", {}))), origins)
+        return Record(options_from(document["options"]), card_from_json(document.get("card", {})), origins)
 
 
 def record_in_names(text: Iterable[str]) -> Record | None:

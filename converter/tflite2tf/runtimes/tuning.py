@@ -1,41 +1,58 @@
 """How `update` reads an export whose weights the user has changed, whatever its format."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tflite2tf.errors import UnsupportedError
-from tflite2tf.ir import Array, Model
+from tflite2tf.ir import Array, Constant, Model
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.dims import format_shape
+from tflite2tf.record.file_tensors import Untying
+from tflite2tf.record.format import Json
+from tflite2tf.record.rebuilding import rebuilt
+from tflite2tf.record.steps import checksum
 from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.text.quoting import printable, quoted
 
 
+class Original(NamedTuple):
+    """The part of the original file that the tuned export's options select."""
+
+    structure: str  # its fingerprint
+    tensors: Mapping[tuple[int, int], Constant]  # its real numbers, by the operator's number and the operand's position
+    convert: Callable[[], Model]  # prepares it for the export's format again
+
+    def origins_in(self, export: ExportFile) -> Json | None:
+        """Returns what the export records of its weights, if it was made from a model with these operators."""
+        is_of_this_model = export.origins is not None and export.origins.get("structure") == self.structure
+        return export.origins if is_of_this_model else None
+
+
 class TunedWeight(NamedTuple):
     name: str  # in the export
-    exported: Derivation  # how a conversion makes it
+    exported: Derivation  # how the conversion made it
     data: Array  # what it is now
 
 
 class Tuned(NamedTuple):
     weights: list[TunedWeight]
     runnable: ExportFile | None  # the model that has them; None if they come alone
+    fake_quantized: Sequence[Constant] = ()  # what training has kept on its codes
+    is_vouched_for: bool = True  # if not, only running it shows whether its layers and its record are as they were
 
 
 class TunedReader(ABC):
-    # A converter stores equal tensors once. These say which tensors of zeros the export has as separate weights.
-    unties_biases = True  # of different layers
-    unties_gates = False  # of a recurrent layer
-    goes_by_names = False  # it has a weight for each name in the file, whatever the operators do with it
+    untying = Untying()
 
     @abstractmethod
     def open(self, path: Path, original: Model) -> ExportFile | None:
-        """With the options that it was converted with, as far as it tells. None if it is another back end's."""
+        """Returns the export, with its options as far as it tells them. None if it is another back end's."""
 
     @abstractmethod
-    def read(self, export: ExportFile, model: Model, scratch: Path) -> Tuned:
-        """`model` is the original, converted again with those options. Raises UnsupportedError if they differ."""
+    def read(self, export: ExportFile, original: Original, scratch: Path) -> Tuned:
+        """Pairs its weights with the original's tensors. Raises UnsupportedError if the two models differ."""
 
 
 class ChangedArchitecture(UnsupportedError):
@@ -52,14 +69,28 @@ class ChangedArchitecture(UnsupportedError):
         )
 
 
-def paired(export: ExportFile, exported: dict[str, Derivation], found: dict[str, Array]) -> list[TunedWeight]:
-    """Both must have the same names and shapes."""
-    for name, derivation in exported.items():
+def traced(export: ExportFile, origins: Json, original: Original, found: Mapping[str, Array]) -> Tuned:
+    """Pairs the arrays that were `found` in a tuned export with the original's tensors, as `origins` say."""
+    exported, fake_quantized = rebuilt(origins, original.tensors)
+    require_shapes(export, {name: weight.shape for name, weight in exported.items()}, found)
+    unstored = {name: weight.checksum for name, weight in exported.items() if weight.checksum is not None}
+    if changed := [name for name in unstored if checksum(found[name]) != unstored[name]]:
+        raise UnsupportedError(map(unstored_weight, changed))
+    weights = [TunedWeight(name, each.derivation, found[name]) for name, each in exported.items() if each.derivation]
+    return Tuned(weights, export, fake_quantized)
+
+
+def unstored_weight(name: str) -> str:
+    return f"{quoted(name)} has changed, but the file does not store it; keep it frozen in training"
+
+
+def require_shapes(export: ExportFile, shapes: Mapping[str, tuple[int, ...]], found: Mapping[str, Array]) -> None:
+    """Raises ChangedArchitecture unless the arrays have just these names and shapes."""
+    for name, shape in shapes.items():
         if name not in found:
             raise ChangedArchitecture.of(export, f"it lacks the weight {quoted(name)}")
-        if (shape := derivation.load().shape) != found[name].shape:
+        if shape != found[name].shape:
             sizes = f"{format_shape(found[name].shape)}, not {format_shape(shape)}"
             raise ChangedArchitecture.of(export, f"its weight {quoted(name)} is {sizes}")
-    if added := [name for name in found if name not in exported]:
+    if added := [name for name in found if name not in shapes]:
         raise ChangedArchitecture.of(export, f"the original has no weight {quoted(added[0])}")
-    return [TunedWeight(name, derivation, found[name]) for name, derivation in exported.items()]

@@ -1,4 +1,4 @@
 """Tuned weights back into the original file.
 
-slots -> tracing -> other_signatures -> rounding -> writing -> checking
+passes.slots -> the export's record -> tracing -> other_signatures -> rounding -> writing -> checking
 """

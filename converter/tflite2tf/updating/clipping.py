@@ -17,7 +17,6 @@ from tflite2tf.planning import cut_down, typed_model
 from tflite2tf.runtimes.litert import NoKernels
 from tflite2tf.runtimes.worker import LITERT, started
 from tflite2tf.updating.results import Clipping, UpdateResult
-from tflite2tf.validator.validation import Request
 
 _RELU6 = (0, 6)  # old converters wrote this activation as a range, and nowhere else
 _NOTABLE_CLIPPING = 0.01
@@ -26,11 +25,10 @@ _Activation = tuple[str, int, str]  # the signature, and the tensor's index and 
 
 
 def report_clipping(
-    result: UpdateResult, original: ModelFile, new: ModelFile, options: Options, request: Request
+    result: UpdateResult, original: ModelFile, new: ModelFile, options: Options, data: Data, fitting: Fitting | None
 ) -> None:
-    """Adds to the result how much each activation clips on the request's data, before and after tuning."""
-    assert request.data is not None
-    before, after = (_clipped_shares(file, options, request.data, request.fitting) for file in (original, new))
+    """Adds to the result how much each activation clips on the data, before and after tuning."""
+    before, after = (_clipped_shares(file, options, data, fitting) for file in (original, new))
     found = (
         Clipping(key, name, before.get((key, index, name), 0.0), share) for (key, index, name), share in after.items()
     )

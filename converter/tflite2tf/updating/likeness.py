@@ -9,8 +9,8 @@ import ml_dtypes
 import numpy as np
 
 from tflite2tf.ir import Array
+from tflite2tf.passes.slots import Slot
 from tflite2tf.updating.rounding import steps_of, stored_reals
-from tflite2tf.updating.slots import Slot
 
 Layout: TypeAlias = Callable[[Array], Array]  # rearranges one slot's numbers as another has them
 

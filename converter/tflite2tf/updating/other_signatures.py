@@ -10,14 +10,15 @@ from itertools import combinations
 
 import numpy as np
 
+from tflite2tf.analyses.structure import unpacking
 from tflite2tf.analyses.weight_uses import Relation, Use, is_distinctive, relation, signatures_reaching, weight_uses
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, Constant, Model, Value
 from tflite2tf.ops import traits_of
+from tflite2tf.passes.slots import Slot
 from tflite2tf.text.quoting import quoted
 from tflite2tf.updating.likeness import Layout, layout_between, leading_rows, numbers_of, resembles
 from tflite2tf.updating.rounding import stored_reals
-from tflite2tf.updating.slots import Slot, unpacking
 
 _WAY_OUT = (
     "keep that weight frozen; or tune all signatures together, in a --trainable SavedModel;"

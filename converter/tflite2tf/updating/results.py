@@ -39,7 +39,7 @@ class Clipping(NamedTuple):
     after: float
 
 
-@dataclass
+@dataclass(repr=False)
 class UpdateResult:
     destination: Path
     weights: int  # how many the tuned model has
@@ -49,8 +49,12 @@ class UpdateResult:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    def __repr__(self) -> str:
+        counts = f"{len(self.changed)} tensors changed, {len(self.warnings)} warnings"
+        return f"UpdateResult({str(self.destination)!r}: {counts})"
+
     def to_dict(self) -> dict[str, Any]:
-        """What `update --json` prints."""
+        """Returns what `update --json` prints."""
         return {
             "output": str(self.destination),
             "weights": self.weights,

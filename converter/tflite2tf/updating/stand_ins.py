@@ -12,9 +12,9 @@ from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.passes.pipeline import inline, simplify
+from tflite2tf.passes.slots import Slot
 from tflite2tf.planning import prepare
 from tflite2tf.updating.rounding import stored_reals
-from tflite2tf.updating.slots import Slot
 from tflite2tf.updating.tracing import evaluate, sources_of
 
 

@@ -12,24 +12,26 @@ import numpy as np
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, Constant
 from tflite2tf.ir.constant import Derivation
-from tflite2tf.runtimes.tuning import TunedWeight
+from tflite2tf.passes.slots import Slot
+from tflite2tf.runtimes.tuning import TunedWeight, unstored_weight
 from tflite2tf.text.quoting import quoted
 from tflite2tf.updating.rounding import stored_reals
-from tflite2tf.updating.slots import Slot
 
 _DIGIT = 2**16  # positions go through float32 in digits this small, which no factor blurs
 _ROUNDING = 1e-6
 
 
 def evaluate(derivation: Derivation, reals: Mapping[Constant, Array]) -> Array:
-    """With these real numbers in place of the slots' contents, so without dequantizing them."""
+    """Runs the derivation with these real numbers in place of the slots' contents, which it does not dequantize."""
     return derivation.function(*(_evaluated(source, reals) for source in derivation.sources))
 
 
 def _evaluated(constant: Constant, reals: Mapping[Constant, Array]) -> Array:
+    if constant in reals:
+        return reals[constant]
     derivation = constant.derivation
-    if constant in reals or derivation is None:
-        return reals[constant] if constant in reals else constant.numpy()
+    if derivation is None:
+        return constant.numpy()
     if constant.dtype.is_float and derivation.sources[0].dtype.is_integer and next(sources_of(derivation, reals), None):
         return _evaluated(derivation.sources[0], reals)
     return evaluate(derivation, reals)
@@ -44,7 +46,7 @@ def sources_of(derivation: Derivation, wanted: Mapping[Constant, object]) -> Ite
 
 
 def tuned_reals(weights: Sequence[TunedWeight], slots: Mapping[Constant, Slot]) -> dict[Slot, Array]:
-    """What each slot that has changed is to hold. Raises UnsupportedError unless that gives the tuned weights again."""
+    """Returns what each changed slot is to hold. Raises UnsupportedError unless that gives the tuned weights again."""
     reals: dict[Constant, Array] = {}
     changed = [weight for weight in weights if _changes(weight).any()]
     for weight in changed:
@@ -53,11 +55,10 @@ def tuned_reals(weights: Sequence[TunedWeight], slots: Mapping[Constant, Slot]) 
         _trace(weight, _changes(weight), reals, slots)
     # A normalization's offset is computed from its scale too, so it must be found again once that has changed.
     unkept = [weight for weight in weights if _why_not_kept(weight, reals, slots)]
-    for weight in (weight for weight in unkept if len(set(sources_of(weight.exported, slots))) > 1):
-        _trace(weight, _unreached(weight, reals, slots), reals, slots)
-    if problems := [
-        problem for weight in (weights if unkept else ()) if (problem := _why_not_kept(weight, reals, slots))
-    ]:
+    for weight in unkept:
+        if len(set(sources_of(weight.exported, slots))) > 1:
+            _trace(weight, _unreached(weight, reals, slots), reals, slots)
+    if unkept and (problems := list(filter(None, (_why_not_kept(weight, reals, slots) for weight in weights)))):
         raise UnsupportedError(problems)
     return {slots[source]: array for source, array in reals.items()}
 
@@ -79,7 +80,8 @@ def _current(
 
 def _trace(weight: TunedWeight, is_wanted: Array, reals: dict[Constant, Array], slots: Mapping[Constant, Slot]) -> None:
     """Puts into `reals` what gives these elements of the weight. Each comes from the largest slot that affects it."""
-    current, is_wanted = _current(weight, reals, slots), is_wanted.copy()
+    current = _current(weight, reals, slots)
+    is_wanted = is_wanted.copy()
 
     def probed(source: Constant, flat: Array) -> Array:
         stand_in = flat.astype(np.float32).reshape(source.shape)
@@ -92,7 +94,8 @@ def _trace(weight: TunedWeight, is_wanted: Array, reals: dict[Constant, Array], 
         if not is_own.any():
             continue
         terms, factors = terms[is_own], factors[is_own]
-        positions, unit = np.zeros(len(factors), np.int64), 1
+        positions = np.zeros(len(factors), np.int64)
+        unit = 1
         while unit < source.size:
             digits = probed(source, np.arange(source.size) // unit % _DIGIT)[is_own]
             positions += np.rint((digits - terms) / factors).astype(np.int64) * unit
@@ -118,6 +121,6 @@ def _why_not_kept(weight: TunedWeight, reals: Mapping[Constant, Array], slots: M
     if not (is_stored_anew or _changes(weight).any()) or not _unreached(weight, reals, slots).any():
         return None
     if not is_stored_anew:
-        return f"{quoted(weight.name)} has changed, but the file does not store it; keep it frozen in training"
+        return unstored_weight(weight.name)
     tensor = quoted(slots[sources[0]].name)
     return f"{quoted(weight.name)} has moved apart from another weight, and the file has only {tensor} for both"

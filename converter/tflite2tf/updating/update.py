@@ -1,6 +1,6 @@
 """One update, from the two files to the new one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -11,20 +11,24 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.analyses.choices import names_before_choices
+from tflite2tf.analyses.structure import fingerprint, stored_operands
 from tflite2tf.analyses.weight_uses import signatures_reaching
-from tflite2tf.backends import BACKENDS, FORMATS
+from tflite2tf.backends import BACKENDS, FORMATS, backend_of
 from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.containers import ModelFile, open_source
 from tflite2tf.errors import UsageError, ValidationError
 from tflite2tf.exports import on_keras_backend
+from tflite2tf.files.contents import mapped
 from tflite2tf.ir import Array, Constant, DType, Model
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.passes.references import with_plain_names
+from tflite2tf.passes.slots import Slot, find_slots
+from tflite2tf.passes.unrelated_weights import separate_unrelated_weights
 from tflite2tf.planning import cut_down, prepare, typed_model
 from tflite2tf.runtimes.export_file import ExportFile
-from tflite2tf.runtimes.tuning import ChangedArchitecture, Tuned, TunedReader
+from tflite2tf.runtimes.tuning import ChangedArchitecture, Original, Tuned, TunedReader
 from tflite2tf.text.quoting import listed, printable
 from tflite2tf.updating.checking import Models, check_exact_file, check_rounded_file
 from tflite2tf.updating.clipping import report_clipping
@@ -32,11 +36,21 @@ from tflite2tf.updating.other_signatures import twin_reals
 from tflite2tf.updating.results import UpdateResult
 from tflite2tf.updating.rounding import Stored, new_reals, rounded
 from tflite2tf.updating.scales import Scales
-from tflite2tf.updating.slots import Slot, find_slots
 from tflite2tf.updating.stand_ins import in_floats, write_stand_in
 from tflite2tf.updating.tracing import sources_of, tuned_reals
 from tflite2tf.updating.writing import write_changes
 from tflite2tf.validator.validation import Request
+
+WRITTEN_FORMAT = TFLITE
+_LAYERS_NOT_COMPARED = (
+    "another release of tflite2tf wrote the tuned model's layers, so an edit of them that moves the outputs less than"
+    " rounding does would go unnoticed"
+)
+
+
+def is_earlier_result(path: Path, original: ModelFile) -> bool:
+    """Returns whether --force may replace it. An update that changes no weight writes the original's very bytes."""
+    return backend_of(TFLITE).wrote(path, TFLITE) or memoryview(mapped(path)) == memoryview(original.data)
 
 
 def _open(path: Path, original: Model) -> tuple[TunedReader, ExportFile]:
@@ -55,39 +69,53 @@ class Update:
         self, file: ModelFile, tuned_path: Path, given: Mapping[str, Any], backend: str | None, scratch: Path
     ) -> None:
         """`given` are conversion options, which override those that the tuned export tells."""
-        self._file, self._scratch = file, scratch
+        self._file = file
+        self._scratch = scratch
         self._numbers = count()  # of the stand-ins; one that is still mapped cannot be written again on Windows
         model = self._model = typed_model(file)
         reader, export = _open(tuned_path, model)
-        export = on_keras_backend(export, backend) if backend else export
-        export = export._replace(options=export.options._replace(**given))
-        self._options = export.options
-        self._named_options = with_plain_names(model, export.options)  # the slots will shift the tensors' numbers
-        tuned_part = cut_down(copy_model(model), self._named_options)
+        if backend:
+            export = on_keras_backend(export, backend)
+        self._options = export.options._replace(**given)
+        if self._options != export.options:  # then it is not the model that its record describes
+            export = export._replace(options=self._options, origins=None)
+        self._named_options = with_plain_names(model, self._options)  # the slots will shift the tensors' numbers
+        tuned_part = self._tuned_part()
         self._tuned_signatures = list(tuned_part.signatures)
-        slots = self._slots = find_slots(model, reader, tuned_part)
+        if not reader.untying.by_names:
+            separate_unrelated_weights(model)
+        slots = self._slots = find_slots(model, reader.untying, tuned_part)
         self._scales = Scales(model, slots)
-        prepared, self._tuned = self._read(reader, export)
+        self._tuned = self._read(reader, export, fingerprint(tuned_part))
 
         reals = tuned_reals(self._tuned.weights, slots)
         exported = {slots[source] for weight in self._tuned.weights for source in sources_of(weight.exported, slots)}
         self._twins, self._doubts = twin_reals(model, slots, reals, exported)
         self._reals = reals | self._twins
-        self._fake_quantized = _rounded_in_training(prepared, slots)
+        fake_quantized = Derivation(np.asarray, tuple(self._tuned.fake_quantized))
+        self._fake_quantized = {slots[source] for source in sources_of(fake_quantized, slots)}
         self._stored = rounded(self._reals, self._scales, self._fake_quantized)
 
-    def _read(self, reader: TunedReader, export: ExportFile) -> tuple[Model, Tuned]:
-        """Returns the original as it was converted for the tuned model, and that model's weights."""
-        format = FORMATS[export.format]
-        prepared = prepare(copy_model(self._model), self._named_options, format)
+    def _tuned_part(self) -> Model:
+        return cut_down(copy_model(self._model), self._named_options)
+
+    def _read(self, reader: TunedReader, export: ExportFile, structure: str) -> Tuned:
+        """Returns the tuned weights, paired with the slots."""
+
+        def converted(**changes: Any) -> Model:
+            return prepare(replace(copy_model(self._model), **changes), self._named_options, FORMATS[export.format])
+
+        original = Original(structure, _real_operands(self._tuned_part(), self._slots), converted)
         try:
-            return prepared, reader.read(export, prepared, self._scratch)
+            return reader.read(export, original, self._scratch)
         except (ChangedArchitecture, ValidationError):
-            earlier = replace(copy_model(self._model), is_raised_as_in_format_2=True)
-            earlier = prepare(earlier, self._named_options, format)
-            if [node.op for node in earlier.nodes()] != [node.op for node in prepared.nodes()]:
+            if export.origins is not None:
+                raise
+            # Without a record it may be of format version 2, which raised a few more layers.
+            earlier = converted(is_raised_as_in_format_2=True)
+            if [node.op for node in earlier.nodes()] != [node.op for node in converted().nodes()]:
                 with suppress(ChangedArchitecture, ValidationError):
-                    return earlier, reader.read(export, earlier, self._scratch)
+                    return reader.read(export, original._replace(convert=lambda: earlier), self._scratch)
             raise
 
     def write(self, path: Path, request: Request) -> UpdateResult:
@@ -105,7 +133,7 @@ class Update:
         for key in sorted(self._signatures_of(self._reals) - {*self._tuned_signatures}):
             self._check(result, new, None, key, request._replace(data=None))
         if self._is_quantized and request.data is not None:
-            report_clipping(result, self._file, new, self._options, request)
+            report_clipping(result, self._file, new, self._options, request.data, request.fitting)
         return result
 
     @property
@@ -126,12 +154,26 @@ class Update:
 
         models = self._models(new, tuned, options, named_options)
         if self._is_quantized or any(slot.stored.dtype is not DType.FLOAT32 for slot in self._reals):
+            if tuned is not None and not self._tuned.is_vouched_for:
+                self._check_layers(result, models, tuned, request)
             clipped = (slot for slot, stored in self._stored.items() if stored.clipped)
             check_rounded_file(
                 result, models, [slot.name for slot in clipped if slot not in self._fake_quantized], request
             )
         else:
             check_exact_file(result, models, request)
+
+    def _check_layers(self, result: UpdateResult, models: Models, tuned: ExportFile, request: Request) -> None:
+        """Holds the tuned model against the original's operators in floats, where no rounding can hide an edit."""
+        found = UpdateResult(result.destination, 0)
+        if self._options.quantization == "float":  # a fake-quant export rounds too
+            in_floats = open_source(models.tuned_in_floats().path)
+            shapes = self._named_options.input_shape or tuned.options.input_shape
+            options = self._named_options._replace(input_shape=shapes)
+            exact = models._replace(new=in_floats, tuned=tuned._replace(options=options))
+            check_exact_file(found, exact, request._replace(data=None))
+        if tuned.has_unknown_layers and not found.outputs:
+            result.warnings.append(_LAYERS_NOT_COMPARED)
 
     def _models(self, new: ModelFile, tuned: ExportFile | None, options: Options, named_options: Options) -> Models:
         def stand_in(reals: Mapping[Slot, Array], name: str) -> ExportFile:
@@ -153,12 +195,18 @@ class Update:
         return Models(label, self._file, new, tuned, untuned_in_floats, tuned_in_floats, before_choices)
 
 
-def _rounded_in_training(model: Model, slots: Mapping[Constant, Slot]) -> set[Slot]:
-    """Returns the slots that a fake-quant node has kept on their codes, which is how the tuned model computes."""
-    constants = (node.input(0).constant for node in model.nodes() if node.op == "FakeQuantize")
-    return {
-        slots[source] for each in constants if each for source in sources_of(Derivation(np.asarray, (each,)), slots)
+def _real_operands(part: Model, slots: Mapping[Constant, Slot]) -> dict[tuple[int, int], Constant]:
+    """Returns the stored operands that hold real numbers, as the float32 that an export is made of."""
+    reals = {
+        stored: Constant.derived(DType.FLOAT32, stored.shape, _as_float32(slot), stored)
+        for stored, slot in slots.items()
+        if slot.quantization or stored.dtype.is_float
     }
+    return {operand: reals[node.options] for operand, node in stored_operands(part).items() if node.options in reals}
+
+
+def _as_float32(slot: Slot) -> Callable[[Array], Array]:
+    return slot.quantization.dequantize if slot.quantization else partial(np.asarray, dtype=np.float32)
 
 
 def _differs(slot: Slot, stored: Stored) -> bool:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.backends import FORMATS, backend_of
-from tflite2tf.backends.sessions import session_class_of
 from tflite2tf.comparison.pairing import Pairing
 from tflite2tf.comparison.side_by_side import Comparison
 from tflite2tf.containers import ModelFile
 from tflite2tf.errors import UsageError
-from tflite2tf.exports import read_tflite
+from tflite2tf.exports import read_tflite, session_class_of
 from tflite2tf.inputs import Data, Fitting
 from tflite2tf.ir import Value
 from tflite2tf.ir.copying import copy_model

@@ -56,7 +56,7 @@ def test_labels_options_and_scales_travel_in_the_metadata():
     packed = {"labels.txt": "chat\nchïen\n".encode(), "blob": b"\xff\x00"}
     found = metadata(with_packed_files(build(integer_cnn()).data, packed), channels_first=True)
     assert (found["file/labels.txt"], found["file_base64/blob"]) == ("chat\nchïen\n", "/wA=")
-    assert json.loads(found["tflite2tf_options"])["channels_first"]
+    assert json.loads(found["tflite2tf_record"])["options"]["channels_first"]
     assert json.loads(found["quantization/image"]) == {"scale": 1 / 32, "zero_point": 0}
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite2tf.backends.keras.formats import KERAS, PYTHON, weights_path
+from tflite2tf.backends.keras.formats import KERAS, PYTHON, UNTYING, weights_path
 from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
 
 if TYPE_CHECKING:
-    from tflite2tf.runtimes.candidate import Runner
     from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
+    from tflite2tf.runtimes.export_session import ExportSession
     from tflite2tf.runtimes.tuning import TunedReader
 
 
@@ -22,6 +22,11 @@ _MOST_SPELLED_OUT = 8  # inputs
 class KerasBackend(Backend):
     formats = (KERAS, PYTHON)
     raises_layers = True
+
+    def mark_weights(self, model: Model, options: Options) -> Model:
+        from tflite2tf.passes.slots import mark_file_tensors
+
+        return mark_file_tensors(model, UNTYING)
 
     def restructure(self, model: Model, options: Options, format: Format) -> Model:
         from tflite2tf.backends.keras.preparation import as_layers
@@ -37,6 +42,11 @@ class KerasBackend(Backend):
         from tflite2tf.backends.keras.writer import write
 
         return write(model, options, path, as_source=format is PYTHON)
+
+    def try_out(self, model: Model, options: Options, format: Format) -> None:
+        from tflite2tf.backends.keras.writer import try_out
+
+        try_out(model, options, as_source=format is PYTHON)
 
     def wrote(self, path: Path, format: Format) -> bool:
         from tflite2tf.backends.keras.archives import is_unedited_keras_file, is_unedited_source
@@ -64,10 +74,10 @@ class KerasBackend(Backend):
 
         return open_keras(path)
 
-    def runner(self) -> Runner:
-        from tflite2tf.backends.keras.runner import KerasRunner
+    def session_class(self) -> type[ExportSession]:
+        from tflite2tf.backends.keras.session import KerasSession
 
-        return KerasRunner()
+        return KerasSession
 
     def tuned_reader(self) -> TunedReader:
         from tflite2tf.backends.keras.tuned import KerasReader

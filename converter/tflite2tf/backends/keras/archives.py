@@ -1,6 +1,7 @@
-"""The two zip files: the weights beside a source, and a `.keras` file. Both record the options of their export.
+"""The two zip files, the weights beside a source and a `.keras` file, and where the record lies in them.
 
-Keras and NumPy drop that record when they save, so --force never takes a file that the user has trained for ours.
+NumPy saves an archive again with the same names, and users edit all of its arrays in loops. So there the record is the
+name of a last member. The source's `load_weights` hands that name on to a layer's configuration, which Keras saves.
 """
 
 import hashlib
@@ -8,22 +9,24 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from tflite2tf.backends.keras.model_name import suffix_for
-from tflite2tf.cards import CARD_NAME, Card, card_to_json
 from tflite2tf.errors import UsageError
 from tflite2tf.files.archives import is_unedited_archive, member_names, write_archive
 from tflite2tf.ir import Array
 from tflite2tf.ir.constant import Derivation
-from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.record.format import MOST_RECORD_BYTES, RECORD_NAME, Record, parse_record, record_in_names
+from tflite2tf.record.older import OPTIONS_NAME, older_keras_record
 from tflite2tf.text.quoting import printable
 
 _KERAS_MARK = b"tflite2tf"
+_CONFIGURATION = "config.json"
 
 
 def _source_mark(source: Path) -> bytes:
@@ -36,15 +39,32 @@ def _npy(array: Array) -> bytes:
     return stream.getvalue()
 
 
-def _records(options: Options, card: Card) -> dict[str, str]:
-    return {RECORD_NAME: options.to_json(), CARD_NAME: card_to_json(card)}
-
-
-def write_weights(path: Path, arrays: Mapping[str, Derivation], options: Options, card: Card, source: Path) -> None:
-    """Users edit it in loops, so every member is an array of numbers. The records follow the last one's data."""
+def write_weights(path: Path, arrays: Mapping[str, Derivation], record: Record, source: Path) -> None:
     members = ((f"{key}.npy", _npy(array.load())) for key, array in arrays.items())
-    last = _npy(np.zeros(1, np.float32)) + b"\n" + json.dumps(_records(options, card)).encode()
-    write_archive(path, chain(members, [(f"{RECORD_NAME}{suffix_for(options)}.npy", last)]), _source_mark(source))
+    holders = [(f"{name}.npy", _npy(np.zeros(1, np.float32))) for name in record.as_names()]
+    write_archive(path, chain(members, holders), _source_mark(source))
+
+
+def holds_a_record(name: str) -> bool:
+    """Returns whether an array of this name is only there for the sake of a record."""
+    return name.startswith((RECORD_NAME, OPTIONS_NAME)) and "/" not in name
+
+
+def write_keras_file(path: Path, saved: Path, record: Record) -> None:
+    """Writes what Keras has `saved`, without the date and the addresses that would differ from run to run."""
+    with zipfile.ZipFile(saved) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    metadata = json.loads(members["metadata.json"])
+    members["metadata.json"] = json.dumps({**metadata, "date_saved": "1980-01-01@00:00:00"}).encode()
+    numbers: dict[bytes, int] = {}
+    members[_CONFIGURATION] = re.sub(
+        rb'(?<="shared_object_id": )\d+',
+        lambda address: b"%d" % numbers.setdefault(address[0], len(numbers) + 1),
+        members[_CONFIGURATION],
+    )
+    if record.as_names()[0].encode() not in members[_CONFIGURATION]:  # no layer has weights, so none has the record
+        members[RECORD_NAME] = record.to_json().encode()
+    write_archive(path, members.items(), _KERAS_MARK)
 
 
 def is_unedited_source(source: Path, weights: Path) -> bool:
@@ -52,48 +72,34 @@ def is_unedited_source(source: Path, weights: Path) -> bool:
 
 
 def is_unedited_keras_file(path: Path) -> bool:
-    # Format version 2 has no comment.
-    return any(is_unedited_archive(path, mark) for mark in (_KERAS_MARK, b"")) and recorded_options(path) is not None
+    """Returns whether it is as we wrote it. Format version 2 has no comment, but a member that Keras would drop."""
+    if is_unedited_archive(path, _KERAS_MARK):
+        return True
+    return OPTIONS_NAME in member_names(path) and is_unedited_archive(path, b"")
 
 
-def write_keras_file(path: Path, saved: Path, options: Options, card: Card) -> None:
-    """What Keras has `saved`, without the date and the addresses that would differ from run to run."""
-    with zipfile.ZipFile(saved) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    metadata = json.loads(members["metadata.json"])
-    members["metadata.json"] = json.dumps({**metadata, "date_saved": "1980-01-01@00:00:00"}).encode()
-    numbers: dict[bytes, int] = {}
-    members["config.json"] = re.sub(
-        rb'(?<="shared_object_id": )\d+',
-        lambda address: b"%d" % numbers.setdefault(address[0], len(numbers) + 1),
-        members["config.json"],
-    )
-    members |= {name: text.encode() for name, text in _records(options, card).items()}
-    write_archive(path, members.items(), _KERAS_MARK)
-
-
-def record_in(path: Path, name: str) -> bytes | None:
-    """None if either file has been saved again, or is not ours."""
+def record_in(path: Path) -> Record | None:
+    """Returns the record of either kind of file. None if it has lost that, or never had one."""
     members = member_names(path)
-    holder = next((each for each in members if each == name or (each.startswith(RECORD_NAME) and ".npy" in each)), None)
-    if holder is None:
+    if not members:
         return None
-    with zipfile.ZipFile(path) as archive:
-        data = archive.read(holder)
-    if holder == name:
-        return data
-    records = data.partition(b"\n{")[2]
-    return str(json.loads(b"{" + records)[name]).encode() if records else None
-
-
-def recorded_options(path: Path) -> Options | None:
-    record = record_in(path, RECORD_NAME)
-    return None if record is None else Options.from_json(record)
+    with _opened(path) as archive:
+        if RECORD_NAME in members:
+            with archive.open(RECORD_NAME) as member:
+                return parse_record(member.read(MOST_RECORD_BYTES))
+        texts = [archive.read(_CONFIGURATION).decode(errors="replace")] if _CONFIGURATION in members else members
+        return record_in_names(texts) or older_keras_record(archive)
 
 
 def has_own_classes(path: Path) -> bool:
+    with _opened(path) as archive:
+        return b'"registered_name": "Custom>' in archive.read(_CONFIGURATION)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            return b'"registered_name": "Custom>' in archive.read("config.json")
-    except zipfile.BadZipFile as error:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"{printable(str(path))} is damaged: {error}") from error

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from tflite2tf.backends.keras.architecture import first_difference
+from tflite2tf.backends.keras.architecture import first_difference, weights_by_path
 from tflite2tf.ir import Array
 
 _loaded: dict[str, Any] = {}
@@ -35,7 +35,7 @@ def _open(path: str) -> Any:
 
 
 def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, dict[str, Array]]:
-    """How its architecture differs from a fresh conversion's; or else its weights, by their paths in that one."""
+    """Returns how its architecture differs from a fresh conversion's, and its weights by their paths."""
     fresh = _build(fresh_source, weights=None)  # first, as it registers the classes that a saved model may need
     try:
         tuned = _open(path)
@@ -43,10 +43,7 @@ def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, dict[str, A
         if path.endswith(".keras") or not (difference := first_difference(fresh, _build(path, weights=None))):
             raise
         return difference, {}
-    if difference := first_difference(fresh, tuned):
-        return difference, {}
-    pairs = (zip(layer.weights, tuned.get_layer(layer.name).weights) for layer in fresh.layers if layer.weights)
-    return None, {ours.path: _arrays(theirs)[0] for layer in pairs for ours, theirs in layer}
+    return first_difference(fresh, tuned), weights_by_path(tuned)
 
 
 def load(path: str) -> None:

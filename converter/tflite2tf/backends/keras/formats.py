@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from tflite2tf.backends.protocol import Format
+from tflite2tf.options import Options
+from tflite2tf.record.file_tensors import Untying
 
 
 def weights_path(source: Path) -> Path:
@@ -17,3 +19,5 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 KERAS = Format("keras", ".keras", "Keras model", _CHOICES, has_one_signature=True)
 PYTHON = Format("python", ".py", "Keras source", _CHOICES, has_one_signature=True, companion=weights_path)
+DEFAULT_OPTIONS = Options(quantization="float", state="explicit")
+UNTYING = Untying(gates=True)

@@ -8,7 +8,6 @@ from tflite2tf.analyses.model_card import card_of
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.exact_numbers import keep_numbers_exact
 from tflite2tf.backends.keras.layer_classes import LayerClasses
-from tflite2tf.backends.keras.model_name import suffix_for
 from tflite2tf.backends.keras.parameters import Parameters
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_type
 from tflite2tf.backends.keras.versions import Fault, faults_of_older_releases
@@ -50,7 +49,7 @@ def network_of(model: Model, options: Options, allows_classes: bool, taps: Seque
     if needs_waypoints(body, builder.inputs, walk.outputs):
         walk.output_names[0] = name = builder.names.like("outputs", "output")
         walk.outputs[0] = through_waypoints(body, builder.inputs, walk.outputs, name)
-    _return_model(builder, walk.outputs, builder.names.scopes.model_name + suffix_for(options), taps)
+    _return_model(builder, walk.outputs, builder.names.scopes.model_name, taps)
     body.drop_unread()
     keep_numbers_exact(body, is_saved=not allows_classes)
     initial_state = _initial_state(builder.signature, builder.arrays)

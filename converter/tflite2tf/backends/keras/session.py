@@ -82,7 +82,8 @@ class KerasSession(ExportSession):
             self._worker.call("load", self._path)
         else:
             found = self._worker.call("load_with_taps", self._path, str(self._tapped_source), self._before_activation)
-            self.taps = {self._values[tap]: Tap(tap) for tap in found}
+            if not self._export.has_unknown_layers:
+                self.taps = {self._values[tap]: Tap(tap) for tap in found}
         self._is_loaded = True
 
     def _run(self, query: Query) -> Results:

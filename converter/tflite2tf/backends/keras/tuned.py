@@ -1,59 +1,58 @@
 """A Keras export that the user has trained: a saved `.keras` file, a source with its weights, or those alone."""
 
-import json
-import re
-import zipfile
 from pathlib import Path
 
-import numpy as np
-
-from tflite2tf.backends.keras.archives import recorded_options
-from tflite2tf.backends.keras.formats import PYTHON, weights_path
-from tflite2tf.backends.keras.model_name import DEFAULTS, options_in
-from tflite2tf.backends.keras.network import Network, network_of
-from tflite2tf.backends.keras.opening import loadable_path, open_keras
-from tflite2tf.backends.keras.runner import KerasRunner
-from tflite2tf.backends.keras.source import source_text
+from tflite2tf.backends.keras.archives import holds_a_record, record_in
+from tflite2tf.backends.keras.formats import PYTHON, UNTYING, weights_path
+from tflite2tf.backends.keras.network import network_of
+from tflite2tf.backends.keras.opening import is_source, loadable_path, open_keras
+from tflite2tf.backends.keras.origins import were_written_with
+from tflite2tf.backends.keras.session import KerasSession
 from tflite2tf.backends.keras.writer import write_source
 from tflite2tf.errors import UnsupportedError, UsageError, ValidationError
 from tflite2tf.files.archives import member_names
 from tflite2tf.files.arrays import read_arrays
 from tflite2tf.ir import Array, Model
-from tflite2tf.options import KERAS_BACKENDS, RECORD_NAME
+from tflite2tf.options import KERAS_BACKENDS, Options
+from tflite2tf.record.format import Json, Record, reading_a_record
+from tflite2tf.record.older import options_in_keras_names
+from tflite2tf.record.steps import checksum
 from tflite2tf.runtimes.export_file import ExportFile
-from tflite2tf.runtimes.tuning import ChangedArchitecture, Tuned, TunedReader, TunedWeight, paired
+from tflite2tf.runtimes.tuning import ChangedArchitecture, Original, Tuned, TunedReader, traced
 from tflite2tf.text.quoting import printable, quoted
-
-_MODEL_NAME = re.compile(r'name="([\w-]+)",?\s*\)\s*if weights is not None')
 
 
 class KerasReader(TunedReader):
-    unties_gates = True
+    untying = UNTYING
 
     def open(self, path: Path, original: Model) -> ExportFile | None:
+        """Weights that come alone are the export's `contents`."""
         if path.name.endswith(".weights.h5"):
             raise UsageError(f"{printable(str(path))} does not say what model it is of; save it as a .keras file")
-        if export := open_keras(path):
-            name = _name_in_archive(path) if zipfile.is_zipfile(path) else _name_in_source(path)
-            return export._replace(options=options_in(name, original)) if export.options == DEFAULTS else export
-        if not any(name.endswith(".npy") for name in member_names(path)):
-            return None
-        arrays = read_arrays(path)
-        name = next((name for name in arrays if name.startswith(RECORD_NAME)), "")
-        arrays.pop(name, None)
-        return ExportFile(path, PYTHON.name, recorded_options(path) or options_in(name, original), {}, arrays)
+        export = open_keras(path)
+        if export is None and any(name.endswith(".npy") for name in member_names(path)):
+            export = ExportFile.of(path, PYTHON.name, record_in(path) or Record(Options()), _arrays_in(path))
+            export = export._replace(path=path)  # its source lies beside the name that was given
+        if export is None or export.card:  # which every record has
+            return export
+        return export._replace(options=options_in_keras_names(path, original))
 
-    def read(self, export: ExportFile, model: Model, scratch: Path) -> Tuned:
-        network = network_of(model, export.options, allows_classes=export.format == PYTHON.name)
+    def read(self, export: ExportFile, original: Original, scratch: Path) -> Tuned:
+        recorded = original.origins_in(export)
         if export.contents is None:
-            return _from_model(export, network, scratch)
+            return _from_model(export, original, recorded, _Fresh(export, original, scratch))
         source = _source_beside(export.path)
-        if source is None or source.read_bytes() == source_text(network).encode():
-            return _from_arrays(export, network)
+        if recorded is not None and (source is None or were_written_with(recorded, source.read_bytes())):
+            return _from_arrays(export, original, recorded)
+        if source is None and export.origins is not None and export.origins.get("structure"):
+            raise ChangedArchitecture.of(export, "it was converted from a model with other operators")
+        fresh = _Fresh(export, original, scratch)
+        if source is None or (recorded is None and source.read_bytes() == fresh.path.read_bytes()):
+            return _from_arrays(export, original, fresh.origins)
         # The source may have been edited, and then the weights mean something else than they do in the original.
         with_source = export._replace(path=source.resolve(), contents=None, keras_backend=KERAS_BACKENDS[0])
         try:
-            return _from_model(with_source, network, scratch)
+            return _from_model(with_source, original, recorded, fresh)
         except ChangedArchitecture as error:
             raise ValidationError(
                 f"the new file would not follow the model that {printable(export.path.name)} belongs to, so nothing"
@@ -61,16 +60,18 @@ class KerasReader(TunedReader):
             ) from error
 
 
-def _name_in_archive(path: Path) -> str:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return str(json.loads(archive.read("config.json"))["config"]["name"])
-    except (ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
-        raise UsageError(f"{printable(str(path))} is damaged: its config.json cannot be read") from error
+class _Fresh:
+    """The source that a conversion writes today. It may have other layers than the one that was tuned."""
+
+    def __init__(self, export: ExportFile, original: Original, scratch: Path) -> None:
+        network = network_of(original.convert(), export.options, allows_classes=export.format == PYTHON.name)
+        self.inputs = network.signature.inputs
+        self.path = scratch / "fresh.py"
+        self.origins = write_source(network, export.options, self.path).origins or {}
 
 
-def _name_in_source(path: Path) -> str:
-    return "".join(_MODEL_NAME.findall(path.read_text(encoding="utf-8", errors="replace"))[:1])
+def _arrays_in(archive: Path) -> dict[str, Array]:
+    return {name: array for name, array in read_arrays(archive).items() if not holds_a_record(name)}
 
 
 def _source_beside(weights: Path) -> Path | None:
@@ -78,25 +79,44 @@ def _source_beside(weights: Path) -> Path | None:
     return source if weights_path(source) == weights and source.is_file() else None
 
 
-def _from_model(export: ExportFile, network: Network, scratch: Path) -> Tuned:
-    write_source(network, export.options, fresh := scratch / "fresh.py")
-    worker = KerasRunner().worker_for(export)
-    difference, found = worker.call("tuned_weights", str(loadable_path(export.path, scratch)), str(fresh))
-    if difference:
+def _from_model(export: ExportFile, original: Original, recorded: Json | None, fresh: _Fresh) -> Tuned:
+    """Loads the model. If today's source is the one that it began as, the two must have the same layers."""
+    worker = KerasSession.worker_for(export)
+    loadable = loadable_path(export.path, fresh.path.parent)
+    difference, found = worker.call("tuned_weights", str(loadable), str(fresh.path))
+    began_as_fresh = recorded is None or were_written_with(recorded, fresh.path.read_bytes())
+    if difference and (began_as_fresh or not found):
         raise ChangedArchitecture.of(export, difference)
-    return Tuned(_weights(export, network, found), export)
+    is_unedited = False
+    if recorded is not None and is_source(export.path):
+        _require_same_tables(recorded, _arrays_in(weights_path(export.path)))
+        is_unedited = were_written_with(recorded, export.path.read_bytes())
+    if difference:
+        export = export._replace(has_unknown_layers=True, options=_options_to_run_with(export, fresh))
+    tuned = traced(export, recorded or fresh.origins, original, found)
+    return tuned._replace(is_vouched_for=began_as_fresh or is_unedited)
 
 
-def _from_arrays(export: ExportFile, network: Network) -> Tuned:
-    found = dict(export.contents)
-    tables = [table.load() for table in network.arrays.tables.values()]
-    for name in [name for name in found if "/" not in name and tables]:
-        table = found.pop(name)
-        if not any(np.array_equal(table, other, equal_nan=True) for other in tables):
-            raise UnsupportedError(f"{quoted(name)} is a table and no weight, and it has changed")
-    return Tuned(_weights(export, network, found), None)
+def _options_to_run_with(export: ExportFile, fresh: _Fresh) -> Options:
+    """Returns its options, held to the file's input shapes if only today's generator would free its batch."""
+    shapes = [port.shape or () for ports in export.card.values() for port in ports.inputs.values()]
+    has_free_batch = any(shape[:1] == (None,) for shape in shapes)
+    is_free_today = any(value.shape and not isinstance(value.shape[0], int) for value in fresh.inputs.values())
+    if has_free_batch or not is_free_today:
+        return export.options
+    fixed = {name: value.origin.default_shape for name, value in fresh.inputs.items() if value.origin}
+    return export.options._replace(input_shape=tuple((fixed | dict(export.options.input_shape)).items()))
 
 
-def _weights(export: ExportFile, network: Network, found: dict[str, Array]) -> list[TunedWeight]:
-    weights = paired(export, network.arrays.weights, found)
-    return [weight for weight in weights if weight.name not in network.arrays.idle]
+def _from_arrays(export: ExportFile, original: Original, origins: Json) -> Tuned:
+    _require_same_tables(origins, export.contents)
+    found = {name: array for name, array in export.contents.items() if "/" in name or not origins["tables"]}
+    return traced(export, origins, original, found)._replace(runnable=None)
+
+
+def _require_same_tables(origins: Json, arrays: dict[str, Array]) -> None:
+    with reading_a_record():
+        checksums = set(origins["tables"])
+    tables = (name for name in arrays if "/" not in name)
+    if checksums and (changed := [name for name in tables if checksum(arrays[name]) not in checksums]):
+        raise UnsupportedError(f"{quoted(changed[0])} is a table and no weight, and it has changed")

@@ -8,6 +8,7 @@ from tflite2tf.backends.interfaces import model_signatures
 from tflite2tf.backends.keras.archives import write_keras_file, write_weights
 from tflite2tf.backends.keras.formats import weights_path
 from tflite2tf.backends.keras.network import Network, network_of
+from tflite2tf.backends.keras.origins import keras_origins
 from tflite2tf.backends.keras.source import source_text
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.keras.versions import version_warnings
@@ -16,6 +17,7 @@ from tflite2tf.backends.protocol import Written
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model
 from tflite2tf.options import KERAS_BACKENDS, Options
+from tflite2tf.record.format import Record
 
 
 def write(model: Model, options: Options, path: Path, as_source: bool) -> Written:
@@ -35,30 +37,38 @@ def write(model: Model, options: Options, path: Path, as_source: bool) -> Writte
     return Written(signatures, state=state, notes=[*_notes(network, as_source), *assumptions])
 
 
-def write_source(network: Network, options: Options, path: Path) -> None:
-    path.write_bytes(source_text(network).encode())
-    write_weights(weights_path(path), network.arrays.weights | network.arrays.tables, options, network.card, path)
+def try_out(model: Model, options: Options, as_source: bool) -> None:
+    require_32_bits(network_of(model, options, allows_classes=as_source).signature)
+
+
+def write_source(network: Network, options: Options, path: Path) -> Record:
+    """Writes the source and its weights, and returns the record that those have."""
+    source = source_text(network).encode()
+    record = Record(options, network.card, keras_origins(network, source))
+    path.write_bytes(source)
+    write_weights(weights_path(path), network.arrays.weights | network.arrays.tables, record, path)
+    return record
 
 
 def _save_with_keras(network: Network, options: Options, path: Path) -> None:
-    from tflite2tf.backends.keras.runner import WORKERS
+    from tflite2tf.backends.keras.workers import WORKERS
     from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
 
     with exclusive_use(), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         source, saved = Path(scratch, "model.py"), Path(scratch, "model.keras")
-        write_source(network, options, source)
+        record = write_source(network, options, source)
         try:
             WORKERS[next(filter(find_spec, KERAS_BACKENDS), KERAS_BACKENDS[0])].call("save", str(source), str(saved))
         except (RuntimeFailure, RuntimeUnavailable) as error:
             raise UnsupportedError(
                 f"Keras could not save it: {error}; writing a .py file does not need Keras"
             ) from error
-        write_keras_file(path, saved, options, network.card)
+        write_keras_file(path, saved, record)
 
 
 def _notes(network: Network, as_source: bool) -> list[str]:
     inputs = network.signature.inputs.values()
-    notes = ["Its weights are beside it, in a .weights.npz file of the same name."] * as_source
+    notes = ["Its weights are beside it, in a .weights.npz file of the same name."] if as_source else []
     if all(not value.shape or isinstance(value.shape[0], int) for value in inputs):
         notes.append("Its inputs have no free batch axis; --batch dynamic gives them one, or says why it cannot.")
     if any(value.dtype is DType.INT64 for value in inputs):

@@ -13,8 +13,6 @@ from tflite2tf.options import Options
 if TYPE_CHECKING:
     from tflite2tf.runtimes.tuning import TunedReader
 
-_ARCHIVE_COMMENT = b"tflite2tf"
-
 
 class NpzBackend(Backend):
     formats = (NPZ,)
@@ -23,13 +21,13 @@ class NpzBackend(Backend):
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
         from tflite2tf.backends.npz.writer import write_npz
 
-        write_npz(model, path, options.quantization == "float", _ARCHIVE_COMMENT)
+        write_npz(model, options, path)
         return Written({})
 
     def wrote(self, path: Path, format: Format) -> bool:
-        from tflite2tf.files.archives import is_unedited_archive
+        from tflite2tf.backends.npz.comments import is_export
 
-        return is_unedited_archive(path, _ARCHIVE_COMMENT)
+        return is_export(path)
 
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
         return [

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tflite2tf.backends.npz.comments import recorded_options
 from tflite2tf.backends.npz.formats import NPZ
 from tflite2tf.backends.npz.writer import named_weights
 from tflite2tf.errors import UnsupportedError, UsageError
@@ -12,9 +13,11 @@ from tflite2tf.files.archives import member_names
 from tflite2tf.files.arrays import read_arrays
 from tflite2tf.ir import Array, Constant, DType, Model, Quantization, Value
 from tflite2tf.ir.constant import Derivation
-from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.record.file_tensors import Untying
+from tflite2tf.record.format import RECORD_NAME
+from tflite2tf.record.older import OPTIONS_NAME
 from tflite2tf.runtimes.export_file import ExportFile
-from tflite2tf.runtimes.tuning import Tuned, TunedReader, TunedWeight, paired
+from tflite2tf.runtimes.tuning import Original, Tuned, TunedReader, TunedWeight, require_shapes
 from tflite2tf.text.quoting import quoted
 
 _FIELDS = ("scale", "zero_point", "axis", "block_shape")
@@ -23,28 +26,31 @@ _MOST_GROWTH = 8  # the factor within which an edited array is taken to be as la
 
 
 class NpzReader(TunedReader):
-    unties_biases = False
-    goes_by_names = True
+    untying = Untying(biases=False, by_names=True)
 
     def open(self, path: Path, original: Model) -> ExportFile | None:
-        keys, known = {name.removesuffix(".npy") for name in member_names(path)}, named_weights(original)
+        keys = {name.removesuffix(".npy") for name in member_names(path)}
+        known = named_weights(original)
         weights = {key for key in keys if key in known or key.rpartition("/")[2] not in _FIELDS}
-        if not weights & known.keys() or any(key.startswith(RECORD_NAME) for key in keys):  # Keras's have that
+        is_of_keras = any(key.startswith((RECORD_NAME, OPTIONS_NAME)) for key in keys)
+        if is_of_keras or not weights & known.keys():
             return None
         arrays = read_arrays(path)
         if 2 * sum(key in known and arrays[key].shape == known[key].shape for key in weights) < len(weights):
             return None
-        return ExportFile(path, NPZ.name, Options(), {})
+        return ExportFile(path, NPZ.name, recorded_options(path), {}, arrays)
 
-    def read(self, export: ExportFile, model: Model, scratch: Path) -> Tuned:
-        arrays, known = read_arrays(export.path), named_weights(model)
+    def read(self, export: ExportFile, original: Original, scratch: Path) -> Tuned:
+        arrays: dict[str, Array] = export.contents
+        known = named_weights(original.convert())
         given = {name: value for name, value in known.items() if name in arrays}
         repeats = Counter(value.name for value in known.values())
         if len(given) < len(known) and (vague := [name for name in given if repeats[given[name].name] > 1]):
             raise UsageError(
                 f"several tensors are named {quoted(vague[0])}; pass the options that the archive was written with"
             )
-        exported, found = {}, {name: array for name, array in arrays.items() if name not in given}
+        exported: dict[str, Derivation] = {}
+        found = {name: array for name, array in arrays.items() if name not in given}
         for name, value in given.items():
             assert value.constant is not None
             fields = {field: found.pop(f"{name}/{field}") for field in _FIELDS if f"{name}/{field}" in found}
@@ -52,11 +58,13 @@ class NpzReader(TunedReader):
                 exported[name], found[name] = _as_reals(name, value, value.constant, arrays[name], fields)
             elif not np.array_equal(arrays[name], value.constant.numpy().astype("S")):
                 raise UnsupportedError(f"{quoted(name)} holds strings, which are no weights, and they have changed")
-        return Tuned(_without_stale_copies(paired(export, exported, found), given), None)
+        require_shapes(export, {name: derivation.sources[0].shape for name, derivation in exported.items()}, found)
+        weights = [TunedWeight(name, derivation, found[name]) for name, derivation in exported.items()]
+        return Tuned(_without_stale_copies(weights, given), None)
 
 
 def _without_stale_copies(weights: list[TunedWeight], values: dict[str, Value]) -> list[TunedWeight]:
-    """Signatures have their own names for a weight that they share. Editing it under one name edits it for all."""
+    """Drops a shared weight's unedited copies, which other signatures have under their own names."""
     edited = {weight.name for weight in weights if not np.array_equal(weight.data, weight.exported.load())}
     constants = {values[name].constant for name in edited}
     return [weight for weight in weights if weight.name in edited or values[weight.name].constant not in constants]

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from tflite2tf.analyses.stored_weights import weights_of
+from tflite2tf.backends.npz.comments import comment_for
 from tflite2tf.files.archives import write_archive
 from tflite2tf.ir import Array, DType, Model, Quantization, Value
 from tflite2tf.limits import DATA_BYTES
+from tflite2tf.options import Options
 from tflite2tf.text.names import unused_name
 from tflite2tf.text.quoting import printable
 
@@ -18,13 +20,14 @@ _NOT_IN_NUMPY = (DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2)
 _LONGEST_NAME = 2**15  # bytes; a zip archive's field for the length has 16 bits
 
 
-def write_npz(model: Model, path: Path, widen: bool, comment: bytes) -> None:
-    """`widen` stores every float as float32."""
-    write_archive(path, ((name + ".npy", _npy(array)) for name, array in _arrays(model, widen)), comment)
+def write_npz(model: Model, options: Options, path: Path) -> None:
+    arrays = _arrays(model, widens_floats=options.quantization == "float")
+    write_archive(path, ((name + ".npy", _npy(array)) for name, array in arrays), comment_for(options))
 
 
 def named_weights(model: Model) -> dict[str, Value]:
-    named, repeats = dict[str, Value](), Counter[str]()
+    named: dict[str, Value] = {}
+    repeats = Counter[str]()
     for value in weights_of(model):
         # Unpacking the archive must not lead out of its folder.
         parts = printable(value.name).replace("\\", "_").split("/")
@@ -35,15 +38,16 @@ def named_weights(model: Model) -> dict[str, Value]:
     return named
 
 
-def _arrays(model: Model, widen: bool) -> Iterator[tuple[str, Array]]:
-    weights, budget = named_weights(model), DATA_BYTES.budget(model.file_bytes)
+def _arrays(model: Model, widens_floats: bool) -> Iterator[tuple[str, Array]]:
+    weights = named_weights(model)
+    budget = DATA_BYTES.budget(model.file_bytes)
     for value in weights.values():
         budget.spend(_member_bytes(value))
     taken = set(weights)
     for name, value in weights.items():
         assert value.constant is not None
         array, dtype = value.constant.numpy(), value.constant.dtype
-        if dtype in _NOT_IN_NUMPY or (widen and dtype is DType.FLOAT16):
+        if dtype in _NOT_IN_NUMPY or (widens_floats and dtype is DType.FLOAT16):
             array = array.astype(np.float32)
         yield name, array.astype("S") if dtype is DType.STRING else array
         if value.is_quantized and (quantization := value.quantization):
@@ -57,7 +61,7 @@ def _arrays(model: Model, widen: bool) -> Iterator[tuple[str, Array]]:
 
 
 def _parameters(quantization: Quantization, shape: tuple[int, ...]) -> dict[str, Array]:
-    """Blocks have an entry each, also where the file has one for several."""
+    """Returns the scales and zero points. Blocks have an entry each, also where the file has one for several."""
     parameters = {"scale": quantization.scale, "zero_point": quantization.zero_point}
     if quantization.block_shape is None:
         return parameters
@@ -69,7 +73,7 @@ def _parameters(quantization: Quantization, shape: tuple[int, ...]) -> dict[str,
 
 
 def _member_bytes(value: Value) -> int:
-    """A buffer is written once for each of its names, and every string as long as the longest."""
+    """Returns what it takes in the archive, where every string is as long as the longest."""
     constant = value.constant
     assert constant is not None
     width = max(map(len, constant.numpy().flat), default=0) if constant.dtype is DType.STRING else 0

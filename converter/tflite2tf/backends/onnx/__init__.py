@@ -13,8 +13,8 @@ from tflite2tf.text.name_runs import dict_source
 
 if TYPE_CHECKING:
     from tflite2tf.backends.interfaces import TensorInfo
-    from tflite2tf.runtimes.candidate import Runner
     from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
+    from tflite2tf.runtimes.export_session import ExportSession
 
 
 class OnnxBackend(Backend):
@@ -36,6 +36,12 @@ class OnnxBackend(Backend):
         from tflite2tf.backends.onnx.writer import write
 
         return write(model, options, path)
+
+    def try_out(self, model: Model, options: Options, format: Format) -> None:
+        require_extra()
+        from tflite2tf.backends.onnx.writer import try_out
+
+        try_out(model, options)
 
     def wrote(self, path: Path, format: Format) -> bool:
         require_extra()
@@ -66,7 +72,7 @@ class OnnxBackend(Backend):
 
         return open_onnx(path)
 
-    def runner(self) -> Runner:
-        from tflite2tf.backends.onnx.runner import OnnxRunner
+    def session_class(self) -> type[ExportSession]:
+        from tflite2tf.backends.onnx.session import OnnxSession
 
-        return OnnxRunner()
+        return OnnxSession

@@ -67,7 +67,7 @@ def _write_data(weights: Sequence[Weight], path: Path) -> None:
 
 
 def read_model(path: Path) -> ModelProto | None:
-    """Without its external data. None if it is no ONNX model."""
+    """Reads the model without its external data. None if it is no ONNX model."""
     if not path.is_file() or path.stat().st_size >= _MOST_MESSAGE_BYTES:
         return None
     try:
@@ -93,7 +93,7 @@ def is_export(path: Path) -> bool:
 
 
 def is_data_of(export: Path, entry: Path) -> bool:
-    """Whether the export points into this file, and up to its very end."""
+    """Returns whether the export points into this file, and up to its very end."""
     model = read_model(export)
     places = [{e.key: e.value for e in tensor.external_data} for tensor in (model.graph.initializer if model else ())]
     ends = [int(p.get("offset", 0)) + int(p.get("length", 0)) for p in places if p.get("location") == entry.name]

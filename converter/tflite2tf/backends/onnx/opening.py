@@ -4,9 +4,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tflite2tf.backends.onnx.formats import ONNX, require_extra
-from tflite2tf.cards import CARD_NAME, card_from_json
 from tflite2tf.errors import UsageError
-from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.record.finding import find_record
+from tflite2tf.record.format import RECORD_NAME
 from tflite2tf.runtimes.export_file import ExportFile
 
 
@@ -19,9 +19,8 @@ def open_onnx(path: Path) -> ExportFile | None:
     if (model := read_model(path)) is None:
         return None
     require_extra("onnxruntime")
-    record = next((entry.value for entry in model.metadata_props if entry.key == RECORD_NAME), None)
+    record = find_record({entry.key: entry.value for entry in model.metadata_props}.get)
     if record is None:
         raise UsageError(f"the ONNX model has no {RECORD_NAME} in its metadata, so it is not an export of tflite2tf")
     results = frozenset(name for node in model.graph.node for name in node.output)
-    card = card_from_json(next((entry.value for entry in model.metadata_props if entry.key == CARD_NAME), ""))
-    return ExportFile(path.resolve(), ONNX.name, Options.from_json(record), card, results)
+    return ExportFile.of(path, ONNX.name, record, results)

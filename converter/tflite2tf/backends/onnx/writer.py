@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, helper
+from onnx import GraphProto, ModelProto, helper
 
 from tflite2tf.analyses.meanings import metadata_lines
 from tflite2tf.analyses.model_card import card_of
@@ -16,18 +16,19 @@ from tflite2tf.backends.onnx.formats import data_path
 from tflite2tf.backends.onnx.program import build_program
 from tflite2tf.backends.onnx.serializing import Serialized
 from tflite2tf.backends.protocol import Written
-from tflite2tf.cards import CARD_NAME, card_to_json
 from tflite2tf.ir import Constant, DType, Model, Node
 from tflite2tf.limits import DATA_BYTES
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Values
-from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.options import Options
+from tflite2tf.record.format import RECORD_NAME, Record
 from tflite2tf.text.quoting import quoted
 
 
 def write(model: Model, options: Options, path: Path) -> Written:
     (signature,) = model.signatures.values()
-    program, proto = build_program(model, options), ModelProto(producer_name=PRODUCER)
+    program = build_program(model, options)
+    proto = ModelProto(producer_name=PRODUCER)
     serialized = Serialized(program, signature, proto.graph)
     budget = DATA_BYTES.budget(model.file_bytes)
     budget.spend(sum(weight.constant.stored_bytes for weight in serialized.weights))
@@ -38,7 +39,7 @@ def write(model: Model, options: Options, path: Path) -> Written:
     for infos, tensors in zip(ends, (program.inputs, program.outputs)):
         for name, x in tensors.items():
             infos[name] = infos[name]._replace(tensor=serialized.names[x], dtype=str(x.dtype))
-    metadata = {RECORD_NAME: options.to_json(), CARD_NAME: card_to_json(card_of(model)), **dict(_packed_files(model))}
+    metadata = {RECORD_NAME: Record(options, card_of(model)).to_json(), **dict(_packed_files(model))}
     metadata |= {f"quantization/{i.tensor}": _quantization(i) for side in ends for i in side.values() if i.scale}
     metadata |= {f"initial_state/{ends.inputs[s.name].tensor}": _initial(s.initial) for s in signature.state}
     helper.set_model_props(proto, metadata)
@@ -47,6 +48,11 @@ def write(model: Model, options: Options, path: Path) -> Written:
     return Written(
         signatures, state=[state.name for state in signature.state], notes=list(_notes(model, options, path))
     )
+
+
+def try_out(model: Model, options: Options) -> None:
+    (signature,) = model.signatures.values()
+    Serialized(build_program(model, options), signature, GraphProto())
 
 
 def _packed_files(model: Model) -> Iterator[tuple[str, str]]:
@@ -63,7 +69,7 @@ def _quantization(info: TensorInfo) -> str:
 
 
 def _initial(state: Constant) -> str:
-    """The data is one number if that fills the whole."""
+    """Returns a state's first value as JSON. The data is one number if that fills the whole."""
     data = state.numpy()
     data = data.astype(str) if state.dtype is DType.STRING else data
     data = np.asarray(data.flat[0]) if data.size and (data == data.flat[0]).all() else data
@@ -71,7 +77,7 @@ def _initial(state: Constant) -> str:
 
 
 def _is_exact(node: Node) -> bool:
-    """Whether it still computes with codes, after the QDQ pairs were made."""
+    """Returns whether it still computes with codes, after the QDQ pairs were made."""
     computes = node.op not in ("Const", "QUANTIZE", "DEQUANTIZE") and traits_of(node).values is Values.CONTINUOUS
     return computes and any(value.is_quantized for value in node.operands)
 

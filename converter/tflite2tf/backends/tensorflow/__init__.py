@@ -13,16 +13,24 @@ from tflite2tf.options import Options
 from tflite2tf.passes.pipeline import run_pass, simplify
 
 if TYPE_CHECKING:
-    from tflite2tf.runtimes.candidate import Runner
     from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
+    from tflite2tf.runtimes.export_session import ExportSession
     from tflite2tf.runtimes.tuning import TunedReader
 
 
 class TensorFlowBackend(Backend):
     formats = (SAVED_MODEL, GRAPH_DEF, GRAPH_DEF_TEXT)
 
+    def mark_weights(self, model: Model, options: Options) -> Model:
+        if not options.trainable:
+            return model
+        from tflite2tf.passes.slots import mark_file_tensors
+        from tflite2tf.record.file_tensors import Untying
+
+        return mark_file_tensors(model, Untying())
+
     def restructure(self, model: Model, options: Options, format: Format) -> Model:
-        """Variables that each call starts afresh are mere values, and values can have any number of rows."""
+        """Turns variables that each call starts afresh into mere values, which can have any number of rows."""
         if options.batch != "dynamic" or options.state != "reset":
             return model
         from tflite2tf.passes.explicit_state import without_variables
@@ -42,6 +50,11 @@ class TensorFlowBackend(Backend):
 
         return write(model, options, format, path)
 
+    def try_out(self, model: Model, options: Options, format: Format) -> None:
+        from tflite2tf.backends.tensorflow.writer import program_for
+
+        program_for(model, options, format)
+
     def wrote(self, path: Path, format: Format) -> bool:
         return is_export(path, format)
 
@@ -56,10 +69,10 @@ class TensorFlowBackend(Backend):
 
         return open_tensorflow(path)
 
-    def runner(self) -> Runner:
-        from tflite2tf.backends.tensorflow.runner import TensorFlowRunner
+    def session_class(self) -> type[ExportSession]:
+        from tflite2tf.backends.tensorflow.session import TensorFlowSession
 
-        return TensorFlowRunner()
+        return TensorFlowSession
 
     def tuned_reader(self) -> TunedReader:
         from tflite2tf.backends.tensorflow.tuned import TrainedReader

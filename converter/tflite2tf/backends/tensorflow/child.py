@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tflite2tf.ir import Array
-from tflite2tf.options import RECORD_NAME
+from tflite2tf.record.format import RECORD_NAME
 
 _v1 = tf.compat.v1
 _loaded: dict[str, Any] = {}
@@ -66,13 +66,13 @@ def run_session(slot: str, feeds: dict[str, Array], pins: dict[str, Array], fetc
     return _arrays(session.run({name: fetched(name) for name in fetches}, fed))
 
 
-def save_with_objects(graph_style: str, folder: str, recorded: list[str], frozen: list[str]) -> None:
+def save_with_objects(graph_style: str, folder: str, record: str, frozen: list[str]) -> None:
     """Saves a graph-style SavedModel again with an object graph, which has `trainable_variables`."""
     loaded = tf.saved_model.load(graph_style)
     loaded.trainable_variables = [variable for variable in loaded.variables if variable.trainable]
     loaded.frozen_variables = [variable for variable in loaded.variables if _name(variable) in frozen]
-    # When the user saves it again, TensorFlow drops the node that records the options, but keeps an object's keys.
-    setattr(loaded, RECORD_NAME, {options: tf.Module() for options in recorded})
+    # When the user saves it again, TensorFlow drops what it does not know of the graph, but keeps an object's keys.
+    setattr(loaded, RECORD_NAME, {record: tf.Module()})
     tf.saved_model.save(loaded, folder, signatures=dict(loaded.signatures))
 
 
@@ -80,14 +80,13 @@ def _name(variable: Any) -> str:
     return str(variable.name).removesuffix(":0")
 
 
-def trained_variables(folder: str) -> tuple[str, dict[str, Array], dict[str, Array]]:
-    """Returns the options that it was converted with, if it still has them, its trainable variables, and the others."""
+def trained_variables(folder: str) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Returns its trainable variables, and the others."""
     loaded = tf.saved_model.load(folder)
     owners = (loaded, *loaded.signatures.values())
     trainable = {_name(v): v for owner in owners for v in getattr(owner, "trainable_variables", ())}
     every = {_name(v): v for owner in owners for v in getattr(owner, "variables", ())}
     return (
-        next(iter(getattr(loaded, RECORD_NAME, ())), ""),
         {name: variable.numpy() for name, variable in trainable.items()},
         {name: v.numpy() for name, v in every.items() if name not in trainable and v.dtype == tf.float32},
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from tflite2tf.backends.protocol import Format
 from tflite2tf.files.contents import ends_with, mapped, starts_with
 from tflite2tf.files.seals import BLANK_CHECKSUM, SEAL_NAME, has_seal, is_seal_intact, seal
-from tflite2tf.options import RECORD_NAME
+from tflite2tf.record.older import OPTIONS_NAME
 from tflite2tf_schema.wire import field
 
 _CHOICES = {
@@ -67,20 +67,20 @@ def is_export(path: Path, format: Format) -> bool:
         return is_seal_intact(path / _SEAL_FILE, _sealed_entries(path))
     if starts_with(graph, _SAVED_MODEL_START):
         return True
-    # TensorFlow itself saves a trainable export, which always has the record of its options.
+    # TensorFlow itself saves a trainable export, which in those versions always has its options.
     with mapped(graph) as data:
-        return data.rfind(RECORD_NAME.encode()) >= 0 and data.rfind(_SAVED_AGAIN) < 0
+        return data.rfind(OPTIONS_NAME.encode()) >= 0 and data.rfind(_SAVED_AGAIN) < 0
 
 
 def packed_file_entry(path: str, data: bytes) -> bytes:
-    """How a SavedModel lists a file that we put into its assets.extra."""
+    """Returns the line by which a SavedModel lists a file that we put into its assets.extra."""
     import hashlib  # few conversions need it
 
     return f"{hashlib.sha256(data).hexdigest()} {path}\n".encode(errors="surrogateescape")
 
 
 def is_own_entry(folder: Path, entry: Path) -> bool:
-    """A packed file that the user has edited is theirs, and so is any in an export that has no list of them."""
+    """Returns whether we put it there. A packed file is the user's once it is edited, or if the export lists none."""
     path = folder / entry
     if path.is_symlink():
         return False

@@ -6,12 +6,9 @@ from typing import Any, NamedTuple
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from tflite2tf.backends.tensorflow.card import CARD_ATTR
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL
 from tflite2tf.backends.tensorflow.graph_def import read_graph_def
-from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR
-from tflite2tf.cards import card_from_json
-from tflite2tf.options import Options
+from tflite2tf.backends.tensorflow.recording import record_in
 from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf_schema.tensorflow import message
 
@@ -31,19 +28,18 @@ def open_tensorflow(path: Path) -> ExportFile | None:
         read_graph_def(path, graph_def)
     except (DecodeError, text_format.ParseError, UnicodeDecodeError, IndexError):
         return None
-    return _from_graph(path, GRAPH_DEF.name, graph_def, None) if graph_def.node else None
+    if not graph_def.node:
+        return None
+    return ExportFile.of(path, GRAPH_DEF.name, record_in(graph_def), _contents(path, graph_def, None))
 
 
 def open_saved_model(folder: Path) -> ExportFile:
     meta_graph = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0]
-    return _from_graph(folder, SAVED_MODEL.name, meta_graph.graph_def, meta_graph.signature_def)
+    record = record_in(meta_graph.graph_def, meta_graph.object_graph_def.nodes)
+    contents = _contents(folder, meta_graph.graph_def, meta_graph.signature_def)
+    return ExportFile.of(folder, SAVED_MODEL.name, record, contents)
 
 
-def _from_graph(path: Path, format: str, graph_def: Any, signatures: Any) -> ExportFile:
-    recorded = next((node.attr[OPTIONS_ATTR].s for node in graph_def.node if OPTIONS_ATTR in node.attr), b"")
-    card = card_from_json(next((node.attr[CARD_ATTR].s for node in graph_def.node if CARD_ATTR in node.attr), b""))
-    nodes = frozenset(node.name for node in graph_def.node)
+def _contents(path: Path, graph_def: Any, signatures: Any) -> GraphContents:
     has_checkpoint = (path / "variables" / "variables.index").exists()
-    return ExportFile(
-        path.resolve(), format, Options.from_json(recorded), card, GraphContents(nodes, signatures, has_checkpoint)
-    )
+    return GraphContents(frozenset(node.name for node in graph_def.node), signatures, has_checkpoint)

@@ -28,13 +28,11 @@ from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.liveness import called_functions, prune
 from tflite2tf.lowering.builder.scope import Function, Primitive, Scope, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer
-from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.options import Options
 from tflite2tf.text.quoting import quoted
 
 if TYPE_CHECKING:
     from tflite2tf.backends.tensorflow.checkpoint import Checkpoint, StoredWeight
-
-OPTIONS_ATTR = "_" + RECORD_NAME
 
 
 class Program(NamedTuple):
@@ -46,6 +44,7 @@ class Program(NamedTuple):
     checkpoint: Checkpoint | None  # the weights that are not in the graph
     is_trainable: bool
     left_wide: list[str]  # the parameters that `weights_dtype` cannot hold
+    record: str = ""  # as JSON, once the writer has added it
 
     @property
     def parameters(self) -> list[StoredWeight]:
@@ -71,11 +70,9 @@ def build_program(model: Model, options: Options, *, frozen: bool = False) -> Pr
         state.add_signatures(signatures)
         init_op = _group("init", lowerer.initializers) if lowerer.initializers else None
         roots = [t.node for ends in signatures.values() for t in (*ends.inputs.values(), *ends.outputs.values())]
-        roots += [init_op] if init_op else []
+        if init_op:
+            roots.append(init_op)
         roots += [variable.snapshot.node for variable in state.variables.values()]
-        if recorded := options.to_json():
-            roots.append(_group(RECORD_NAME, []))
-            roots[-1].attrs[OPTIONS_ATTR] = recorded
         prune(scope, roots)
         if options.trainable:
             _freeze_tables(scope, model)
@@ -169,7 +166,7 @@ def _lower_signature(signature: Signature, lowerer: Lowerer, state: State, optio
 
 
 def _output(tensor: Tensor, label: str, effects: list[Primitive], earlier: set[Tensor]) -> Tensor:
-    """A node of the output's own name, which runs only after the state is stored."""
+    """Returns a node of the output's own name, which runs only after the state is stored."""
     node = tensor.node
     # Grappler fuses a Sigmoid with the product that reads it, and then cannot find it to fetch it.
     may_vanish = node.op == "Sigmoid" and any(tensor in reader.inputs for reader in current().nodes)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tflite2tf.backends.tensorflow.formats import packed_file_entry
-from tflite2tf.backends.tensorflow.program import OPTIONS_ATTR, Program
-from tflite2tf.backends.tensorflow.protos import graph_parts, write_graph, write_shape
+from tflite2tf.backends.tensorflow.program import Program
+from tflite2tf.backends.tensorflow.protos import graph_parts, write_shape
 from tflite2tf.backends.tensorflow.streaming import write_parts
 from tflite2tf.backends.tensorflow.variables import Variable
 from tflite2tf.errors import UnsupportedError
@@ -25,7 +25,8 @@ def write_saved_model(program: Program, packed_files: Mapping[str, Constant], fo
     _check_input_names(program)
     listing = []
     for name, path in contained_paths(packed_files).items():
-        data, file = packed_files[name].numpy().tobytes(), folder / "assets.extra" / path
+        data = packed_files[name].numpy().tobytes()
+        file = folder / "assets.extra" / path
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
         listing.append(packed_file_entry(f"assets.extra/{path}", data))
@@ -38,7 +39,7 @@ def _list_packed_files(meta_graph: Any, packed_files: Sequence[bytes]) -> None:
 
 
 def _save(program: Program, rest: Any, path: Path) -> None:
-    """`rest` is a MetaGraphDef of the fields that follow the graph."""
+    """Writes saved_model.pb. `rest` is a MetaGraphDef of the fields that follow the graph."""
     saved_model = message("SavedModel")(saved_model_schema_version=1)
     start = message("MetaGraphDef")(meta_info_def={"tags": ["serve"], "stripped_default_attrs": True})
     graph = field(start.GRAPH_DEF_FIELD_NUMBER, graph_parts(program.nodes, program.functions))
@@ -63,20 +64,22 @@ def write_graph_style(program: Program, folder: Path, packed_files: Sequence[byt
     (folder / "variables").mkdir(parents=True)
     if checkpoint := program.checkpoint:
         saver = meta_graph.saver_def
-        saver.filename_tensor_name, saver.restore_op_name = checkpoint.prefix.name, checkpoint.restore.name
-        saver.save_tensor_name, saver.version = checkpoint.save.name, saver.V2
+        saver.filename_tensor_name = checkpoint.prefix.name
+        saver.restore_op_name = checkpoint.restore.name
+        saver.save_tensor_name = checkpoint.save.name
+        saver.version = saver.V2
         for weight, restore in zip(checkpoint.weights, checkpoint.restore.control):
-            for collection in ("variables", "trainable_variables")[: 1 + weight.is_trainable]:
-                collections[collection].bytes_list.value.append(
-                    _variable_def(weight.variable, restore, weight.is_trainable)
-                )
+            definition = _variable_def(weight.variable, restore, weight.is_trainable)
+            collections["variables"].bytes_list.value.append(definition)
+            if weight.is_trainable:
+                collections["trainable_variables"].bytes_list.value.append(definition)
         checkpoint.write(folder / "variables" / "variables")
     _list_packed_files(meta_graph, packed_files)
     _save(program, meta_graph, folder / "saved_model.pb")
 
 
 def _write_object_style(program: Program, folder: Path, packed_files: Sequence[bytes]) -> None:
-    """A loaded graph-style model has no `trainable_variables`. Only an object graph, which TensorFlow writes, does."""
+    """Has TensorFlow save the model again with an object graph, since only that gives `trainable_variables`."""
     from tflite2tf.backends.tensorflow.worker import save_with_objects
 
     originals = {key: _plain_names(ends.inputs) for key, ends in program.signatures.items()}
@@ -86,20 +89,17 @@ def _write_object_style(program: Program, folder: Path, packed_files: Sequence[b
     }
     graph_style = folder.with_name(folder.name + "_graph_style")
     write_graph_style(program._replace(signatures=renamed), graph_style)
-    recorded = [node.attrs[OPTIONS_ATTR] for node in program.nodes if OPTIONS_ATTR in node.attrs]
     frozen = [weight.name for weight in program.parameters if weight.is_frozen]
-    save_with_objects(graph_style, folder, recorded, frozen)
+    save_with_objects(graph_style, folder, program.record, frozen)
     saved_model = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes())
     _restore_names(saved_model.meta_graphs[0], originals)
-    write_graph(records := message("GraphDef")(), [node for node in program.nodes if OPTIONS_ATTR in node.attrs], [])
-    saved_model.meta_graphs[0].graph_def.node.extend(records.node)
     _list_packed_files(saved_model.meta_graphs[0], packed_files)
     (folder / "saved_model.pb").write_bytes(saved_model.SerializeToString(deterministic=True))
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # it is of the file before that last edit
 
 
 def _plain_names(names: Iterable[str]) -> dict[str, str]:
-    """The names, by stand-ins that TensorFlow can save: ASCII identifiers that differ in more than case."""
+    """Returns the names, by stand-ins that TensorFlow can save: ASCII identifiers that differ in more than case."""
     originals: dict[str, str] = {}
     for name in names:
         plain = _parameter_name(name.encode("ascii", "replace").decode())
@@ -113,7 +113,8 @@ def _restore_names(meta_graph: Any, originals: dict[str, dict[str, str]]) -> Non
     objects = meta_graph.object_graph_def.nodes
     signatures = next(objects[child.node_id] for child in objects[0].children if child.local_name == "signatures")
     for child in signatures.children:
-        names, inputs = originals[child.local_name], meta_graph.signature_def[child.local_name].inputs
+        names = originals[child.local_name]
+        inputs = meta_graph.signature_def[child.local_name].inputs
         function = objects[child.node_id].bare_concrete_function
         function.argument_keywords[:] = [names[keyword] for keyword in function.argument_keywords]
         function.allowed_positional_arguments = min(len(names), 1)  # TFSMLayer passes its first input by position
@@ -124,7 +125,7 @@ def _restore_names(meta_graph: Any, originals: dict[str, dict[str, str]]) -> Non
 
 
 def _parameter_name(name: str) -> str:
-    """What `tf.saved_model.load` calls an input in Python."""
+    """Returns what `tf.saved_model.load` calls an input in Python."""
     word = "".join(letter if letter.isalnum() else "_" for letter in name)
     return word if word[:1].isalpha() else "arg_" + word
 
@@ -146,13 +147,14 @@ def _check_input_names(program: Program) -> None:
 
 
 def signature_tensors(folder: Path) -> Any:
-    """The SignatureDefs of a written SavedModel."""
+    """Returns the SignatureDefs of a written SavedModel."""
     return message("SavedModel").FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0].signature_def
 
 
 def _describe(infos: Any, tensors: dict[str, Tensor]) -> None:
     for name, tensor in tensors.items():
-        infos[name].name, infos[name].dtype = tensor.name, dtype_codes()[tensor.dtype]
+        infos[name].name = tensor.name
+        infos[name].dtype = dtype_codes()[tensor.dtype]
         write_shape(infos[name].tensor_shape, tensor.shape)
 
 

@@ -7,11 +7,11 @@ from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, Worker
 TENSORFLOW = Worker("tflite2tf.backends.tensorflow.child", "TensorFlow")
 
 
-def save_with_objects(graph_style: Path, folder: Path, recorded: list[str], frozen: list[str]) -> None:
+def save_with_objects(graph_style: Path, folder: Path, record: str, frozen: list[str]) -> None:
     """In our own process TensorFlow would log, and would hang in a fork of a process that has used it."""
     with exclusive_use():
         try:
-            TENSORFLOW.call("save_with_objects", str(graph_style.absolute()), str(folder.absolute()), recorded, frozen)
+            TENSORFLOW.call("save_with_objects", str(graph_style.absolute()), str(folder.absolute()), record, frozen)
         except (RuntimeFailure, RuntimeUnavailable) as error:
             raise OSError(str(error)) from error
         finally:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from tflite2tf.backends.interfaces import SignatureInfo, TensorInfo, quantization_of
 from tflite2tf.backends.protocol import Format, Written
-from tflite2tf.backends.tensorflow.card import with_card
 from tflite2tf.backends.tensorflow.formats import GRAPH_DEF, SAVED_MODEL, seal_export
 from tflite2tf.backends.tensorflow.graph_def import frozen_program, write_graph_def, write_graph_def_text
 from tflite2tf.backends.tensorflow.program import Program, build_program
+from tflite2tf.backends.tensorflow.recording import with_record
 from tflite2tf.backends.tensorflow.saved_model import signature_tensors, write_saved_model
 from tflite2tf.ir import Model
 from tflite2tf.lowering.builder.scope import Tensor
@@ -16,20 +16,25 @@ from tflite2tf.options import Options
 from tflite2tf.text.quoting import listed, quoted
 
 
+def program_for(model: Model, options: Options, format: Format) -> Program:
+    return build_program(model, options) if format is SAVED_MODEL else frozen_program(model, options)
+
+
 def write(model: Model, options: Options, format: Format, path: Path) -> Written:
+    program = with_record(program_for(model, options, format), model, options)
     if format is SAVED_MODEL:
-        program = with_card(build_program(model, options), model)
         write_saved_model(program, model.packed_files, path)
+    elif format is GRAPH_DEF:
+        write_graph_def(program, path)
     else:
-        program = with_card(frozen_program(model, options), model)
-        (write_graph_def if format is GRAPH_DEF else write_graph_def_text)(program, path)
+        write_graph_def_text(program, path)
     seal_export(path, format)
     notes = _state_notes(model, program) if program.state.names else []
     if options.trainable:
         notes += _training_notes(program)
     if program.left_wide:
-        count, first = len(program.left_wide), quoted(program.left_wide[0])
-        notes.append(f"Weights too large or too small for {options.weights_dtype} stay float32: {count}, from {first}.")
+        which = f"{len(program.left_wide)}, from {quoted(program.left_wide[0])}"
+        notes.append(f"Weights too large or too small for {options.weights_dtype} stay float32: {which}.")
     if model.packed_files and format is SAVED_MODEL:
         notes.append(f"The packed files {', '.join(map(quoted, model.packed_files))} are in assets.extra.")
     signatures = _signatures(model, program, path if options.trainable else None)
@@ -37,7 +42,7 @@ def write(model: Model, options: Options, format: Format, path: Path) -> Written
 
 
 def _signatures(model: Model, program: Program, resaved: Path | None) -> dict[str, SignatureInfo]:
-    """`resaved` is a SavedModel that TensorFlow has written anew, with other names for its tensors."""
+    """Describes the signatures. TensorFlow has written a `resaved` model anew, with other names for its tensors."""
     written = signature_tensors(resaved) if resaved else None
 
     def infos(key: str, side: str, tensors: Mapping[str, Tensor]) -> dict[str, TensorInfo]:

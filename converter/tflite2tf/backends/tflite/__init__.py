@@ -9,12 +9,12 @@ from tflite2tf.backends.interfaces import model_signatures
 from tflite2tf.backends.protocol import Backend, Format, Written
 from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.files.contents import mapped, starts_with
-from tflite2tf.ir import Constant, DType, Model
-from tflite2tf.options import RECORD_NAME, Options
+from tflite2tf.ir import Model
+from tflite2tf.options import Options
 
 if TYPE_CHECKING:
-    from tflite2tf.runtimes.candidate import Runner
     from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
+    from tflite2tf.runtimes.export_session import ExportSession
 
 
 class TfliteBackend(Backend):
@@ -23,10 +23,9 @@ class TfliteBackend(Backend):
 
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
         from tflite2tf.backends.tflite.writer import TfliteWriter
+        from tflite2tf.record.finding import with_record
 
-        if options.changed():
-            model.metadata = {name: blob for name, blob in model.metadata.items() if name != RECORD_NAME}
-            model.metadata[RECORD_NAME] = Constant.of(list(options.to_json().encode()), DType.UINT8)
+        model.metadata = with_record(model.metadata, options)
         writer = TfliteWriter(model)
         writer.write(path)
         notes = [
@@ -37,6 +36,11 @@ class TfliteBackend(Backend):
         if options.changed() and "TFLITE_METADATA" in model.metadata:
             notes.append("TFLITE_METADATA is kept as it was, and still describes the original inputs and outputs.")
         return Written(model_signatures(model), notes=notes)
+
+    def try_out(self, model: Model, options: Options, format: Format) -> None:
+        from tflite2tf.backends.tflite.writer import TfliteWriter
+
+        TfliteWriter(model)
 
     def wrote(self, path: Path, format: Format) -> bool:
         from tflite2tf.backends.tflite.flatbuffer import is_laid_out_by_us
@@ -55,7 +59,7 @@ class TfliteBackend(Backend):
 
         return open_tflite(path, read_tflite)
 
-    def runner(self) -> Runner:
-        from tflite2tf.backends.tflite.runner import LiteRunner
+    def session_class(self) -> type[ExportSession]:
+        from tflite2tf.backends.tflite.session import TfliteSession
 
-        return LiteRunner()
+        return TfliteSession
