@@ -1,4 +1,4 @@
-"""The example that opens each pass for layers and activations is a test."""
+"""The example that opens each raising pass is a test. Those of recurrent layers run with the tests of loops."""
 
 import doctest
 import importlib
@@ -6,12 +6,14 @@ import importlib
 import pytest
 
 from tests.support.text_models import operators, parse
+from tflite2tf.passes.raising import STAGES
+from tflite2tf.passes.raising.recurrent import RECURRENT_PASSES
 
-PASSES = "activations biases clips dense dilation layers_1d softmax tidying transposed_convolutions upsampling".split()
+PASSES = {rewrite for passes in STAGES.values() for rewrite in passes} - set(RECURRENT_PASSES)
 
 
-@pytest.mark.parametrize("name", PASSES)
+@pytest.mark.parametrize("name", sorted({rewrite.__module__ for rewrite in PASSES}))
 def test_picture(name):
-    module = importlib.import_module(f"tflite2tf.passes.raising.{name}")
+    module = importlib.import_module(name)
     failed, attempted = doctest.testmod(module, extraglobs={"parse": parse, "operators": operators})
     assert attempted and not failed

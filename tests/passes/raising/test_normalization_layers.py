@@ -1,15 +1,12 @@
-import doctest
-import importlib
-
 import numpy as np
 import pytest
 
 from tests.support.models import build, constant, feed, op, random
 from tests.support.raised_layers import after, is_left_alone, proven
-from tests.support.text_models import operators, parse
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.passes.raising.normalization import raise_normalizations
 from tflite2tf.passes.raising.scale_and_offset import raise_scales_and_offsets
+from tflite2tf.passes.untying import untie_parameters
 
 EPSILON = 2**-10
 
@@ -183,12 +180,13 @@ def test_other_factors_stay(other):
 
 def test_layers_that_shared_a_vector_still_do():
     shared = constant([[0.5, 2.0, 3.0]])
-    first, second = proven(op("MUL", op("MUL", feed(2, 3), shared), shared), raise_scales_and_offsets)
-    assert first.input(1) is second.input(1)
+    case = op("MUL", op("MUL", feed(2, 3), shared), shared)
+    first, second = proven(case, raise_scales_and_offsets, untie_parameters)
+    assert first.input(1).constant is second.input(1).constant
 
 
-@pytest.mark.parametrize("name", ["normalization", "scale_and_offset", "attention"])
-def test_picture(name):
-    module = importlib.import_module(f"tflite2tf.passes.raising.{name}")
-    failed, attempted = doctest.testmod(module, extraglobs={"parse": parse, "operators": operators})
-    assert attempted and not failed
+def test_a_layer_does_not_read_a_reshape_that_comes_after_it():
+    x = feed(2, 3, 5, 6)
+    result = op("RESHAPE", normalized(x), [2, 15, 6])
+    nodes = proven(op("ADD", result, op("RESHAPE", x, [2, 15, 6])), raise_normalizations)
+    assert [node.op for node in nodes] == ["LayerNormalization", "RESHAPE", "RESHAPE", "ADD"]

@@ -18,7 +18,7 @@ from tests.support.onnx_runtime import run_onnx
 from tests.support.raising import raised
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert
 from tflite2tf.ops.raised.recurrent_layers import KERAS_2_HARD_SIGMOID
-from tflite2tf.passes.raising.curves import bounds_of
+from tflite2tf.passes.raising.clips import bounds_of
 
 MOST_TRIALS = 60  # for each pattern
 

@@ -5,30 +5,19 @@ from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
-from tflite2tf.passes.explicit_state import make_state_explicit, require_steady_state
-from tflite2tf.passes.input_shapes import set_input_shapes
+from tflite2tf.passes.explicit_state import require_steady_state
 from tflite2tf.passes.pipeline import run_pass, simplify
-from tflite2tf.passes.raising import raise_layers
+from tflite2tf.passes.raising import prepare_for_raising, raise_layers
 from tflite2tf.passes.reading_order import in_reading_order
 from tflite2tf.passes.rebatching import rebatch
 from tflite2tf.passes.untying import untie_parameters
-from tflite2tf.text.quoting import listed
 
 
 def as_layers(model: Model, options: Options, allows_classes: bool) -> Model:
-    _settle_ranks(model)
-    make_state_explicit(simplify(model), resets=options.state == "reset")
-    simplify(raise_layers(simplify(model)))
+    prepare_for_raising(model, resets_state=options.state == "reset")
+    simplify(raise_layers(model))
     has_given_batch = options.batch or any(shape[:1] != (None,) for _, shape in options.input_shape)
     return model if has_given_batch else _with_free_batch(model, options, allows_classes)
-
-
-def _settle_ranks(model: Model) -> None:
-    """Keras needs them. An input without a shape is a scalar to LiteRT, until it is resized."""
-    [signature] = model.signatures.values()
-    if names := [name for name, value in signature.inputs.items() if value.shape is None]:
-        set_input_shapes(model, dict.fromkeys(names, ()))
-        model.warn(f"the file gives no shape for {listed(names)}; it is a scalar unless --input-shape says otherwise")
 
 
 def finished(model: Model) -> Model:
@@ -36,7 +25,7 @@ def finished(model: Model) -> Model:
 
 
 def _with_free_batch(model: Model, options: Options, allows_classes: bool) -> Model:
-    """Or as it is, if rows cannot be followed, or if stock layers then no longer do."""
+    """Returns the model with a free batch, or as it is if rows cannot be followed or stock layers no longer suffice."""
     [signature] = model.signatures.values()
     is_free = all(value.shape and not isinstance(value.shape[0], int) for value in signature.inputs.values())
     # Converters declare a free batch even where they have built a batch of one into the graph.

@@ -1,13 +1,17 @@
 """Raising: chains of operators become the layers that they were made from, for the back ends that have those.
 
-Each pass takes a float model whose constants are folded, and declines wherever it is not sure. A raised operator is
-defined under `ops/` and has a lowering like any other, so a back end needs no native form for it.
+Each pass takes a float model whose constants are folded, is written with `passes.rewriting`, and declines wherever it
+is not sure. A raised operator is defined under `ops/raised/` and has a lowering like any other, so a back end needs no
+native form for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from typing import TypeAlias
 
 from tflite2tf.ir import Model
-from tflite2tf.passes.pipeline import run_pass
+from tflite2tf.passes.explicit_state import make_state_explicit
+from tflite2tf.passes.input_shapes import set_input_shapes
+from tflite2tf.passes.pipeline import run_pass, simplify
 from tflite2tf.passes.raising.activations import raise_activations
 from tflite2tf.passes.raising.attention import raise_attention
 from tflite2tf.passes.raising.biases import raise_biases
@@ -22,28 +26,48 @@ from tflite2tf.passes.raising.softmax import raise_softmax
 from tflite2tf.passes.raising.tidying import tidy
 from tflite2tf.passes.raising.transposed_convolutions import raise_transposed_convolutions
 from tflite2tf.passes.raising.upsampling import raise_upsampling
+from tflite2tf.text.quoting import listed
 
-_PASSES: tuple[Callable[[Model], Model], ...] = (
-    *RECURRENT_PASSES,
-    raise_softmax,
-    raise_attention,  # before its projections become dense layers
-    raise_normalizations,
-    raise_transposed_convolutions,  # early, as MediaPipe's takes its size from the tensors that the file records
-    raise_activations,  # before their clamps are merged with others
-    raise_dense,
-    raise_upsampling,
-    tidy,
-    raise_dilation,  # of images, which may be sequences in disguise
-    raise_layers_1d,
-    tidy,
-    raise_dilation,  # of sequences
-    raise_biases,
-    raise_clips,
-    raise_scales_and_offsets,  # what is left of them
-)
+Pass: TypeAlias = Callable[[Model], Model]
+
+# The stages of raising, in their order. A back end may skip some.
+STAGES: dict[str, tuple[Pass, ...]] = {
+    "recurrent layers": RECURRENT_PASSES,
+    "softmax": (raise_softmax,),
+    "attention": (raise_attention,),  # before its projections become dense layers
+    "normalizations": (raise_normalizations,),
+    "transposed convolutions": (raise_transposed_convolutions,),  # early, as MediaPipe's needs the file's shapes
+    "activations": (raise_activations,),  # before their clamps are merged with others
+    "dense layers": (raise_dense,),
+    "upsampling": (raise_upsampling,),
+    "dilation": (tidy, raise_dilation),  # of images, which may be sequences in disguise
+    "1-D layers": (raise_layers_1d, tidy, raise_dilation),
+    "biases": (raise_biases,),
+    "clips": (raise_clips,),
+    "scales and offsets": (raise_scales_and_offsets,),  # of the trained vectors that are left
+}
 
 
-def raise_layers(model: Model) -> Model:
-    for rewrite in _PASSES:
-        run_pass(model, rewrite)
+def prepare_for_raising(model: Model, *, resets_state: bool) -> Model:
+    """Gives each input of a model with one signature a rank, makes its state explicit, and folds its constants."""
+    _settle_ranks(model)
+    make_state_explicit(simplify(model), resets=resets_state)
+    return simplify(model)
+
+
+def _settle_ranks(model: Model) -> None:
+    """Makes a scalar of each input without a shape, as LiteRT does. Converters write the two alike."""
+    [signature] = model.signatures.values()
+    if names := [name for name, value in signature.inputs.items() if value.shape is None]:
+        set_input_shapes(model, dict.fromkeys(names, ()))
+        model.warn(f"the file gives no shape for {listed(names)}; it is a scalar unless --input-shape says otherwise")
+
+
+def raise_layers(model: Model, skipping: Collection[str] = ()) -> Model:
+    assert STAGES.keys() >= set(skipping)
+    for stage, passes in STAGES.items():
+        if stage in skipping:
+            continue
+        for rewrite in passes:
+            run_pass(model, rewrite)
     return model

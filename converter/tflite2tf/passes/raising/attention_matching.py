@@ -6,16 +6,10 @@ from typing import NamedTuple
 
 from tflite2tf.ir import Node, Value
 from tflite2tf.passes.raising.attention_masks import Masking, masking_of
-from tflite2tf.passes.raising.attention_projections import (
-    PRODUCTS,
-    Product,
-    Projection,
-    Walk,
-    projection_of,
-)
-from tflite2tf.passes.raising.chains import NoMatch, require
-from tflite2tf.passes.raising.indexed_values import Indexed
-from tflite2tf.passes.raising.indices import Indices, dims_of, flat, new_layout
+from tflite2tf.passes.raising.attention_projections import MATMULS, Projection, Walk, projection_of
+from tflite2tf.passes.rewriting.declining import attempt, require
+from tflite2tf.passes.rewriting.indices import Indices, flat
+from tflite2tf.passes.rewriting.layouts import Indexed
 
 
 class Attention(NamedTuple):
@@ -29,7 +23,7 @@ class Attention(NamedTuple):
     scale: float  # of the scores, from all of the factors on the way to them
     masking: Masking | None
     zeroes_masked: bool  # it masks again after the softmax, so a target that may attend to nothing gets zeros
-    sources: Indices
+    sources: Indices  # the positions that are attended to
     key_depth: Indices
 
 
@@ -37,48 +31,51 @@ class Roles(NamedTuple):
     """What the other indices of an attention layer run over."""
 
     batch: Indices
-    targets: Indices
+    targets: Indices  # the positions that attend
     heads: Indices
     value_depth: Indices
     width: Indices  # of the result
 
 
-def attention_ending_in(node: Node, trained: Set[Value]) -> Attention:
-    result = Indexed(node.output, new_layout(dims_of(node.output)))
+def attention_ending_in(node: Node, parameters: Set[Value]) -> Attention:
+    """Reads the layer whose output projection the node is. Its scores may be either operand of the product before."""
+    result = Indexed.of(node.output)
     output = projection_of(node, result)
-    for weights_come_first in (True, False):
-        walk = Walk(trained)
-        mixing, attended, factor = walk.back(output.input)
-        require(factor == 1)
-        product = walk.product(mixing, attended)
-        try:
-            product = product if weights_come_first else Product(product.right, product.left, product.summed)
-            return _attention(walk, product, result, output)
-        except NoMatch:
-            continue
-    raise NoMatch
+    found = attempt(_attention, Walk(parameters), result, output, weights_come_first=True)
+    return found or _attention(Walk(parameters), result, output, weights_come_first=False)
 
 
-def _attention(walk: Walk, mixing: Product, result: Indexed, output: Projection) -> Attention:
-    weights, values, sources = mixing
-    zeroing = masking = None
-    softmax, weights, factor = walk.back(weights)
-    if softmax.op != "SOFTMAX":
-        zeroing = masking_of(softmax, weights)
-        require(factor == 1 and zeroing.fill == 0 and softmax.op != "ADD")
-        softmax, weights, factor = walk.back(zeroing.tensor)
-    require(softmax.op == "SOFTMAX" and factor == 1 and sources and set(flat(weights.layout[-1])) == set(flat(sources)))
-    scoring, scores, scale = walk.back(weights.operand(softmax.input(0)))
-    scale *= softmax.options.beta
-    if scoring.op not in (*PRODUCTS, "PACK"):
-        require(scale == 1 and scoring.op != "MUL")
-        masking = masking_of(scoring, scores)
-        scoring, scores, scale = walk.back(masking.tensor)
+def _attention(walk: Walk, result: Indexed, output: Projection, *, weights_come_first: bool) -> Attention:
+    attended = walk.back(output.input)
+    require(attended.factor == 1)
+    weights, values, sources = walk.contraction(attended.tensor)
+    if not weights_come_first:
+        weights, values = values, weights
+
+    normalized = walk.back(weights)
+    zeroing = None
+    if normalized.node.op != "SOFTMAX":
+        zeroing = masking_of(normalized.node, normalized.tensor)
+        require(normalized.factor == 1 and zeroing.fill == 0 and not zeroing.is_added)
+        normalized = walk.back(zeroing.tensor)
+    softmax = normalized.node
+    require(softmax.op == "SOFTMAX" and normalized.factor == 1)
+    require(sources and set(flat(normalized.tensor.layout[-1])) == set(flat(sources)))
+
+    scores = walk.back(normalized.tensor.operand(softmax.input(0)))
+    scale = scores.factor * softmax.options.beta
+    masking = None
+    if scores.node.op not in (*MATMULS, "PACK"):
+        require(scale == 1 and scores.node.op != "MUL")
+        masking = masking_of(scores.node, scores.tensor)
+        scores = walk.back(masking.tensor)
+        scale = scores.factor
     require(zeroing is None or (masking and masking.has_condition_of(zeroing)))
-    queries, keys, key_depth = walk.product(scoring, scores)
+
+    queries, keys, key_depth = walk.contraction(scores.tensor)
     if set(keys.indices).isdisjoint(flat(sources)):
         queries, keys = keys, queries
-    query, key, value = map(walk.to_projection, (queries, keys, values))
+    query, key, value = map(walk.projection, (queries, keys, values))
     scale *= query.factor * key.factor
     require(value.factor == 1 and math.isfinite(scale))
     is_zeroed = zeroing is not None
@@ -86,11 +83,12 @@ def _attention(walk: Walk, mixing: Product, result: Indexed, output: Projection)
 
 
 def roles_in(attention: Attention) -> Roles:
-    """As they would be in Keras's layer. Laying out each operand in them then shows whether they are."""
-    merged, in_query_kernel = flat(attention.output.summed), set(attention.query.kernel.indices)
-    heads = tuple(index for index in merged if index in in_query_kernel)
+    """Returns the roles that the indices would have in Keras's layer. Laying out each operand shows whether they do."""
+    merged = flat(attention.output.summed)
+    heads = tuple(index for index in merged if index in attention.query.kernel.indices)
+    value_depth = tuple(index for index in merged if index not in heads)
     width = tuple(index for index in attention.result.indices if index in attention.output.kernel.indices)
     rows = [index for index in attention.result.indices if index not in width]
     batch = tuple(index for index in rows if index in attention.key.input.indices)
     targets = tuple(index for index in rows if index not in batch)
-    return Roles(batch, targets, heads, tuple(index for index in merged if index not in heads), width)
+    return Roles(batch, targets, heads, value_depth, width)

@@ -12,60 +12,59 @@ A bias of zeros counts as none: converters write one because LiteRT's convolutio
 """
 
 import math
-from functools import partial
 
 from tflite2tf.ir import Model, Node, Value
 from tflite2tf.ops import traits_of
-from tflite2tf.passes.raising.clips import RELUS
-from tflite2tf.passes.raising.layer_edits import RESHAPES, altered, append_copy, is_float, retire
-from tflite2tf.passes.raising.layer_weights import Weights, stored
-from tflite2tf.passes.raising.matching import Site, apply_rule, either_order, made_by
+from tflite2tf.passes.rewriting.constants import uniform_number
+from tflite2tf.passes.rewriting.declining import present, require
+from tflite2tf.passes.rewriting.matching import activation_of, can_end_chain, is_float, is_private, made_by, static
+from tflite2tf.passes.rewriting.new_nodes import altered
+from tflite2tf.passes.rewriting.reshapes import RESHAPES
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
+from tflite2tf.passes.rewriting.weights import Weight, is_stored
 
 
 def raise_biases(model: Model) -> Model:
-    return apply_rule(model, partial(_raise_bias, Weights(model)))
+    return apply_rule(model, _raise_bias, "ADD")
 
 
-def _free_bias_operand(node: Node) -> int | None:
-    """Where a layer takes its bias, if it has neither one nor an activation yet."""
-    traits = traits_of(node)
-    if traits.product is None or traits.product.bias is None or not traits.fuses_clamp or not is_float(node):
-        return None
-    if node.options.fused_activation_function != "NONE" or not stored(node.input(traits.product.weights)):
-        return None
-    bias = node.optional_input(traits.product.bias)
-    is_free = bias is None or (bias.constant is not None and not bias.constant.numpy().any())
-    return traits.product.bias if is_free else None
+def _raise_bias(editor: Editor, add: Node) -> None:
+    require(is_float(add) and can_end_chain(add))
+    sums, bias = add.operands
+    if sums.constant:
+        sums, bias = bias, sums
+    reshape = made_by(sums, *RESHAPES)
+    layer = present((reshape.input(0) if reshape else sums).producer)
+    index = _free_bias_operand(layer)
+    [channels] = static(present(layer.output.shape)[-1:])
+    require(_runs_over_channels(present(bias.constant).shape, sums, channels))
+    require(is_private([layer, reshape] if reshape else [layer], add) and bias in editor.parameters)
+
+    vector = Weight.of(bias).reshaped((channels,))
+    options = layer.options._replace(fused_activation_function=activation_of(add))
+    result = altered(layer.output, layer.output.shape) if reshape else add.output
+    with editor.replacing(add) as new:
+        new.again(layer, [*layer.inputs[:index], new.weight(vector)], options, into=result)
+        if reshape:
+            new.again(reshape, [result, *reshape.inputs[1:]], into=add.output)
+
+
+def _free_bias_operand(layer: Node) -> int:
+    """Returns the position at which a layer takes its bias. Declines if it has one already, or an activation."""
+    traits = traits_of(layer)
+    product = present(traits.product)
+    index = present(product.bias)
+    require(traits.fuses_clamp and is_float(layer) and activation_of(layer) == "NONE")
+    require(is_stored(layer.input(product.weights)))
+    bias = layer.optional_input(index)
+    require(bias is None or (bias.constant and uniform_number(bias) == 0))
+    return index
 
 
 def _runs_over_channels(shape: tuple[int, ...], sums: Value, channels: int) -> bool:
-    """Whether a constant has one number for each channel. A reshape may have split those, as into heads."""
+    """Tells whether a constant has one number for each channel. A reshape may have split those, as into heads."""
     if sums.shape is None or len(shape) > len(sums.shape) or math.prod(shape) != channels:
         return False
     while shape[:1] == (1,):
         shape = shape[1:]
     return sums.shape[len(sums.shape) - len(shape) :] == shape
-
-
-def _raise_bias(weights: Weights, site: Site, node: Node) -> bool:
-    if node.op != "ADD" or not is_float(node) or node.options.fused_activation_function not in ("NONE", *RELUS):
-        return False
-    for sums, bias in either_order(node):
-        reshape = made_by(sums, *RESHAPES)
-        layer = (reshape.input(0) if reshape else sums).producer
-        if bias.constant is None or layer is None or (index := _free_bias_operand(layer)) is None:
-            continue
-        channels, inner = (layer.output.shape or (None,))[-1], [layer, reshape] if reshape else [layer]
-        if not isinstance(channels, int) or not _runs_over_channels(bias.constant.shape, sums, channels):
-            continue
-        if not site.is_private(inner, node) or bias not in weights.parameters:
-            continue
-        inputs = [*layer.inputs[:index], weights.rearranged(site.nodes, bias, (channels,))]
-        options = layer.options._replace(fused_activation_function=node.options.fused_activation_function)
-        into = altered(layer.output, layer.output.shape) if reshape else node.output
-        append_copy(site, layer, inputs, into, options)
-        if reshape:
-            append_copy(site, reshape, [into, *reshape.inputs[1:]], node.output)
-        retire(site, inner)
-        return True
-    return False

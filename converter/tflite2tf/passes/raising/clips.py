@@ -13,66 +13,83 @@
 
 import math
 
-from tflite2tf.ir import Model, Node
+from tflite2tf.ir import Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
 from tflite2tf.ops.raised.activations import ClipOptions
-from tflite2tf.passes.raising.layer_edits import append_raised, computed_operand, is_float
-from tflite2tf.passes.raising.matching import Site, apply_rule, either_order, lone_number
 from tflite2tf.passes.rewiring import uncompared
+from tflite2tf.passes.rewriting.constants import lone_number
+from tflite2tf.passes.rewriting.declining import attempt, present, require
+from tflite2tf.passes.rewriting.matching import (
+    RELUS,
+    activation_of,
+    computed_operand,
+    is_float,
+    is_private,
+    private_chain,
+)
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 
-RELUS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
+CLAMPS = (*RELUS, "Clip")
+_LIMITS = ("MAXIMUM", "MINIMUM")  # which are clamps if one operand is a number
 _BUILTINS = {ClipOptions(0, math.inf): "RELU", ClipOptions(0, 6): "RELU6"}
 
 
 def raise_clips(model: Model) -> Model:
-    return apply_rule(model, _merge_clamps)
+    return apply_rule(model, _merge_clamps, *CLAMPS, *_LIMITS)
 
 
-def _bounds(node: Node | None) -> tuple[float, float] | None:
-    """What the node clamps its computed operand to, if that is all that it does."""
-    if node is None or node.op not in (*RELUS, "Clip", "MAXIMUM", "MINIMUM"):
-        return None
-    if not is_float(node) or computed_operand(node) is None:
-        return None
+def bounds_of(node: Node) -> tuple[float, float]:
+    """Returns what the node clamps its result to, as one of CLAMPS or by a fused activation."""
     if node.op == "Clip":
         return node.options.low, node.options.high
-    if node.op in RELUS:
-        return traits_of(node).bounds
-    for x, other in either_order(node):
-        limit = lone_number(other)
-        if limit is not None and math.isfinite(limit) and (x.rank == node.output.rank):
-            return (limit, math.inf) if node.op == "MAXIMUM" else (-math.inf, limit)
-    return None
+    return traits_of(node).bounds if node.op in RELUS else fused_bounds(node)
 
 
-def _within(inner: tuple[float, float], outer: tuple[float, float]) -> ClipOptions:
-    """The one clamp that does what the inner and then the outer does."""
-    return ClipOptions(*(float(min(max(bound, outer[0]), outer[1])) for bound in inner))
+def _merge_clamps(editor: Editor, last: Node) -> None:
+    bounds = _clamp_bounds(last)
+    reader = last.output.only_reader
+    chain_goes_on = reader is not None and _clamped_operand(reader) is not None and is_private([last], reader)
+    require(not chain_goes_on)
+    first = last
+    for earlier in private_chain(last, present(computed_operand(last)), _clamped_operand):
+        bounds = _merged(_clamp_bounds(earlier), bounds)
+        first = earlier
+    require(first is not last or last.op in _LIMITS)
 
-
-def _merge_clamps(site: Site, node: Node) -> bool:
-    bounds = _bounds(node)
-    if bounds is None:
-        return False
-    readers = site.readers.get(node.output, [])
-    if len(readers) == 1 and _bounds(readers[0]) and site.is_private([node], readers[0]):
-        return False  # the chain goes on
-    first, source = node, computed_operand(node)
-    while source and (before := source.producer) and (earlier := _bounds(before)) and site.is_private([before], first):
-        bounds, first, source = _within(earlier, bounds), before, computed_operand(before)
-    if first is node and node.op in (*RELUS, "Clip"):
-        return False
-    assert source is not None
-    clip, layer = ClipOptions(*bounds), source.producer
-    if clip not in _BUILTINS and layer and _has_fused_clamp(layer) and site.is_private([layer], first):
-        clip = _within(fused_bounds(layer), clip)
+    source = present(computed_operand(first))
+    clip = ClipOptions(*bounds)
+    layer = source.producer
+    if clip not in _BUILTINS and layer and _has_fused_clamp(layer) and is_private([layer], first):
+        clip = _merged(fused_bounds(layer), clip)
         layer.options = layer.options._replace(fused_activation_function="NONE")
         source.origin = uncompared(source.origin)
     op = _BUILTINS.get(clip, "Clip")
-    append_raised(site, node, op, [source], clip if op == "Clip" else None, into=node.output)
-    return True
+    with editor.replacing(last) as new:
+        new.layer(last, op, [source], clip if op == "Clip" else None, into=last.output)
+
+
+def _clamp_bounds(node: Node) -> tuple[float, float]:
+    """Returns what the node clamps its computed operand to. Declines unless that is all that it does."""
+    require(node.op in (*CLAMPS, *_LIMITS) and is_float(node))
+    x = present(computed_operand(node))
+    if node.op in CLAMPS:
+        return bounds_of(node)
+    [other] = [value for value in node.operands if value is not x]
+    limit = present(lone_number(other))
+    require(math.isfinite(limit) and x.rank == node.output.rank)
+    return (limit, math.inf) if node.op == "MAXIMUM" else (-math.inf, limit)
+
+
+def _clamped_operand(node: Node) -> Value | None:
+    return computed_operand(node) if attempt(_clamp_bounds, node) else None
+
+
+def _merged(first: tuple[float, float], second: tuple[float, float]) -> ClipOptions:
+    """Returns the one clamp that does what the first and then the second does."""
+    low, high = second
+    return ClipOptions(*(float(min(max(bound, low), high)) for bound in first))
 
 
 def _has_fused_clamp(node: Node) -> bool:
-    return traits_of(node).fuses_clamp and is_float(node) and node.options.fused_activation_function in RELUS
+    return traits_of(node).fuses_clamp and is_float(node) and activation_of(node) in RELUS

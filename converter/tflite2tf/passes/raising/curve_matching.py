@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.ir import Array, Node, Value
-from tflite2tf.passes.raising.curves import POINTS, Curve, Omission, bounds_of
-from tflite2tf.passes.raising.matching import lone_number
+from tflite2tf.passes.raising.clips import bounds_of
+from tflite2tf.passes.raising.curves import POINTS, Curve, Omission
+from tflite2tf.passes.rewriting.constants import lone_number
 
 _INNER_ROUNDING = 1e-6  # of the constants that scale or shift x, which are often written with six digits
 _OUTER_ROUNDING = 3e-7  # of those that scale the result
@@ -52,12 +53,11 @@ class Chain(NamedTuple):
     x: Value
     inner: list[Node]
     last: Node
+    slopes: Value | None  # of a PRELU
     is_clamped: bool
 
     def values(self, omission: Omission | None = None, *, overflows: bool = False) -> Array:
-        found = Curve(self.x, omission, overflows=overflows).result(self.last, is_clamped=self.is_clamped)
-        assert found is not None
-        return found
+        return Curve(self.x, omission, overflows=overflows).result(self.last, is_clamped=self.is_clamped)
 
 
 def has_unseen_part(chain: Chain, band: Band) -> bool:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tflite2tf.ir import Array, DType, Node, Value
-from tflite2tf.ops import traits_of
-from tflite2tf.ops.activation import fused_bounds
 from tflite2tf.ops.raised.activations import SELU_ALPHA, SELU_SCALE
-from tflite2tf.passes.raising.matching import lone_number
+from tflite2tf.passes.raising.clips import CLAMPS, bounds_of
+from tflite2tf.passes.rewriting.constants import lone_number
+from tflite2tf.passes.rewriting.declining import present, require
 
-MOST_OPERATORS = 14  # in one spelling
+_MOST_OPERATORS = 14  # in one spelling
 
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -60,13 +60,12 @@ ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "ELU": _elu,
     "LEAKY_RELU": leaky,
 }
-_CLAMPS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "Clip")
 _SATURATING = ("ADD", "SUB", "MUL", "DIV")  # LiteRT keeps their results finite
 _COMPARISONS = {"GREATER": np.greater, "GREATER_EQUAL": np.greater_equal, "LESS": np.less, "LESS_EQUAL": np.less_equal}
 _STEPS: dict[str, Callable[..., Any]] = {
     **_COMPARISONS,
     **dict.fromkeys(("SELECT", "SELECT_V2"), np.where),
-    **dict.fromkeys(_CLAMPS, np.positive),  # `bounds_of` gives the clamp
+    **dict.fromkeys(CLAMPS, np.positive),  # `bounds_of` gives the clamp
     "ADD": np.add,
     "SUB": np.subtract,
     "MUL": np.multiply,
@@ -86,21 +85,15 @@ _STEPS: dict[str, Callable[..., Any]] = {
     "CUSTOM:FlexLog1p": np.log1p,
     "CUSTOM:FlexExpm1": np.expm1,
 }
+KINDS = frozenset((*_STEPS, *ACTIVATIONS))  # of the operators that a curve may have
 
 
 def can_evaluate(node: Node) -> bool:
-    if node.kind not in _STEPS and node.kind not in ACTIVATIONS:
+    if node.kind not in KINDS:
         return False
     if node.op in _COMPARISONS and 0 not in map(lone_number, node.operands):  # a jump could fall between the points
         return False
     return all(value.dtype in (DType.FLOAT32, DType.BOOL) for value in (*node.operands, *node.outputs))
-
-
-def bounds_of(node: Node) -> tuple[float, float]:
-    """Returns what the node clamps its result to, as a clamp of its own or as a fused activation."""
-    if node.op == "Clip":
-        return node.options.low, node.options.high
-    return traits_of(node).bounds if node.op in _CLAMPS else fused_bounds(node)
 
 
 class Omission(NamedTuple):
@@ -122,17 +115,14 @@ class Curve:
         self.slopes: Value | None = None  # the one constant with several elements that the operators may read
         self._omission = omission
         self._overflows = overflows
-        self._values: dict[Value, Array | None] = {x: POINTS}
+        self._values: dict[Value, Array] = {x: POINTS}
 
-    def result(self, node: Node, *, is_clamped: bool = True) -> Array | None:
-        """Returns the node's values, or None if they depend on more than `x` and constants."""
-        operands = []
+    def result(self, node: Node, *, is_clamped: bool = True) -> Array:
+        """Returns the node's values. Declines if they depend on more than `x` and constants."""
         for value in node.operands:
             if value not in self._values:
                 self._values[value] = self._evaluate(value)
-            if (operand := self._values[value]) is None:
-                return None
-            operands.append(operand)
+        operands = [self._values[value] for value in node.operands]
         values = np.asarray(self._step(node, operands))
         if values.dtype == bool:
             return values
@@ -151,20 +141,20 @@ class Curve:
         return _STEPS[node.kind](*operands)
 
     def _clamped(self, node: Node, values: Array) -> Array:
-        bounds, unbounded = list(bounds_of(node)), [-math.inf, math.inf]
+        bounds = list(bounds_of(node))
+        unbounded = [-math.inf, math.inf]
         omission = self._omission
         if omission and omission.node is node and omission.bound is not None:
             bounds[omission.bound] = unbounded[omission.bound]
         return values if bounds == unbounded else np.asarray(np.clip(values, bounds[0], bounds[1]))
 
-    def _evaluate(self, value: Value) -> Array | None:
+    def _evaluate(self, value: Value) -> Array:
         if (number := lone_number(value)) is not None:
             return np.asarray(number)
         if value.constant is not None and self.slopes is None:
             self.slopes = value
             return SLOPES
-        node = value.producer
-        if node is None or not can_evaluate(node) or len(self.inner) >= MOST_OPERATORS:
-            return None
+        node = present(value.producer)
+        require(can_evaluate(node) and len(self.inner) < _MOST_OPERATORS)
         self.inner.append(node)
         return self.result(node)

@@ -11,115 +11,90 @@
 ['FULLY_CONNECTED', 'FULLY_CONNECTED']
 """
 
-from functools import partial
-
-from tflite2tf.ir import Model, Node, Value, dims
+from tflite2tf.ir import Model, Node, Value
 from tflite2tf.ir.dims import Dims
 from tflite2tf.ops.matmul import FullyConnectedOptions
-from tflite2tf.passes.raising.layer_edits import (
-    RESHAPES,
-    altered,
-    append_copy,
-    append_pointwise,
-    append_raised,
-    can_reshape,
-    computed_operand,
-    form_with_shape,
-    is_float,
-    is_pointwise,
-    reshaped,
-    retire,
-)
-from tflite2tf.passes.raising.layer_weights import Weights, stored
-from tflite2tf.passes.raising.matching import Site, apply_rule, made_by
-from tflite2tf.passes.raising.run_time_sizes import apply_with_named_sizes
+from tflite2tf.passes.rewriting.declining import present, require
+from tflite2tf.passes.rewriting.matching import is_float, is_private, made_by, pointwise_operand, private_chain, static
+from tflite2tf.passes.rewriting.new_nodes import altered
+from tflite2tf.passes.rewriting.reshapes import RESHAPES, can_reshape, form_with_shape
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
+from tflite2tf.passes.rewriting.weights import Weight, is_stored
 
 
 def raise_dense(model: Model) -> Model:
-    apply_rule(model, partial(_raise_matrix_product, Weights(model)))
-    return apply_with_named_sizes(model, _keep_axes)
+    apply_rule(model, _raise_matrix_product, "BATCH_MATMUL")
+    return apply_rule(model, _keep_axes, *RESHAPES, names_sizes=True)
 
 
-def _raise_matrix_product(weights: Weights, site: Site, node: Node) -> bool:
-    if node.op != "BATCH_MATMUL" or not is_float(node) or node.options.adj_x:
-        return False
+def _raise_matrix_product(editor: Editor, node: Node) -> None:
     x, matrix = node.operands
-    if stored(x) or not stored(matrix) or x.rank is None or not dims.is_static(matrix.shape):
-        return False
-    *stack, rows, columns = matrix.shape
-    if set(stack) - {1} or len(matrix.shape) > x.rank:
-        return False
-    is_transposed = not node.options.adj_y
-    if (stack or is_transposed) and any(reader.op != node.op for reader in site.readers[matrix]):
-        return False  # its other readers would be left with a copy, which would train apart
-    shape = (columns, rows) if is_transposed else (rows, columns)
-    kernel = weights.rearranged(site.nodes, matrix, shape, swaps_last_axes=is_transposed)
-    options = FullyConnectedOptions(keep_num_dims=x.rank > 2)
-    append_raised(site, node, "FULLY_CONNECTED", [x, kernel, None], options, into=node.output)
-    return True
+    require(is_float(node) and not node.options.adj_x and not is_stored(x))
+    rank = present(x.rank)
+    kernel = Weight.of(matrix)
+    *stack, rows, columns = kernel.shape
+    require(set(stack) <= {1} and len(kernel.shape) <= rank)
+    kernel = kernel.reshaped((rows, columns))
+    if not node.options.adj_y:
+        kernel = kernel.transposed()
+    if stack or not node.options.adj_y:  # other readers would be left with a copy, which would train apart
+        require(all(reader.op == node.op for reader in matrix.readers))
+    options = FullyConnectedOptions(keep_num_dims=rank > 2)
+    with editor.replacing(node) as new:
+        new.layer(node, "FULLY_CONNECTED", [x, new.weight(kernel), None], options, into=node.output)
+
+
+def _keep_axes(editor: Editor, reshape: Node) -> None:
+    """Moves a reshape that keeps the last axis from behind dense layers to before them."""
+    before = present(reshape.input(0).shape)
+    after = present(reshape.output.shape)
+    require(len(after) >= 3)  # or else it makes the rows of the next dense layer, and goes with that
+    require(isinstance(after[-1], int) and before[-1:] == after[-1:])
+    chain = _row_by_row(reshape, len(after))
+    source = chain[0].input(0)
+    shape = (*after[:-1], _input_width(chain[0]))
+    require(can_reshape(source, shape) and _is_worth_moving(chain[0], shape))
+
+    with editor.replacing(reshape) as new:
+        value = new.in_shape(source, shape)
+        for link in chain:
+            assert link.output.shape
+            result = reshape.output if link is chain[-1] else altered(link.output, (*after[:-1], link.output.shape[-1]))
+            if _is_dense(link):
+                options = link.options._replace(keep_num_dims=True)
+                value = new.again(link, [value, *link.inputs[1:]], options, into=result)
+            else:
+                value = new.pointwise(link, value, into=result)
 
 
 def _is_dense(node: Node) -> bool:
-    if node.op != "FULLY_CONNECTED" or not is_float(node):
-        return False
-    bias = node.optional_input(2)
-    return stored(node.input(1)) is not None and (bias is None or stored(bias) is not None)
+    return node.op == "FULLY_CONNECTED" and is_float(node) and all(map(is_stored, node.operands[1:]))
 
 
-def _width(dense: Node) -> int:
-    shape = dense.input(1).shape
-    assert dims.is_static(shape)
-    return shape[1]
+def _input_width(dense: Node) -> int:
+    return static(dense.input(1).shape)[1]
 
 
-def _row_by_row(site: Site, reshape: Node, rank: int) -> list[Node]:
-    """The dense layers and activations that lead to the reshape and serve nothing else, from the first dense one."""
-    chain: list[Node] = []
-    last, value = reshape, reshape.input(0)
-    while (node := value.producer) and node.op != "Const" and site.is_private([node], last):
-        source = node.input(0) if _is_dense(node) else computed_operand(node) if is_pointwise(node, rank) else None
-        if source is None:
-            break
+def _row_by_row(reshape: Node, rank: int) -> list[Node]:
+    """Returns the dense layers and activations that serve only the reshape, from the first dense one on."""
+
+    def rows_read_by(node: Node) -> Value | None:
+        return node.input(0) if _is_dense(node) else pointwise_operand(node, rank)
+
+    chain = []
+    for node in private_chain(reshape, reshape.input(0), rows_read_by):
         chain.append(node)
-        if _is_dense(node) and (source.shape or (None,))[-1] != _width(node):
+        if _is_dense(node) and (node.input(0).shape or ())[-1:] != (_input_width(node),):
             break  # it flattens its input, so the rows before it are others
-        last, value = node, source
     while chain and not _is_dense(chain[-1]):
         chain.pop()
+    require(chain)
     return chain[::-1]
 
 
-def _is_worth_moving(site: Site, first: Node, shape: Dims) -> bool:
-    """Whether the reshape vanishes before the first layer, or leaves the layers with fewer axes."""
-    source: Value = first.input(0)
+def _is_worth_moving(first: Node, shape: Dims) -> bool:
+    """Tells whether the reshape vanishes before the first layer, or leaves the layers with fewer axes."""
+    source = first.input(0)
     earlier = made_by(source, *RESHAPES)
-    merges = earlier is not None and site.is_private([earlier], first)
+    merges = earlier is not None and is_private([earlier], first)
     return merges or form_with_shape(source, shape) is not None or len(shape) < (first.output.rank or 0)
-
-
-def _keep_axes(site: Site, node: Node) -> bool:
-    """Moves a reshape that keeps the last axis from behind dense layers to before them."""
-    if node.op not in RESHAPES:
-        return False
-    before, after = node.input(0).shape, node.output.shape
-    if not before or not after or not isinstance(after[-1], int) or before[-1] != after[-1]:
-        return False
-    if len(after) < 3:
-        return False  # it makes the rows of the next dense layer, and goes with that
-    chain = _row_by_row(site, node, len(after))
-    if not chain:
-        return False
-    source, shape = chain[0].input(0), (*after[:-1], _width(chain[0]))
-    if not can_reshape(source, shape) or not _is_worth_moving(site, chain[0], shape):
-        return False
-    value = reshaped(site, source, shape)
-    for link in chain:
-        assert link.output.shape
-        into = node.output if link is chain[-1] else altered(link.output, (*after[:-1], link.output.shape[-1]))
-        if _is_dense(link):
-            options = link.options._replace(keep_num_dims=True)
-            value = append_copy(site, link, [value, *link.inputs[1:]], into, options)
-        else:
-            value = append_pointwise(site, link, value, into)
-    retire(site, chain)
-    return True

@@ -14,62 +14,80 @@
 
 from typing import Any
 
-from tflite2tf.ir import DType, Model, Node, Value, dims
+from tflite2tf.ir import Model, Node, Value
 from tflite2tf.ops.rules import integers
 from tflite2tf.ops.windows import Window, windows
-from tflite2tf.passes.raising.layer_edits import (
-    altered,
-    append_copy,
-    append_pointwise,
-    computed_operand,
-    is_float,
-    is_pointwise,
-    retire,
-)
-from tflite2tf.passes.raising.matching import Site, made_by
-from tflite2tf.passes.raising.run_time_sizes import apply_with_named_sizes, formulas
+from tflite2tf.passes.rewriting.declining import Declined, present, require
+from tflite2tf.passes.rewriting.matching import is_float, made_by, pointwise_operand, private_chain, static
+from tflite2tf.passes.rewriting.new_nodes import altered
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
+from tflite2tf.passes.rewriting.sizes import size_formulas
 
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "Conv1D", "DepthwiseConv1D")
 
 
 def raise_dilation(model: Model) -> Model:
-    if not any(node.op == "BATCH_TO_SPACE_ND" for node in model.nodes()):
-        return model
-    return apply_with_named_sizes(model, _raise_dilation)
+    return apply_rule(model, _raise_dilation, "BATCH_TO_SPACE_ND", names_sizes=True)
 
 
-def _chain_before(site: Site, join: Node) -> list[Node]:
-    """A convolution and the activations between it and the BATCH_TO_SPACE_ND, or else nothing."""
-    chain, value = [join], join.input(0)
-    while (node := value.producer) and site.is_private([node], chain[-1]):
-        chain.append(node)
+def _raise_dilation(editor: Editor, join: Node) -> None:
+    chain = _chain_before(join)
+    convolution = chain[0]
+    split = present(made_by(convolution.input(0), "SPACE_TO_BATCH_ND"))
+    blocks = present(integers(split.input(1)))
+    sizes = _window_sizes(convolution)
+    require(blocks == integers(join.input(1)) and len(sizes) == len(blocks))
+    margins = _net_margins(split, join)
+
+    is_same = any(margins) and margins == _same_margins(sizes, blocks)
+    options = _dilated(convolution.options, blocks, "SAME" if is_same else "VALID")
+    results = [*(altered(link.output, join.output.shape) for link in chain[:-1]), join.output]
+    with editor.replacing(join) as new:
+        value = split.input(0)
+        if any(margins) and not is_same:
+            pairs = [(0, 0), *zip(margins[::2], margins[1::2]), (0, 0)]
+            value = new.op("PAD", value, new.integers(pairs, f"{value.name}/paddings"))
+        value = new.again(convolution, [value, *convolution.inputs[1:]], options, into=results[0])
+        for link, result in zip(chain[1:], results[1:]):
+            value = new.pointwise(link, value, into=result)
+
+
+def _chain_before(join: Node) -> list[Node]:
+    """Returns a convolution, and the activations between it and the BATCH_TO_SPACE_ND."""
+
+    def images_read_by(node: Node) -> Value | None:
         if node.op in _CONVOLUTIONS and is_float(node):
-            return chain[:0:-1]
-        if not is_pointwise(node, value.rank or 0) or (source := computed_operand(node)) is None:
-            break
-        value = source
-    return []
+            return node.input(0)
+        return pointwise_operand(node, node.output.rank or 0)
+
+    chain = []
+    for node in private_chain(join, join.input(0), images_read_by):
+        chain.append(node)
+        if node.op in _CONVOLUTIONS:
+            return chain[::-1]
+    raise Declined
 
 
-def _net_margins(split: Node, join: Node) -> list[int] | None:
-    """The paddings less the crops. What was added only to fill the last block, which may vary, cancels."""
-    paddings, crops = formulas(split.input(2)), formulas(join.input(2))
-    if paddings is None or crops is None or len(paddings) != len(crops):
-        return None
+def _window_sizes(convolution: Node) -> tuple[int, ...]:
+    """Returns the filter's size along each axis. Declines if the convolution strides, dilates or pads."""
+    sizes = static(convolution.input(1).shape)[1:-1]
+    axes = [convolution.options.window(sizes[0])] if len(sizes) == 1 else windows(convolution.options, sizes)
+    require(axes == [Window(size, stride=1, dilation=1, padding="VALID") for size in sizes])
+    return sizes
+
+
+def _net_margins(split: Node, join: Node) -> list[int]:
+    """Returns the paddings less the crops. What was added only to fill the last block, which may vary, cancels."""
+    paddings = size_formulas(split.input(2))
+    crops = size_formulas(join.input(2))
     margins = [padding - crop for padding, crop in zip(paddings, crops)]
-    is_fixed = all(not margin.multiples and margin.number >= 0 for margin in margins)
-    return [margin.number for margin in margins] if is_fixed else None
+    require(len(paddings) == len(crops) and all(not margin.multiples and margin.number >= 0 for margin in margins))
+    return [margin.number for margin in margins]
 
 
-def _windows(convolution: Node) -> list[Window]:
-    shape = convolution.input(1).shape
-    if not dims.is_static(shape):
-        return []
-    return [convolution.options.window(shape[1])] if len(shape) == 3 else windows(convolution.options, shape[1:3])
-
-
-def _same_margins(axes: list[Window], blocks: list[int]) -> list[int]:
-    totals = [(window.size - 1) * block for window, block in zip(axes, blocks) if isinstance(window.size, int)]
+def _same_margins(sizes: tuple[int, ...], blocks: list[int]) -> list[int]:
+    """Returns the margins that SAME padding gives the dilated filter."""
+    totals = [(size - 1) * block for size, block in zip(sizes, blocks)]
     return [margin for total in totals for margin in (total // 2, total - total // 2)]
 
 
@@ -77,31 +95,3 @@ def _dilated(options: Any, blocks: list[int], padding: str) -> Any:
     if len(blocks) == 1:
         return options._replace(dilation=blocks[0], padding=padding)
     return options._replace(dilation_h_factor=blocks[0], dilation_w_factor=blocks[1], padding=padding)
-
-
-def _padded(site: Site, x: Value, margins: list[int]) -> Value:
-    pairs = [(0, 0), *zip(margins[::2], margins[1::2]), (0, 0)]
-    return site.nodes.op("PAD", x, site.nodes.constant(pairs, DType.INT32, f"{x.name}/paddings"))
-
-
-def _raise_dilation(site: Site, join: Node) -> bool:
-    chain = _chain_before(site, join) if join.op == "BATCH_TO_SPACE_ND" else []
-    split = made_by(chain[0].input(0), "SPACE_TO_BATCH_ND") if chain else None
-    if split is None:
-        return False
-    convolution, blocks, margins = chain[0], integers(split.input(1)), _net_margins(split, join)
-    axes = _windows(convolution)
-    if blocks is None or margins is None or blocks != integers(join.input(1)) or len(axes) != len(blocks):
-        return False
-    if any(window != Window(window.size, stride=1, dilation=1, padding="VALID") for window in axes):
-        return False
-    needs_padding = any(margins)
-    is_same = needs_padding and margins == _same_margins(axes, blocks)
-    value = _padded(site, split.input(0), margins) if needs_padding and not is_same else split.input(0)
-    results = [*(altered(link.output, join.output.shape) for link in chain[:-1]), join.output]
-    options = _dilated(convolution.options, blocks, "SAME" if is_same else "VALID")
-    value = append_copy(site, convolution, [value, *convolution.inputs[1:]], results[0], options)
-    for link, result in zip(chain[1:], results[1:]):
-        value = append_pointwise(site, link, value, result)
-    retire(site, chain)
-    return True

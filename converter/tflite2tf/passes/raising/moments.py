@@ -17,26 +17,25 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflite2tf.ir import Node, Value, dims
-from tflite2tf.passes.raising.chains import NoMatch, activation_of, can_end_chain, require
-from tflite2tf.passes.raising.indexed_values import Indexed
-from tflite2tf.passes.raising.indices import (
+from tflite2tf.passes.raising.polynomials import Polynomial, monomial
+from tflite2tf.passes.rewriting.constants import lone_number, spread_from
+from tflite2tf.passes.rewriting.declining import Declined, attempt, present, require
+from tflite2tf.passes.rewriting.indices import (
+    MOVES,
     Indices,
     Layout,
     after_move,
     broadcast_from,
-    dims_of,
     flat,
-    is_move,
     is_same,
-    listed,
-    new_layout,
     size_of,
 )
-from tflite2tf.passes.raising.matching import Site, lone_number, made_by
-from tflite2tf.passes.raising.polynomials import Polynomial, monomial
+from tflite2tf.passes.rewriting.layouts import Indexed
+from tflite2tf.passes.rewriting.matching import activation_of, axes_in, can_end_chain, dims_of, static
+from tflite2tf.passes.rewriting.rules import Place
+from tflite2tf.passes.rewriting.walks import MOST_NODES
 
 X = "x"
-_MOST_OPERATORS = 200  # that are looked at for one tensor, which keeps the pass linear in the graph
 _MOST_TERMS = 8
 _MOST_POWER = 2
 _POWERS = {"SQUARE": 2.0, "SQRT": 0.5, "RSQRT": -0.5}
@@ -45,6 +44,8 @@ _ARITHMETIC = {"ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE", "MAXIMUM", "POW
 
 @dataclass(eq=False)
 class Reduction:
+    """The indices along which a mean is taken."""
+
     indices: Indices
 
     @property
@@ -75,6 +76,8 @@ class InverseDeviation:
 
 @dataclass(eq=False)
 class Operand:
+    """A tensor that is not computed from x, such as a scale."""
+
     tensor: Indexed
 
 
@@ -83,64 +86,78 @@ class Formula(NamedTuple):
     layout: Layout
 
 
+class _Spread(NamedTuple):
+    """A positive multiple of the variance of x if `is_centered`, and else of its mean square."""
+
+    reduction: Reduction
+    is_centered: bool
+    factor: float
+
+
 class Expansion:
-    def __init__(self, site: Site, x: Value, order: Mapping[Node, int]) -> None:
-        """`order` numbers the nodes of the graph."""
-        layout = new_layout(dims_of(x))
+    """The formulas of the operators that are near `x` and have one."""
+
+    def __init__(self, x: Value, places: Mapping[Node, Place]) -> None:
+        layout = Indexed.of(x).layout
         self.views = {x: layout}  # x, and its reshapes and transposes
         self.results: dict[Node, Formula] = {}  # in the graph's order, and before any fused activation
         self._formulas = {x: Formula(Polynomial.symbol(X), layout)}
         self._reductions: list[Reduction] = []
         self._operands: dict[Value, Operand] = {}
-        waiting: list[tuple[int, Node]] = []
-        seen: set[Node] = set()
-        readers = site.readers.get(x, [])
-        while True:
-            for reader in readers[: _MOST_OPERATORS - len(seen)]:
-                if reader not in seen and reader in order:
-                    seen.add(reader)
-                    heapq.heappush(waiting, (order[reader], reader))
-            if not waiting:
-                break
-            _, node = heapq.heappop(waiting)
-            readers = site.readers.get(node.output, []) if self._add(node) else []
+        self._expand_in_order(x, places)
 
-    def _add(self, node: Node) -> bool:
-        """Whether later operators can be expanded in turn."""
-        try:
-            require(can_end_chain(node))
-            formula = self._expand(node)
-            terms = formula.polynomial.terms
-            require(len(terms) <= _MOST_TERMS and all(abs(n) <= _MOST_POWER for term in terms for _, n in term))
-        except NoMatch:
-            return False
+    def _expand_in_order(self, x: Value, places: Mapping[Node, Place]) -> None:
+        """Goes forward in the graph's order, so that each operand has its formula before the nodes that read it."""
+        waiting: list[tuple[Place, Node]] = []
+        seen: set[Node] = set()
+
+        def add_readers(value: Value) -> None:
+            for reader in sorted(set(value.readers) - seen, key=places.__getitem__)[: MOST_NODES - len(seen)]:
+                seen.add(reader)
+                heapq.heappush(waiting, (places[reader], reader))
+
+        add_readers(x)
+        while waiting:
+            _, node = heapq.heappop(waiting)
+            attempt(self._add, node)
+            if node in self.results and node.output in self._formulas:
+                add_readers(node.output)
+
+    def _add(self, node: Node) -> None:
+        require(can_end_chain(node))
+        formula = self._expand(node)
+        terms = formula.polynomial.terms
+        require(len(terms) <= _MOST_TERMS and all(abs(power) <= _MOST_POWER for term in terms for _, power in term))
         self.results[node] = formula
-        if is_move(node) and node.input(0) in self.views:
+        if node.op in MOVES and node.input(0) in self.views:
             self.views[node.output] = formula.layout
-        if activation_of(node) == "NONE" or (activation_of(node) == "RELU" and self._is_variance(formula.polynomial)):
+        if activation_of(node) == "NONE" or (activation_of(node) == "RELU" and self._is_spread(formula.polynomial)):
             self._formulas[node.output] = formula
-        return node.output in self._formulas
 
     def _expand(self, node: Node) -> Formula:
         if node.op in _ARITHMETIC:
             layout = self._broadcast_layout(node)
-            return Formula(self._arithmetic(node, *(self._polynomial(v, layout) for v in node.operands)), layout)
+            operands = [self._polynomial(value, layout) for value in node.operands]
+            return Formula(self._arithmetic(node, *operands), layout)
         require(node.optional_input(0) in self._formulas)
         polynomial, layout = self._formulas[node.input(0)]
-        if is_move(node):
+        if node.op in MOVES:
             return Formula(polynomial, after_move(node, layout))
         if node.op == "BROADCAST_TO":
             return Formula(polynomial, self._broadcast_layout(node))
         require(node.op in ("MEAN", "SUM") and layout)
-        axes = {axis % len(layout) for axis in listed(node.input(1))}
+        axes = set(present(axes_in(node.input(1), len(layout))))
         indices = flat(*(layout[axis] for axis in axes))
-        count = size_of(indices) if node.op == "SUM" else 1
-        if not indices or not isinstance(count, int):
-            raise NoMatch
-        kept = (axis for axis in range(len(layout)) if node.options.keep_dims or axis not in axes)
-        return Formula(self._mean(polynomial, indices) * count, tuple(() if a in axes else layout[a] for a in kept))
+        require(indices)
+        [count] = static((size_of(indices) if node.op == "SUM" else 1,))
+        if node.options.keep_dims:
+            kept = tuple(() if axis in axes else own for axis, own in enumerate(layout))
+        else:
+            kept = tuple(own for axis, own in enumerate(layout) if axis not in axes)
+        return Formula(self._mean(polynomial, indices) * count, kept)
 
     def _broadcast_layout(self, node: Node) -> Layout:
+        """Returns the layout of the node's result. Declines if its operands have different indices on one axis."""
         shape = dims_of(node.output)
         layouts = [self._formulas[value].layout for value in node.operands if value in self._formulas]
         padded = [((),) * (len(shape) - len(layout)) + layout for layout in layouts]
@@ -150,16 +167,16 @@ class Expansion:
         # An axis that only another tensor has is presumed to be one of x's. That is checked when the two meet.
         for view in (layout, *reversed(self.views.values())):
             filled = tuple(own or (other if size != 1 else ()) for own, other, size in zip(layout, view, shape))
-            sizes, indices = tuple(map(size_of, filled)), flat(*filled)
+            sizes = tuple(map(size_of, filled))
+            indices = flat(*filled)
             if len(view) == len(shape) and len(set(indices)) == len(indices) and _numbers(sizes) == _numbers(shape):
                 return filled
-        raise NoMatch
+        raise Declined
 
     def _polynomial(self, value: Value, result: Layout) -> Polynomial:
         if value in self._formulas:
             return self._formulas[value].polynomial
-        if spread := made_by(value, "FILL", "BROADCAST_TO"):
-            value = spread.input(1 if spread.op == "FILL" else 0)
+        value = spread_from(value) or value
         number = lone_number(value)
         if number is not None:
             require(math.isfinite(number))
@@ -174,7 +191,7 @@ class Expansion:
             return self._power(node, a, _POWERS[node.op])
         b = b or Polynomial()
         if node.op in ("MAXIMUM", "RELU"):  # against a variance that rounding has made negative
-            require(not (a.terms and b.terms) and self._is_variance(a + b))
+            require(not (a.terms and b.terms) and self._is_spread(a + b))
             return a + b
         if node.op == "POW":
             require(not b.symbols)
@@ -191,32 +208,30 @@ class Expansion:
             return base * base
         epsilon = base.factor_of({})
         require(abs(exponent) == 0.5 and epsilon > 0)
-        reduction, is_centered, factor = self._as_variance(base - Polynomial.number(epsilon))
+        reduction, is_centered, factor = self._as_spread(base - Polynomial.number(epsilon))
         # Dividing a sum by its count leaves a factor that is 1 but for rounding, which epsilon should not show.
-        epsilon = epsilon if math.isclose(factor, 1, rel_tol=1e-6) else epsilon / factor
+        if not math.isclose(factor, 1, rel_tol=1e-6):
+            epsilon /= factor
         deviation = InverseDeviation(node, reduction, is_centered, epsilon)
         return Polynomial.symbol(deviation, 1 if exponent < 0 else -1) * math.pow(factor, exponent)
 
-    def _as_variance(self, polynomial: Polynomial) -> tuple[Reduction, bool, float]:
-        """Of a positive multiple of a variance or a mean square: along what, whether the former, and the multiple."""
+    def _as_spread(self, polynomial: Polynomial) -> _Spread:
         for reduction in self._reductions:
             factor = polynomial.factor_of({Moment(reduction, 2): 1})
             variance = reduction.mean_square - reduction.mean * reduction.mean
             for is_centered, spread in ((True, variance), (False, reduction.mean_square)):
                 if factor > 0 and polynomial.is_close(spread * factor):
-                    return reduction, is_centered, factor
-        raise NoMatch
+                    return _Spread(reduction, is_centered, factor)
+        raise Declined
 
-    def _is_variance(self, polynomial: Polynomial) -> bool:
-        try:
-            return bool(self._as_variance(polynomial))
-        except NoMatch:
-            return False
+    def _is_spread(self, polynomial: Polynomial) -> bool:
+        return attempt(self._as_spread, polynomial) is not None
 
     def _mean(self, polynomial: Polynomial, indices: Indices) -> Polynomial:
         reduction = next((r for r in self._reductions if set(flat(r.indices)) == set(indices)), None)
         if reduction is None:
-            self._reductions.append(reduction := Reduction(indices))
+            reduction = Reduction(indices)
+            self._reductions.append(reduction)
         require(polynomial.symbols <= {X, Moment(reduction, 1), Moment(reduction, 2)})
         mean = Polynomial()
         for product, factor in polynomial.terms.items():
@@ -228,11 +243,12 @@ class Expansion:
 
 
 def _inverse(divisor: Polynomial) -> Polynomial:
-    """Of a number or a deviation, neither of which is zero."""
+    """Returns the inverse of a number or a deviation, neither of which is zero."""
     require(len(divisor.terms) == 1 and all(isinstance(symbol, InverseDeviation) for symbol in divisor.symbols))
     ((product, factor),) = divisor.terms.items()
     return Polynomial([(monomial({symbol: -power for symbol, power in product}), 1 / factor)])
 
 
 def _numbers(shape: dims.Dims) -> list[int | None]:
+    """Returns the sizes that are numbers, and None for the others, whose symbols may differ."""
     return [size if isinstance(size, int) else None for size in shape]

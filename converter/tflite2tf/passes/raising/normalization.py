@@ -15,87 +15,76 @@
 ['LayerNormalization', 'RELU']
 """
 
-from collections.abc import Iterator
-from functools import cache, cached_property, partial
-
-from tflite2tf.analyses.parameters import parameters
-from tflite2tf.ir import DType, Graph, Model, Node, Value
-from tflite2tf.passes.raising.chains import Replacement, replace_chains, require
-from tflite2tf.passes.raising.indexed_values import MOST_STEPS, Indexed, Rearranged
-from tflite2tf.passes.raising.indices import dims_of, new_layout
-from tflite2tf.passes.raising.matching import Site, lone_number, made_by
+from tflite2tf.ir import DType, Model, Node, Value
 from tflite2tf.passes.raising.moments import Expansion
 from tflite2tf.passes.raising.normalization_matching import Match, best_matches
-from tflite2tf.passes.rewiring import NodeList
+from tflite2tf.passes.rewriting.constants import lone_number
+from tflite2tf.passes.rewriting.declining import attempt, present, require
+from tflite2tf.passes.rewriting.layouts import Indexed, append_moves
+from tflite2tf.passes.rewriting.matching import made_by
+from tflite2tf.passes.rewriting.new_nodes import NewNodes
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
+from tflite2tf.passes.rewriting.walks import end_of_trail
 
 
 def raise_normalizations(model: Model) -> Model:
-    return replace_chains(model, _Finder(model).find)
+    return apply_rule(model, _NormalizationRule(), "MEAN", "SUM")
 
 
-class _Finder:
-    def __init__(self, model: Model) -> None:
-        self._model, self._rearranged = model, Rearranged()
-        self._order = cache(_numbered)
+class _NormalizationRule:
+    """Starts from a chain's first reduction, since that shows which tensor is normalized."""
+
+    def __init__(self) -> None:
         self._expanded: set[Value] = set()
-        self._raised: set[Node] = set()
-        self._outputs: set[Value] = set()
+        self._results: set[Value] = set()  # of the layers that have been raised
 
-    @cached_property
-    def _parameters(self) -> set[Value]:
-        return parameters(self._model)
-
-    def find(self, site: Site, node: Node) -> Iterator[Replacement]:
-        """Starts from the first reduction, since that shows which tensor is normalized."""
-        require(node.op in ("MEAN", "SUM") and node.output.dtype is DType.FLOAT32 and node not in self._raised)
-        x = self._earliest_view(node.input(0))
-        x = self._earliest_view(_before_squaring(x))
+    def __call__(self, editor: Editor, reduction: Node) -> None:
+        require(reduction.output.dtype is DType.FLOAT32)
+        reduced = self._earliest_view(reduction.input(0))
+        x = self._earliest_view(attempt(_before_squaring, reduced) or reduced)
         require(x not in self._expanded and x.constant is None)
         self._expanded.add(x)
-        for match in best_matches(site, Expansion(site, x, self._order(site.graph)), self._parameters):
+        taken: set[Node] = set()
+        for match in best_matches(editor, Expansion(x, editor.places)):
             *inner, last = match.ending.nodes
-            if self._raised.isdisjoint(inner):
-                self._raised.update(inner)
-                self._outputs.add(last.output)
-                yield Replacement(last, partial(self._append, match))
+            if taken.isdisjoint(inner):
+                taken.update(inner)
+                self._results.add(last.output)
+                with editor.replacing(last) as new:
+                    new.finish(_append_layer(new, match, last), last)
 
     def _earliest_view(self, value: Value) -> Value:
-        views = [view.value for view in Indexed(value, new_layout(dims_of(value))).views()]
-        return next((view for view in views if view in self._outputs), views[-1])
-
-    def _append(self, match: Match, nodes: NodeList) -> Value:
-        x, last = match.to_input.apply(nodes, match.input), match.ending.nodes[-1]
-        weights = [self._rearranged.weights(nodes, how) for how in match.weights]
-        while weights and weights[-1] is None:
-            weights.pop()
-        result = Value(f"{last.output.name}/normalized", DType.FLOAT32)
-        position = match.deviation.node.position
-        nodes.append(Node(match.form.op, [x, *weights], [result], match.form.options, position=position))
-        for op, operand in match.afterward:
-            result = nodes.op(op, result, operand)
-            nodes[-1].position = last.position
-        for op, options, position in match.ending.activations:
-            result = nodes.op(op, result, options=options)
-            nodes[-1].position = position
-        return match.to_result.apply(nodes, result)
-
-
-def _numbered(graph: Graph) -> dict[Node, int]:
-    return {node: number for number, node in enumerate(graph.nodes)}
+        """Returns what the value was reshaped or transposed from, but does not look into an earlier layer."""
+        views = [view.value for view in Indexed.of(value).views()]
+        return next((view for view in views if view in self._results), views[-1])
 
 
 def _before_squaring(value: Value) -> Value:
-    """The tensor that `value` is a multiple of the square of, or else `value`."""
-    multiple = value
-    for _ in range(MOST_STEPS):
-        node = made_by(multiple, "SQUARE", "MUL", "DIV", "POW")
-        if node is None:
-            break
-        number = lone_number(node.operands[-1])
-        is_product = node.op == "MUL" and node.input(0) is node.input(1)
-        if node.op == "SQUARE" or is_product or (node.op == "POW" and number == 2):
-            return node.input(0)
-        if node.op == "POW" or number is None:
-            break
-        multiple = node.input(0)
-    return value
+    """Returns the tensor whose square the value is a multiple of."""
+    node = present(made_by(end_of_trail(value, _before_scaling), "SQUARE", "MUL", "POW"))
+    if node.op == "MUL":
+        require(node.input(0) is node.input(1))
+    elif node.op == "POW":
+        require(lone_number(node.input(1)) == 2)
+    return node.input(0)
+
+
+def _before_scaling(value: Value) -> Value | None:
+    node = made_by(value, "MUL", "DIV")
+    return node.input(0) if node and lone_number(node.input(1)) is not None else None
+
+
+def _append_layer(new: NewNodes, match: Match, last: Node) -> Value:
+    x = append_moves(new, match.input, match.to_input)
+    weights = [weight and new.weight(weight) for weight in match.weights]
+    while weights and weights[-1] is None:
+        weights.pop()
+    result = Value(f"{last.output.name}/normalized", DType.FLOAT32)
+    new.add(match.form.op, [x, *weights], match.form.options, into=result, at=match.deviation.node)
+    for op, operand in match.afterward:
+        result = new.op(op, result, operand)
+        new[-1].position = last.position
+    for op, options, position in match.ending.activations:
+        result = new.op(op, result, options=options)
+        new[-1].position = position
+    return append_moves(new, result, match.to_result)

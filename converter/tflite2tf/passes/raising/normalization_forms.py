@@ -9,8 +9,8 @@ from tflite2tf.ops.raised.normalization import (
     GroupNormalizationOptions,
     InstanceNormalizationOptions,
 )
-from tflite2tf.passes.raising.indices import Layout, flat, size_of
 from tflite2tf.passes.raising.moments import InverseDeviation
+from tflite2tf.passes.rewriting.indices import Layout, flat, size_of
 
 
 class Form(NamedTuple):
@@ -20,8 +20,10 @@ class Form(NamedTuple):
 
 
 def forms(deviation: InverseDeviation, layout: Layout) -> Iterator[Form]:
-    """The likeliest first. None of them reduces the first axis, which Keras takes for the batch."""
-    layout, reduced, epsilon = tuple(map(flat, layout)), set(flat(deviation.reduction.indices)), deviation.epsilon
+    """Yields the layers that fit, the likeliest first. None reduces the first axis, which Keras takes for the batch."""
+    layout = tuple(map(flat, layout))
+    reduced = set(flat(deviation.reduction.indices))
+    epsilon = deviation.epsilon
     if len(layout) < 2 or not reduced.isdisjoint(layout[0]):
         return
     axes = tuple(axis for axis, indices in enumerate(layout) if not reduced.isdisjoint(indices))
@@ -33,7 +35,8 @@ def forms(deviation: InverseDeviation, layout: Layout) -> Iterator[Form]:
         if spans_axes:
             yield Form("RMSNormalization", AxesNormalizationOptions(axes, epsilon), along)
         return
-    pixels, channels = flat(*layout[1:-1]), layout[-1]
+    pixels = flat(*layout[1:-1])
+    channels = layout[-1]
     kept = tuple(index for index in channels if index not in reduced)
     groups = size_of(kept)
     is_grouped = reduced.issuperset(pixels) and channels[: len(kept)] == kept and isinstance(size_of(channels), int)

@@ -19,7 +19,7 @@ def monomial(powers: Mapping[Hashable, int]) -> Monomial:
 
 class Polynomial:
     def __init__(self, terms: Iterable[tuple[Monomial, float]] = ()) -> None:
-        """Terms that cancel but for rounding are dropped, so that a polynomial is zero if it has no terms."""
+        """Drops the terms that cancel but for rounding, so that a polynomial is zero if it has no terms."""
         self.terms: dict[Monomial, float] = {}
         for product, factor in terms:
             earlier = self.terms.pop(product, 0.0)
@@ -54,7 +54,7 @@ class Polynomial:
         return False
 
     def with_numbers(self, numbers: Mapping[Hashable, float]) -> Polynomial:
-        """With numbers in place of some symbols."""
+        """Returns the polynomial with numbers in place of some symbols."""
         return Polynomial(
             (
                 frozenset((symbol, power) for symbol, power in product if symbol not in numbers),
@@ -70,7 +70,8 @@ class Polynomial:
         return self + other * -1.0
 
     def __mul__(self, other: Polynomial | float) -> Polynomial:
-        other = other if isinstance(other, Polynomial) else Polynomial.number(other)
+        if not isinstance(other, Polynomial):
+            other = Polynomial.number(other)
         return Polynomial((_times(p, q), a * b) for p, a in self.terms.items() for q, b in other.terms.items())
 
 

@@ -11,44 +11,35 @@
 It runs after the passes that would make a bias of such an ADD.
 """
 
-from tflite2tf.analyses.parameters import parameters
-from tflite2tf.ir import Model, Node, Value
+from tflite2tf.ir import Model, Node
 from tflite2tf.ops.raised.normalization import ScaleAndOffsetOptions
-from tflite2tf.passes.raising.chains import activation_of, can_end_chain
-from tflite2tf.passes.raising.indexed_values import Indexed, Rearranged, Rearrangement
-from tflite2tf.passes.raising.indices import dims_of, new_layout
-from tflite2tf.passes.raising.matching import Site, apply_rule, either_order, made_by
+from tflite2tf.passes.rewriting.declining import present, require
+from tflite2tf.passes.rewriting.matching import activation_of, can_end_chain, computed_operand, is_private, made_by
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
+from tflite2tf.passes.rewriting.weights import Weight
 
 
 def raise_scales_and_offsets(model: Model) -> Model:
-    trained, rearranged = parameters(model), Rearranged()
+    return apply_rule(model, _raise_vector, "MUL", "ADD")
 
-    def rule(site: Site, node: Node) -> bool:
-        found = _input_and_vector(node, trained)
-        if found is None:
-            return False
-        x, vector = found
-        scale, offset, main = (vector, None, node) if node.op == "MUL" else (None, vector, node)
-        scaling = made_by(x, "ScaleAndOffset") if offset else None  # the MUL before it has been raised already
-        if scaling and scaling.optional_input(2) is None and site.is_private([scaling], node):
-            x, main = scaling.input(0), scaling
-            weights = [scaling.input(1), rearranged.weights(site.nodes, offset)]
+
+def _raise_vector(editor: Editor, node: Node) -> None:
+    x = present(computed_operand(node))
+    shape = present(x.shape)
+    require(can_end_chain(node) and len(shape) >= 2 and shape == node.output.shape)
+    [operand] = [value for value in node.operands if value is not x]
+    constant = present(operand.constant)
+    require(constant.size == shape[-1] != 0 and constant.shape[-1:] == shape[-1:] and operand in editor.parameters)
+
+    vector = Weight.of(operand).reshaped((constant.size,))
+    scaling = made_by(x, "ScaleAndOffset")  # what has become of the MUL before an ADD
+    main = node
+    with editor.replacing(node) as new:
+        if node.op == "MUL":
+            inputs = [x, new.weight(vector), None]
+        elif scaling and scaling.optional_input(2) is None and is_private([scaling], node):
+            inputs = [scaling.input(0), scaling.input(1), new.weight(vector)]
+            main = scaling
         else:
-            weights = [rearranged.weights(site.nodes, how) for how in (scale, offset)]
-        options = ScaleAndOffsetOptions(activation_of(node))
-        site.nodes.append(Node("ScaleAndOffset", [x, *weights], [node.output], options, position=main.position))
-        return True
-
-    return apply_rule(model, rule)
-
-
-def _input_and_vector(node: Node, trained: set[Value]) -> tuple[Value, Rearrangement] | None:
-    if node.op not in ("MUL", "ADD") or not can_end_chain(node):
-        return None
-    for x, vector in either_order(node):
-        if vector not in trained or x.constant or not x.shape or len(x.shape) < 2 or x.shape != node.output.shape:
-            continue
-        if vector.constant and vector.constant.size == x.shape[-1] != 0 and vector.constant.shape[-1:] == x.shape[-1:]:
-            layout = new_layout(dims_of(vector))
-            return x, Rearrangement.of(Indexed(vector, layout), layout[-1:])
-    return None
+            inputs = [x, None, new.weight(vector)]
+        new.add("ScaleAndOffset", inputs, ScaleAndOffsetOptions(activation_of(node)), into=node.output, at=main)

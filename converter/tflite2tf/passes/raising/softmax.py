@@ -14,33 +14,30 @@
 
 from tflite2tf.ir import Model, Node, Value
 from tflite2tf.ops.activation import SoftmaxOptions
-from tflite2tf.ops.rules import integers
-from tflite2tf.passes.raising.layer_edits import append_raised, is_float, retire
-from tflite2tf.passes.raising.matching import Site, apply_rule, made_by
+from tflite2tf.passes.rewriting.declining import present, require
+from tflite2tf.passes.rewriting.matching import activation_of, axes_in, is_float, is_private, made_by
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 
 
 def raise_softmax(model: Model) -> Model:
-    return apply_rule(model, _raise_softmax)
+    return apply_rule(model, _raise_softmax, "DIV")
 
 
-def _reduction_of(node: Node, op: str) -> tuple[Value, Node] | None:
-    """For `x - max(x)` or `x / sum(x)` along the last axis: `x` and the reduction."""
-    x, reduction = node.input(0), made_by(node.input(1), op)
-    if reduction is None or reduction.input(0) is not x or not reduction.options.keep_dims or not x.rank:
-        return None
-    return (x, reduction) if [axis % x.rank for axis in integers(reduction.input(1)) or ()] == [x.rank - 1] else None
+def _raise_softmax(editor: Editor, quotient: Node) -> None:
+    require(activation_of(quotient) == "NONE" and is_float(quotient))
+    exponential = present(made_by(quotient.input(0), "EXP"))
+    total = _reduction("SUM", *quotient.operands)
+    difference = present(made_by(exponential.input(0), "SUB"))
+    peak = _reduction("REDUCE_MAX", *difference.operands)
+    require(is_private([peak, difference, exponential, total], quotient))
+    with editor.replacing(quotient) as new:
+        new.layer(quotient, "SOFTMAX", [difference.input(0)], SoftmaxOptions(beta=1.0), into=quotient.output)
 
 
-def _raise_softmax(site: Site, node: Node) -> bool:
-    summed = _reduction_of(node, "SUM") if node.op == "DIV" and made_by(node.output, "DIV") and is_float(node) else None
-    exponential = summed and made_by(summed[0], "EXP")
-    difference = exponential and made_by(exponential.input(0), "SUB")
-    shifted = difference and _reduction_of(difference, "REDUCE_MAX")
-    if not (summed and exponential and difference and shifted):
-        return False
-    inner = [shifted[1], difference, exponential, summed[1]]
-    if not site.is_private(inner, node):
-        return False
-    append_raised(site, node, "SOFTMAX", [shifted[0]], SoftmaxOptions(beta=1.0), into=node.output)
-    retire(site, inner)
-    return True
+def _reduction(op: str, x: Value, reduced: Value) -> Node:
+    """Returns the node that makes `reduced` of `x`, which must be this operator along the last axis."""
+    node = present(made_by(reduced, op))
+    rank = present(x.rank)
+    require(node.input(0) is x and node.options.keep_dims)
+    require(rank and axes_in(node.input(1), rank) == [rank - 1])
+    return node

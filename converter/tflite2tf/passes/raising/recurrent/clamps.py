@@ -8,29 +8,30 @@
 import numpy as np
 
 from tflite2tf.ir import Model, Node
-from tflite2tf.passes.dead_nodes import remove_dead_nodes
-from tflite2tf.passes.raising.matching import lone_number
-from tflite2tf.passes.raising.recurrent.layers import layer_giving, redefine_output
+from tflite2tf.passes.raising.recurrent.layers import layer_giving
+from tflite2tf.passes.rewriting.constants import lone_number
+from tflite2tf.passes.rewriting.declining import present, require
+from tflite2tf.passes.rewriting.matching import leaves_graph
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 
 
 def drop_repeated_clamps(model: Model) -> Model:
-    dropped: set[Node] = set()
-    for graph in model.graphs:
-        readers, outputs = graph.consumers(), set(graph.outputs)
-        for node in graph.nodes:
-            layer = layer_giving(node.input(0)) if node.op in ("MAXIMUM", "MINIMUM") else None
-            if layer is None or layer.output in outputs or layer.output.referent or len(readers[layer.output]) > 1:
-                continue
-            if node.output.rank == layer.output.rank and _changes_nothing(node, layer):
-                redefine_output(layer, node.output)
-                dropped.add(node)
-        graph.nodes = [node for node in graph.nodes if node not in dropped]
-    return remove_dead_nodes(model) if dropped else model
+    return apply_rule(model, _drop_clamp, "MAXIMUM", "MINIMUM")
 
 
-def _changes_nothing(clamp: Node, layer: Node) -> bool:
-    bound, options = lone_number(clamp.input(1)), layer.options
-    low, high = np.array(options.output_range, np.float32).tolist()
+def _drop_clamp(editor: Editor, clamp: Node) -> None:
+    result = clamp.input(0)
+    layer = present(layer_giving(result))
+    require(result.only_reader and not leaves_graph(result) and clamp.output.rank == result.rank)
+    bound = present(lone_number(clamp.input(1)))
+    low, high = _range_of(layer)
+    require(bound <= low if clamp.op == "MAXIMUM" else bound >= high)
+    editor.drop_copy(clamp, result, keeps_copy=True)
+
+
+def _range_of(layer: Node) -> list[float]:
+    options = layer.options
+    bounds = np.array(options.output_range, np.float32)
     if (options.cell, options.activation, options.recurrent_activation) == ("Lstm", "tanh", "sigmoid"):
-        low, high = np.clip([-1, 1], low, high).tolist()
-    return bound is not None and bool(bound <= low if clamp.op == "MAXIMUM" else bound >= high)
+        bounds = np.clip([-1, 1], *bounds)
+    return [float(bound) for bound in bounds]

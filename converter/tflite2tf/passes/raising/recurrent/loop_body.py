@@ -5,55 +5,56 @@ import math
 from tflite2tf.ir import DType, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
-from tflite2tf.ops.rules import integers
-from tflite2tf.passes.raising.matching import made_by
 from tflite2tf.passes.raising.recurrent import terms
 from tflite2tf.passes.raising.recurrent.loop_frame import LoopFrame
-from tflite2tf.passes.raising.recurrent.reading import (
-    LONGEST_CHAIN,
-    WHOLE,
-    Declined,
-    before_reshapes,
-    part_of,
-    require,
-    uniform_number,
-)
 from tflite2tf.passes.raising.recurrent.terms import Term
-from tflite2tf.passes.raising.recurrent.weights import Block, symmetric_codes
+from tflite2tf.passes.raising.recurrent.weights import matrix_of
+from tflite2tf.passes.rewriting.constants import uniform_number
+from tflite2tf.passes.rewriting.declining import Declined, present, require
+from tflite2tf.passes.rewriting.matching import RELUS, activation_of, static
+from tflite2tf.passes.rewriting.reshapes import before_copies
+from tflite2tf.passes.rewriting.slices import WHOLE, part_of
+from tflite2tf.passes.rewriting.weights import Weight
 
 # Not LOG: LiteRT's `log(1 + exp(x))` levels off at 88.7, and the softplus of a Keras cell does not.
 _FUNCTIONS = {"TANH": "tanh", "LOGISTIC": "sigmoid", "ELU": "elu", "EXP": "exponential", "ABS": "abs"}
-_CLAMPS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 # A formula repeats what the graph shares, so it could be vastly larger. A cell's stays far below these.
-_MOST_TERMS, _MOST_DEPTH = 4000, 60
+_MOST_TERMS = 4000
+_MOST_DEPTH = 60
 
 
 def _width(value: Value) -> int:
-    if value.shape is None or len(value.shape) != 2 or not isinstance(value.shape[1], int):
-        raise Declined
-    require(value.dtype is DType.FLOAT32)
-    return value.shape[1]
+    require(value.rank == 2 and value.dtype is DType.FLOAT32)
+    [width] = static(present(value.shape)[1:])
+    return width
+
+
+def _columns_of(weights: Weight, columns: range) -> Weight:
+    return weights.part(WHOLE, slice(columns.start, columns.stop))
 
 
 class BodyReader:
     def __init__(self, frame: LoopFrame) -> None:
         self._frame = frame
-        self._count = self._depth = 0
+        self._count = 0
+        self._depth = 0
 
     def term(self, value: Value, columns: range | None = None) -> Term:
-        """Of some columns of the value; by default, of all."""
-        self._count, self._depth = self._count + 1, self._depth + 1
+        """Returns the term for some columns of the value, or by default for all."""
+        self._count += 1
+        self._depth += 1
         require(self._count < _MOST_TERMS and self._depth < _MOST_DEPTH)
         found = self._read(value, range(_width(value)) if columns is None else columns)
         self._depth -= 1
         return found
 
     def _read(self, value: Value, columns: range) -> Term:
-        node, is_whole = value.producer, len(columns) == _width(value)
+        node = value.producer
+        is_whole = len(columns) == _width(value)
         if node is None:
             require(is_whole and value in self._frame.next and not self._frame.is_invariant(value))
             return terms.State(value)
-        source = before_reshapes(value)
+        source = before_copies(value)
         if sequence := self._frame.sequence_read_by(source):
             require(is_whole and source.shape and source.shape[-1] == _width(value))
             return terms.Step(sequence)
@@ -65,45 +66,25 @@ class BodyReader:
             require(part.spans[0] == WHOLE and len(taken) == _width(value))
             return self.term(part.source, taken[columns.start : columns.stop])
         # Kernels differ in what they make of these two.
-        require(getattr(node.options, "fused_activation_function", "") not in ("TANH", "SIGN_BIT"))
-        is_product = node.op in ("FULLY_CONNECTED", "BATCH_MATMUL")
-        result = self._product(node, columns) if is_product else self._elementwise(node, columns)
+        require(activation_of(node) not in ("TANH", "SIGN_BIT"))
+        is_matmul = node.op in ("FULLY_CONNECTED", "BATCH_MATMUL")
+        result = self._matmul(node, columns) if is_matmul else self._elementwise(node, columns)
         return terms.clamp(*fused_bounds(node), result)
 
-    def _product(self, node: Node, columns: range) -> Term:
-        weights = self._weights(node.input(1))
+    def _matmul(self, node: Node, columns: range) -> Term:
+        weights = matrix_of(node.input(1), self._frame.outside)
         require(node.input(1).rank == 2 and not getattr(node.options, "adj_x", False))
         if node.op == "FULLY_CONNECTED" or node.options.adj_y:
             weights = weights.transposed()
         require(weights.shape == (_width(node.input(0)), _width(node.output)))
-        product = terms.Product(self.term(node.input(0)), weights.part(columns=slice(columns.start, columns.stop)))
+        product = terms.MatMul(self.term(node.input(0)), _columns_of(weights, columns))
         bias = node.optional_input(2)
         return product if bias is None else terms.add(product, self._bias(bias, node, columns))
 
     def _bias(self, value: Value, node: Node, columns: range) -> Term:
-        weights = self._weights(value)
+        weights = matrix_of(value, self._frame.outside)
         require(weights.shape == (1, _width(node.output)))
-        return terms.Bias(weights.part(columns=slice(columns.start, columns.stop)))
-
-    def _weights(self, value: Value, depth: int = LONGEST_CHAIN) -> Block:
-        """They may be handed to the loop, and be cut up or widened only inside it."""
-        value = self._frame.outside(value)
-        require(depth and value.shape)
-        if symmetric_codes(value):
-            block = Block.of(value)
-        elif node := made_by(value, "DEQUANTIZE", "CAST"):
-            require(value.dtype is DType.FLOAT32)
-            block = self._weights(node.input(0), depth - 1)
-        elif node := made_by(value, "TRANSPOSE"):
-            require(integers(node.input(1)) == [1, 0])
-            block = self._weights(node.input(0), depth - 1).transposed()
-        elif part := part_of(value):
-            block = self._weights(part.source, depth - 1).part(*[WHOLE, *part.spans][-2:])
-        else:
-            block = Block.of(value)
-        require(value.shape in (block.shape, block.shape[1:]) and math.prod(block.shape))
-        require(value.rank == 2 or len(block.rows) == 1)
-        return block
+        return terms.Bias(_columns_of(weights, columns))
 
     def _operand(self, node: Node, value: Value, columns: range) -> Term:
         outer = self._frame.outside(value)
@@ -124,8 +105,8 @@ class BodyReader:
                 return terms.multiply(a, b)
             case "SUB", [1.0, b]:
                 return terms.Function("one minus", b)
-            case "DIV", [a, b] if quotient := terms.divide(a, b):
-                return quotient
+            case "DIV", [a, b]:
+                return terms.divide(a, b)
             case "MAXIMUM", [float(bound), x] | [x, float(bound)]:
                 return terms.clamp(bound, math.inf, x)
             case "MINIMUM", [float(bound), x] | [x, float(bound)]:
@@ -134,7 +115,7 @@ class BodyReader:
                 return terms.Function("leaky_relu", x)
             case "GELU", [x] if not node.options.approximate:
                 return terms.Function("gelu", x)
-            case op, [x] if op in _CLAMPS:
+            case op, [x] if op in RELUS:
                 return terms.clamp(*traits_of(node).bounds, x)
             case op, [x] if op in _FUNCTIONS:
                 return terms.Function(_FUNCTIONS[op], x)

@@ -4,20 +4,25 @@ from typing import NamedTuple
 
 from tflite2tf.ir import Dim, DType, Node, Value, dims
 from tflite2tf.ops.rules import entries, integers
-from tflite2tf.passes.raising.matching import either_order, made_by
-from tflite2tf.passes.raising.recurrent.reading import Declined, before_reshapes, require
+from tflite2tf.passes.rewriting.declining import present, require
+from tflite2tf.passes.rewriting.matching import either_order, made_by, static
+from tflite2tf.passes.rewriting.reshapes import before_copies
+from tflite2tf.passes.rewriting.walks import MOST_NODES, end_of_trail, nearby
 
-_MOST_INDICES = 3
+_MOST_INTEGERS = 3  # in one operand: an entry for each axis of a sequence
+_MOST_DEPTH = 4  # of the arithmetic on them
 
 
-class Index(NamedTuple):
+class _Integer(NamedTuple):
     """An integer in the loop: `offset`, plus the number of turns that are done if it `counts`."""
 
     offset: int
     counts: bool = False
 
 
-_TURN, _ZERO, _REST = Index(0, counts=True), Index(0), Index(-1)
+_TURN = _Integer(0, counts=True)
+_ZERO = _Integer(0)
+_REST = _Integer(-1)  # as the length of a slice
 
 
 class Store(NamedTuple):
@@ -28,17 +33,14 @@ class Store(NamedTuple):
 
 
 def list_operation(value: Value, name: str) -> Node | None:
-    """The value's producer, if that is TensorFlow's or LiteRT's operator `TensorList<name>`."""
+    """Returns the value's producer, if that is TensorFlow's or LiteRT's operator `TensorList<name>`."""
     node = value.producer
     return node if node and node.custom_code.removeprefix("Flex") == f"TensorList{name}" else None
 
 
-def _lone_entry(value: Value) -> Dim:
-    found = entries(value) if value.dtype in (DType.INT32, DType.INT64) else None
-    return found[0] if found and len(found) == 1 else None
-
-
 class LoopFrame:
+    """A loop's variables go by the inputs of its body."""
+
     def __init__(self, loop: Node) -> None:
         self._condition, self.body = loop.graphs
         self.initial = dict(zip(self.body.inputs, loop.operands))
@@ -50,53 +52,32 @@ class LoopFrame:
         return self.next.get(value) is value
 
     def outside(self, value: Value) -> Value:
-        """The operand of the loop, for a variable that never changes; any other value as it is."""
+        """Returns the loop's operand for a variable that never changes, and any other value as it is."""
         return self.initial[value] if self.is_invariant(value) else value
 
     def turns(self) -> Dim:
-        """The condition may compare several counters, each with the same limit."""
-        tests, limits = [self._condition.outputs[0]], set()
+        """Returns how often the loop runs. Its condition may compare several counters, each with the same limit."""
+        tests = nearby([_test(self._condition.outputs[0])], _conjuncts)
+        require(len(tests) <= MOST_NODES)
+        limits = set()
         for test in tests:
-            node = made_by(before_reshapes(test), "LOGICAL_AND", "LESS")
-            if node is None or len(tests) > len(self._condition.nodes):
-                raise Declined
-            if node.op == "LOGICAL_AND":
-                tests += node.operands
-                continue
-            counter, limit = (self._variables.get(value, value) for value in node.operands)
-            require(self._indices(counter) == [_TURN])
-            limits.add(_lone_entry(self.outside(limit)))
+            if test.op == "LESS":
+                counter, limit = (self._variables.get(value, value) for value in test.operands)
+                require(self._integers(counter) == [_TURN])
+                limits.add(_lone_entry(self.outside(limit)))
         require(len(limits) == 1 and limits.isdisjoint((None, 0)))
         return limits.pop()
 
-    def _indices(self, value: Value, depth: int = 4) -> list[Index]:
-        """The entries of an integer scalar or vector."""
-        value = before_reshapes(value)
-        require(depth and value.dtype in (DType.INT32, DType.INT64))
-        if (fixed := integers(self.outside(value))) is not None:
-            return [Index(number) for number in fixed]
-        if value in self.next:
-            step, start = made_by(self.next[value], "ADD"), _lone_entry(self.initial[value])
-            if step is None or not isinstance(start, int):
-                raise Declined
-            require(any(a is value and _lone_entry(self.outside(b)) == 1 for a, b in either_order(step)))
-            return [Index(start, counts=True)]
-        node = made_by(value, "ADD", "CONCATENATION", "PACK", "CAST")
-        if node is None or len(node.inputs) > _MOST_INDICES or value.rank not in (0, 1):
-            raise Declined
-        found = [index for operand in node.operands for index in self._indices(operand, depth - 1)]
-        if node.op != "ADD":
-            return found
-        require(len(found) == 2 and not all(index.counts for index in found))
-        return [Index(sum(index.offset for index in found), any(index.counts for index in found))]
-
     def sequence_read_by(self, value: Value) -> Value | None:
-        """The tensor outside the loop, [time, batch, width], of which the value is this turn's step."""
+        """Returns the tensor outside the loop, [time, batch, width], of which the value is this turn's step.
+
+        Returns None if the value is no item of anything, and declines if it is another one.
+        """
         gather = made_by(value, "GATHER")
         node = gather or list_operation(value, "GetItem")
         if node is None:
             return None
-        require(self._indices(node.input(1)) == [_TURN] and self.is_invariant(node.input(0)))
+        require(self._integers(node.input(1)) == [_TURN] and self.is_invariant(node.input(0)))
         sequence = self.initial[node.input(0)]
         if gather:
             require(gather.options.axis in (0, -3) and not gather.options.batch_dims)
@@ -106,51 +87,87 @@ class LoopFrame:
         return sequence
 
     def store(self, variable: Value) -> Store:
-        """For a variable that is left with nothing but the items."""
-        new, initial = self.next[variable], self.initial[variable]
-        if node := list_operation(new, "SetItem"):
-            reserve = list_operation(initial, "Reserve")
-            if reserve is None or node.input(0) is not variable:
-                raise Declined
-            return self._store_at(self._indices(node.input(1)), node.input(2), _lone_entry(reserve.input(1)))
-        if initial.shape is None or len(initial.shape) != 3:
-            raise Declined
-        while (copy := made_by(new, "CAST")) and copy.input(0).dtype is new.dtype:
-            new = copy.input(0)
-        if node := made_by(new, "DYNAMIC_UPDATE_SLICE"):
-            corner, update = self._indices(node.input(2)), node.input(1)
-            require(node.input(0) is variable and corner[1:] == [_ZERO, _ZERO])
-            fills_step = update.shape is not None and dims.compatible(update.shape[1:], initial.shape[1:])
-            require(fills_step)
-            return self._store_at(corner[:1], _item_of(update), initial.shape[0])
-        if node := made_by(new, "CONCATENATION"):
+        """Reads a variable that the loop leaves with nothing but the items that it has collected."""
+        if node := list_operation(self.next[variable], "SetItem"):
+            reserve = present(list_operation(self.initial[variable], "Reserve"))
+            require(node.input(0) is variable)
+            return self._store_at(self._integers(node.input(1)), node.input(2), _lone_entry(reserve.input(1)))
+        shape = present(self.initial[variable].shape)
+        require(len(shape) == 3)
+        updated = end_of_trail(self.next[variable], _before_idle_cast)
+        if node := made_by(updated, "DYNAMIC_UPDATE_SLICE"):
+            target, update, corner = node.operands
+            starts = self._integers(corner)
+            require(target is variable and starts[1:] == [_ZERO, _ZERO])
+            require(dims.compatible(present(update.shape)[1:], shape[1:]))
+            return self._store_at(starts[:1], _item_of(update), shape[0])
+        if node := made_by(updated, "CONCATENATION"):
             require(node.options.axis in (0, -3) and len(node.inputs) == 3)
             before, item, after = node.operands
-            (start, length), (resume, rest) = self._rows(before, variable), self._rows(after, variable)
-            require((start, resume, rest) == (_ZERO, length._replace(offset=length.offset + 1), _REST))
-            return self._store_at([length], _item_of(item), initial.shape[0])
-        return Store(_item_of(new), keeps_all=False)
+            start, row = self._rows(before, variable)
+            next_row = row._replace(offset=row.offset + 1)
+            require(start == _ZERO and self._rows(after, variable) == (next_row, _REST))
+            return self._store_at([row], _item_of(item), shape[0])
+        return Store(_item_of(updated), keeps_all=False)
 
-    def _store_at(self, place: list[Index], item: Value, capacity: Dim) -> Store:
+    def _store_at(self, place: list[_Integer], item: Value, capacity: Dim) -> Store:
+        """Returns the store that has a place for each turn, or one place that each turn overwrites."""
         require((place, capacity) in (([_TURN], self.turns()), ([_ZERO], 1)))
         return Store(item, keeps_all=place == [_TURN])
 
-    def _rows(self, value: Value, variable: Value) -> tuple[Index, Index]:
-        """The start and the length of a slice along the variable's first axis."""
-        node = made_by(value, "SLICE")
-        if node is None or node.input(0) is not variable or variable.shape is None:
-            raise Declined
-        start, length = self._indices(node.input(1)), self._indices(node.input(2))
-        require(start[1:] == [_ZERO, _ZERO] and len(length) == 3)
-        for index, size in zip(length[1:], variable.shape[1:]):
-            require(index == _REST or (index.offset == size and not index.counts))
-        return start[0], length[0]
+    def _rows(self, value: Value, variable: Value) -> tuple[_Integer, _Integer]:
+        """Returns the start and the length of a slice along the variable's first axis, which change with each turn."""
+        node = present(made_by(value, "SLICE"))
+        starts = self._integers(node.input(1))
+        lengths = self._integers(node.input(2))
+        require(node.input(0) is variable and starts[1:] == [_ZERO, _ZERO] and len(lengths) == 3)
+        for length, size in zip(lengths[1:], present(variable.shape)[1:]):
+            require(length == _REST or (length.offset == size and not length.counts))
+        return starts[0], lengths[0]
+
+    def _integers(self, value: Value, depth: int = _MOST_DEPTH) -> list[_Integer]:
+        """Returns the entries of an integer scalar or vector."""
+        value = before_copies(value)
+        require(depth and value.dtype in (DType.INT32, DType.INT64))
+        if (fixed := integers(self.outside(value))) is not None:
+            return [_Integer(number) for number in fixed]
+        if value in self.next:
+            step = present(made_by(self.next[value], "ADD"))
+            require(any(a is value and _lone_entry(self.outside(b)) == 1 for a, b in either_order(step)))
+            [start] = static((_lone_entry(self.initial[value]),))
+            return [_Integer(start, counts=True)]
+        node = present(made_by(value, "ADD", "CONCATENATION", "PACK", "CAST"))
+        require(len(node.inputs) <= _MOST_INTEGERS and value.rank in (0, 1))
+        found = [integer for operand in node.operands for integer in self._integers(operand, depth - 1)]
+        if node.op != "ADD":
+            return found
+        require(len(found) == 2)
+        a, b = found
+        require(not (a.counts and b.counts))
+        return [_Integer(a.offset + b.offset, a.counts or b.counts)]
+
+
+def _test(condition: Value) -> Node:
+    return present(made_by(before_copies(condition), "LOGICAL_AND", "LESS"))
+
+
+def _conjuncts(test: Node) -> list[Node]:
+    return [_test(value) for value in test.operands] if test.op == "LOGICAL_AND" else []
+
+
+def _before_idle_cast(value: Value) -> Value | None:
+    cast = made_by(value, "CAST")
+    return cast.input(0) if cast and cast.input(0).dtype is value.dtype else None
+
+
+def _lone_entry(value: Value) -> Dim:
+    found = entries(value) if value.dtype in (DType.INT32, DType.INT64) else None
+    return found[0] if found and len(found) == 1 else None
 
 
 def _item_of(value: Value) -> Value:
-    """From [1, batch, units] to [batch, units]."""
-    item = before_reshapes(value)
-    if value.shape is None or item.shape is None:
-        raise Declined
-    require(len(value.shape) == 3 and value.shape[0] == 1 and item.shape[1:] == value.shape[2:])
+    """Returns the [batch, units] that a value of [1, batch, units] was reshaped from."""
+    item = before_copies(value)
+    shape = present(value.shape)
+    require(len(shape) == 3 and shape[0] == 1 and present(item.shape)[1:] == shape[2:])
     return item

@@ -5,110 +5,129 @@
 ['TRANSPOSE', 'TRANSPOSE', 'SimpleRnn', 'TRANSPOSE', 'TRANSPOSE']
 """
 
-from collections.abc import Iterator
-from contextlib import suppress
 from itertools import count
+from typing import NamedTuple
 
 from tflite2tf.analyses.effects import has_effects
 from tflite2tf.ir import DType, Graph, Model, Node, Symbol, Value, dims
 from tflite2tf.ops import definition_of
-from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.raising.recurrent.cells import recognize_cell
-from tflite2tf.passes.raising.recurrent.layers import append_layer, scope_of
+from tflite2tf.passes.raising.recurrent.layers import Cell, append_layer, scope_of
 from tflite2tf.passes.raising.recurrent.loop_body import BodyReader
 from tflite2tf.passes.raising.recurrent.loop_frame import LoopFrame, list_operation
-from tflite2tf.passes.raising.recurrent.reading import Declined, require, uniform_number
 from tflite2tf.passes.raising.recurrent.views import append_swap
-from tflite2tf.passes.rewiring import NodeList, replace_outputs
+from tflite2tf.passes.rewriting.constants import uniform_number
+from tflite2tf.passes.rewriting.declining import attempt, present, require
+from tflite2tf.passes.rewriting.matching import is_used, leaves_graph
+from tflite2tf.passes.rewriting.new_nodes import NewNodes
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
+from tflite2tf.passes.rewriting.sizes import name_sizes_of
 from tflite2tf.passes.shape_inference import infer_outputs
 
 
+class _Result(NamedTuple):
+    """A tensor in which the loop has collected the layer's results."""
+
+    value: Value
+    has_all_steps: bool  # or else only the last, on an axis of size 1
+
+
+class _Loop(NamedTuple):
+    node: Node
+    frame: LoopFrame
+    cell: Cell
+    sequence: Value
+    states: list[Value]  # variables of the loop
+    results: list[_Result]
+
+
 def raise_loops(model: Model) -> Model:
-    graphs = [graph for graph in model.graphs if any(node.op == "WHILE" for node in graph.nodes)]
-    symbols = (Symbol.named(f"size {number}") for number in count())
-    effects: dict[Graph, bool] = {}
-    for graph in graphs:
-        _Rewriter(graph, symbols, effects).run(model)
-    return infer_types(remove_dead_nodes(model)) if graphs else model
+    graphs = {node.graph for node in model.nodes() if node.op == "WHILE"}
+    return infer_types(apply_rule(model, _LoopRule(graphs))) if graphs else model
 
 
-class _Rewriter:
-    def __init__(self, graph: Graph, symbols: Iterator[Symbol], effects: dict[Graph, bool]) -> None:
-        self._graph, self._symbols, self._effects = graph, symbols, effects
-        self._readers, self._outputs = graph.consumers(), set(graph.outputs)
-        self._aliases: dict[Value, Value] = {}
-        self._replaced: set[Node] = set()
+class _LoopRule:
+    """Raises the loops of these graphs, and refines the shapes of all other nodes on the way.
 
-    def run(self, model: Model) -> None:
-        nodes: list[Node] = []
-        for node in self._graph.nodes:
-            node.inputs = [value and self._aliases.get(value, value) for value in node.inputs]
-            successors = [] if node in self._replaced else [node]
-            if node.op == "WHILE" and not has_effects(node, self._effects):
-                with suppress(Declined):
-                    successors = self._raised(node)
-            for successor in successors:
-                self._refine_shapes(successor)
-            nodes += successors
-        self._graph.nodes = nodes
-        replace_outputs(model, self._graph, self._aliases)
+    A loop must be shown to have as many turns as its sequence has steps. So shapes are inferred anew behind each raised
+    layer, whose loop hid them, and every unknown size gets a name.
+    """
+
+    def __init__(self, graphs: set[Graph | None]) -> None:
+        self._graphs = graphs
+        self._symbols = (Symbol.named(f"size {number}") for number in count())
+        self._effects: dict[Graph, bool] = {}
+
+    def __call__(self, editor: Editor, node: Node) -> None:
+        require(node.graph in self._graphs)
+        is_pure_loop = node.op == "WHILE" and not has_effects(node, self._effects)
+        successors = [node]
+        if is_pure_loop and (loop := attempt(_read_loop, node)):
+            successors = _replace_loop(editor, loop)
+        for successor in successors:
+            self._refine_shapes(successor)
 
     def _refine_shapes(self, node: Node) -> None:
-        """A loop must be shown to have as many turns as its sequence has steps.
-
-        So shapes are inferred anew behind each raised layer, whose loop hid them, and every unknown size gets a name.
-        """
         definition = definition_of(node)
-        if definition and not node.graphs:
+        if definition is None:
+            return
+        if not node.graphs:
             infer_outputs(node, definition)
-        for value in node.outputs if definition else ():
-            value.shape = value.shape and tuple(next(self._symbols) if size is None else size for size in value.shape)
+        name_sizes_of(node, self._symbols)
 
-    def _is_read(self, value: Value) -> bool:
-        return value in self._readers or value in self._outputs
 
-    def _raised(self, loop: Node) -> list[Node]:
-        frame = LoopFrame(loop)
-        reader, read_inside = BodyReader(frame), frame.body.consumers()
-        changing = [variable for variable in frame.next if not frame.is_invariant(variable)]
-        matrices = [v for v in changing if v.rank == 2 and v.dtype is DType.FLOAT32 and v in read_inside]
-        new_states = {variable: reader.term(frame.next[variable]) for variable in matrices}
-        cell, sequence, states = recognize_cell(new_states)
+def _read_loop(node: Node) -> _Loop:
+    frame = LoopFrame(node)
+    reader = BodyReader(frame)
+    changing = [variable for variable in frame.next if not frame.is_invariant(variable)]
+    matrices = [v for v in changing if v.rank == 2 and v.dtype is DType.FLOAT32 and v.readers]
+    new_states = {variable: reader.term(frame.next[variable]) for variable in matrices}
+    cell, sequence, states = recognize_cell(new_states)
 
-        assert sequence.shape is not None
-        time, batch, width = sequence.shape
-        require(time == frame.turns() and not dims.conflict(width, cell.kernel[0].shape[0]))
-        initial = [frame.initial[state] for state in states]
-        for state in initial:
-            require(dims.compatible(state.shape, (batch, cell.units)))
-            is_shared_by_rows = state.shape == (1, cell.units) and batch != 1
-            require(not is_shared_by_rows or uniform_number(state) == 0)
+    time, batch, width = present(sequence.shape)
+    require(time == frame.turns() and not dims.conflict(width, cell.kernel[0].shape[0]))
+    for state in states:
+        initial = frame.initial[state]
+        require(dims.compatible(initial.shape, (batch, cell.units)))
+        is_shared_by_rows = initial.shape == (1, cell.units) and batch != 1
+        require(not is_shared_by_rows or uniform_number(initial) == 0)
 
-        stores = {v: frame.store(v) for v in changing if v not in states and self._is_read(frame.final[v])}
-        require(all(reader.term(store.item) == new_states[states[0]] for store in stores.values()))
-        results = [(value, store) for v, store in stores.items() for value in self._stacked(frame.final[v])]
+    results = []
+    for variable in changing:
+        if variable not in states and is_used(frame.final[variable]):
+            item, keeps_all = frame.store(variable)
+            require(reader.term(item) == new_states[states[0]])
+            results += [_Result(value, keeps_all) for value in _stacked(frame.final[variable])]
 
-        # Nothing declines from here on.
-        self._replaced.update(value.producer for value, _ in results if value.producer)
-        self._aliases.update({frame.final[v]: frame.initial[v] for v in frame.next if frame.is_invariant(v)})
-        keeps_all = any(store.keeps_all for store in stores.values())
-        name = scope_of([*loop.outputs, *frame.body.outputs, Value(frame.body.name)])
-        cell = cell._replace(options=cell.options._replace(name=name, return_sequences=keeps_all))
-        nodes, final = NodeList(), [frame.final[state] for state in states]
-        layer = append_layer(nodes, loop, cell, append_swap(nodes, sequence), initial, final)
-        for value, store in results:
-            if store.keeps_all:
-                append_swap(nodes, layer.output, into=value)
+    name = scope_of([*(value.name for value in (*node.outputs, *frame.body.outputs)), frame.body.name])
+    options = cell.options._replace(name=name, return_sequences=any(result.has_all_steps for result in results))
+    return _Loop(node, frame, cell._replace(options=options), sequence, states, results)
+
+
+def _stacked(collected: Value) -> list[Value]:
+    """Returns the tensors that hold what the loop has collected. A list must be used for nothing else."""
+    if collected.dtype is not DType.VARIANT:
+        return [collected]
+    tensors = [value for reader in collected.readers for value in reader.outputs]
+    require(not leaves_graph(collected) and all(list_operation(value, "Stack") for value in tensors))
+    return tensors
+
+
+def _replace_loop(editor: Editor, loop: _Loop) -> NewNodes:
+    node, frame, cell, sequence, states, results = loop
+    graph = present(node.graph)
+    stacking = {present(result.value.producer) for result in results} - {node}
+    initial = [frame.initial[state] for state in states]
+    final = [frame.final[state] for state in states]
+    with editor.replacing(node, *stacking) as new:
+        for variable in filter(frame.is_invariant, frame.next):
+            graph.replace(frame.final[variable], frame.initial[variable])
+        output = append_layer(new, node, cell, append_swap(new, sequence), initial, final)
+        last_step = final[0] if cell.options.return_sequences else output
+        for value, has_all_steps in results:
+            if has_all_steps:
+                append_swap(new, output, into=value)
             else:
-                last = final[0] if keeps_all else layer.output
-                nodes.op("EXPAND_DIMS", last, nodes.constant(0, DType.INT32, "axis"), into=value)
-        return nodes
-
-    def _stacked(self, collected: Value) -> list[Value]:
-        """The tensors that hold what the loop has collected. A list must be used for nothing else."""
-        if collected.dtype is not DType.VARIANT:
-            return [collected]
-        tensors = [value for reader in self._readers.get(collected, ()) for value in reader.outputs]
-        require(collected not in self._outputs and all(list_operation(value, "Stack") for value in tensors))
-        return tensors
+                new.op("EXPAND_DIMS", last_step, new.integers(0, "axis"), into=value)
+    return new

@@ -14,83 +14,77 @@
 True
 """
 
-from tflite2tf.ir import DType, Graph, Model, Node, Value
-from tflite2tf.ops.raised.recurrent_layers import STATE_COUNTS
-from tflite2tf.passes.dead_nodes import remove_dead_nodes
-from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.passes.raising.matching import Site, apply_rule
-from tflite2tf.passes.raising.recurrent.layers import layer_giving, redefine_output
-from tflite2tf.passes.raising.recurrent.reading import before_reshapes
+from dataclasses import replace
+from functools import partial
+
+from tflite2tf.ir import Model, Node, Value
+from tflite2tf.passes.raising.recurrent.layers import LAYERS, has_layers, layer_giving
 from tflite2tf.passes.raising.recurrent.views import SAME_ORDER, View, append_view, ignores_shape, view_of
-from tflite2tf.passes.rewiring import NodeList, replace_uses
+from tflite2tf.passes.rewriting.declining import present, require
+from tflite2tf.passes.rewriting.new_nodes import NewNodes
+from tflite2tf.passes.rewriting.reshapes import before_copies, reshape_target
+from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 
 
 def shorten_output_rearranging(model: Model) -> Model:
-    graphs = [graph for graph in model.graphs if any(node.op in STATE_COUNTS for node in graph.nodes)]
-    for graph in graphs:
-        _shorten(model, graph)
-    return infer_types(remove_dead_nodes(model)) if graphs else model
+    """Makes each view of a layer's result directly from that result."""
+    if not has_layers(model):
+        return model
+    # The views are all read first, since reading one takes the shapes that new values lack.
+    views = {}
+    for value in (value for node in model.nodes() for value in node.outputs):
+        view = view_of(value) if value.rank == 3 and value.referent is None else View(value)
+        if view.source is not value and (layer := layer_giving(view.source)):
+            views[value] = (layer, view)
+    return apply_rule(model, partial(_shorten, views))
 
 
-def _view_of_layer(value: Value) -> View | None:
-    view = view_of(value) if value.rank == 3 and value.referent is None else None
-    return view if view and view.source is not value and layer_giving(view.source) else None
+def _shorten(views: dict[Value, tuple[Node, View]], editor: Editor, node: Node) -> None:
+    def current_view(value: Value) -> View:
+        layer, view = present(views.get(value))
+        return view._replace(source=layer.output)
 
-
-def _shorten(model: Model, graph: Graph) -> None:
-    views = {value: view for value in graph.values() if (view := _view_of_layer(value))}
-    nodes = NodeList()
-    copies: dict[Value, list[Value]] = {}
-    for node in graph.nodes:
-        view = views.get(node.output) if len(node.outputs) == 1 else None
-        if view and view == View(view.source):
-            copies.setdefault(view.source, []).append(node.output)
-        elif view:
-            append_view(nodes, view, into=node.output)
-        else:
-            operand = views.get(node.input(0)) if ignores_shape(node) else None
-            if operand and operand.transposes_nothing:
-                node.inputs[0] = append_view(nodes, operand._replace(order=SAME_ORDER))
-            nodes.append(node)
-    graph.nodes = list(nodes)
-
-    aliases: dict[Value, Value] = {}
-    for result, values in copies.items():
-        # The layer defines a tensor of the file, so that the validator can compare it.
-        kept = next((value for value in (result, *values) if value.origin), result)
-        assert result.producer is not None
-        redefine_output(result.producer, kept)
-        aliases.update(dict.fromkeys([result, *values], kept))
-    replace_uses(model, graph, aliases)
+    if len(node.outputs) == 1 and node.output in views:
+        view = current_view(node.output)
+        if view == View(view.source):
+            # The layer should define a tensor of the file, so that the validator can compare it.
+            editor.drop_copy(node, view.source, keeps_copy=node.output.origin is not None and not view.source.origin)
+            return
+        with editor.replacing(node) as new:
+            append_view(new, view, into=node.output)
+    elif ignores_shape(node):
+        view = current_view(node.input(0))
+        require(view.transposes_nothing)
+        with editor.replacing(node) as new:
+            x = append_view(new, view._replace(order=SAME_ORDER))
+            new.append(replace(node, inputs=[x, *node.inputs[1:]]))
 
 
 def absorb_input_rearranging(model: Model) -> Model:
-    inputs: dict[View, Value] = {}  # so that the two directions of a layer go on reading one value
+    return apply_rule(model, partial(_absorb, {}), *LAYERS)
 
-    def absorb(site: Site, node: Node) -> bool:
-        if node.op not in STATE_COUNTS:
-            return False
-        view = view_of(node.input(0))
-        if view.source is node.input(0):
-            return False
-        time_axis = view.order[1]
-        if time_axis in view.reversed_axes:
-            node.options = node.options._replace(go_backwards=not node.options.go_backwards)
+
+def _absorb(inputs: dict[View, Value], editor: Editor, layer: Node) -> None:
+    """Has the layer read as early a value as it can. With `inputs`, two directions go on reading one value."""
+    view = view_of(layer.input(0))
+    require(view.source is not layer.input(0))
+    options = layer.options
+    time_axis = view.order[1]
+    if time_axis in view.reversed_axes:
+        options = options._replace(go_backwards=not options.go_backwards)
         view = view._replace(reversed_axes=view.reversed_axes - {time_axis})
+    with editor.replacing(layer) as new:
         if view not in inputs:
-            inputs[view] = _append_input(site.nodes, view)
-        operands = [inputs[view], *node.inputs[1:]]
-        site.nodes.append(Node(node.op, operands, node.outputs, node.options, position=node.position))
-        return True
-
-    return apply_rule(model, absorb)
+            inputs[view] = _append_input(new, view)
+        new.append(replace(layer, inputs=[inputs[view], *layer.inputs[1:]], options=options))
 
 
-def _append_input(nodes: NodeList, view: View) -> Value:
-    """The converter merges a transpose of one row with the reshape before it, and so does this with its inverse."""
-    earlier, shape = before_reshapes(view.source), view.source.shape
-    if shape and earlier is not view.source and view.order != SAME_ORDER and not view.reversed_axes:
-        sizes = [size if isinstance(size := shape[axis], int) else -1 for axis in view.order]
-        if view.transposes_nothing and sizes.count(-1) <= 1:
-            return nodes.op("RESHAPE", earlier, nodes.constant(sizes, DType.INT32, "shape"))
-    return append_view(nodes, view)
+def _append_input(new: NewNodes, view: View) -> Value:
+    """Appends the view. If that only transposes one row, it is merged with the reshape before it."""
+    earlier = before_copies(view.source)
+    is_reshape = view.order != SAME_ORDER and view.transposes_nothing and not view.reversed_axes
+    if is_reshape and earlier is not view.source:
+        shape = present(view.source.shape)
+        if target := reshape_target(tuple(shape[axis] for axis in view.order)):
+            return new.reshape(earlier, target)
+    return append_view(new, view)

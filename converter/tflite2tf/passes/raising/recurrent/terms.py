@@ -4,7 +4,7 @@ Slices sink to the weights, sums are flat, and an activation is one term however
 
     LOGISTIC(SPLIT(ADD(FULLY_CONNECTED(x, W), FULLY_CONNECTED(h, U, b)))[1])
 
-is `Function("sigmoid", Sum(Product(x, W.T[:, 8:16]), Product(h, U.T[:, 8:16]), Bias(b[8:16])))`, for 8 units.
+is `Function("sigmoid", Sum(MatMul(x, W.T[:, 8:16]), MatMul(h, U.T[:, 8:16]), Bias(b[8:16])))`, for 8 units.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ import numpy as np
 
 from tflite2tf.ir import Value
 from tflite2tf.ops.raised.recurrent_layers import KERAS_2_HARD_SIGMOID
-from tflite2tf.passes.raising.recurrent.weights import Block
+from tflite2tf.passes.rewriting.declining import require
+from tflite2tf.passes.rewriting.weights import Weight
 
 
 @dataclass(frozen=True)
@@ -30,20 +31,22 @@ class Step:
 
 @dataclass(frozen=True)
 class State:
+    """What a variable of the loop holds when the turn begins."""
+
     variable: Value
 
 
 @dataclass(frozen=True)
 class Bias:
-    weights: Block
+    weights: Weight
 
 
 @dataclass(frozen=True)
-class Product:
+class MatMul:
     """`rows @ weights`"""
 
     rows: Term
-    weights: Block
+    weights: Weight
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,14 @@ class Sum:
 
 @dataclass(frozen=True)
 class Times:
-    """Element by element."""
+    """A product, element by element."""
 
     parts: tuple[Term, Term]
 
 
 @dataclass(frozen=True)
 class Function:
-    name: str  # an activation's, or one of NO_ACTIVATIONS
+    name: str  # an activation's, or one of _NOT_ACTIVATIONS
     argument: Term
 
 
@@ -71,9 +74,9 @@ class Clamp:
     argument: Term
 
 
-Term: TypeAlias = float | Step | State | Bias | Product | Sum | Times | Function | Clamp
+Term: TypeAlias = float | Step | State | Bias | MatMul | Sum | Times | Function | Clamp
 
-NO_ACTIVATIONS = ("abs", "one minus")
+_NOT_ACTIVATIONS = ("abs", "one minus")
 
 
 def addends(term: Term) -> tuple[Term, ...]:
@@ -81,7 +84,7 @@ def addends(term: Term) -> tuple[Term, ...]:
 
 
 def both_ways(term: Term, kind: type[Sum] | type[Times]) -> Iterator[tuple[Term, Term]]:
-    """The two parts of a sum or a product, in either order. Nothing, for any other term."""
+    """Yields the parts in either order, if the term is of this kind and has two."""
     if isinstance(term, Sum | Times) and isinstance(term, kind) and len(term.parts) == 2:
         yield term.parts[0], term.parts[1]
         yield term.parts[1], term.parts[0]
@@ -96,7 +99,7 @@ def is_number(term: Term, number: float) -> bool:
 
 
 def add(*terms: Term) -> Term:
-    """A bias stays behind the product that it was added to."""
+    """Returns a flat sum, in which a bias stays behind the product that it was added to."""
     ordered = sorted(terms, key=lambda term: isinstance(term, Bias))
     return _sum_of([part for term in ordered for part in addends(term) if not is_number(part, 0)])
 
@@ -116,24 +119,28 @@ def multiply(first: Term, second: Term) -> Term:
             return b
         if b == Function("sigmoid", a):
             return Function("silu", a)
-        is_ramp = is_number(a, 1 / 6) and isinstance(b, Clamp) and (b.low, b.high) == (0, 6)
-        if is_ramp and isinstance(b, Clamp) and (argument := _without_addend(b.argument, 3)):
+        if not (is_number(a, 1 / 6) and isinstance(b, Clamp) and (b.low, b.high) == (0, 6)):
+            continue
+        if argument := _without_addend(b.argument, 3):
             return Function("hard_sigmoid", argument)
     return Times((first, second))
 
 
-def divide(numerator: Term, denominator: Term) -> Term | None:
+def divide(numerator: Term, denominator: Term) -> Term:
+    """Returns the quotient by a number, or a softsign. Declines for any other."""
     if isinstance(denominator, float) and denominator:
         return multiply(numerator, 1 / denominator)
-    is_softsign = _without_addend(denominator, 1) == Function("abs", numerator)
-    return Function("softsign", numerator) if is_softsign else None
+    require(_without_addend(denominator, 1) == Function("abs", numerator))
+    return Function("softsign", numerator)
 
 
 def clamp(low: float, high: float, term: Term) -> Term:
     if (low, high) == (-math.inf, math.inf):
         return term
     if isinstance(term, Clamp) and max(low, term.low) < min(high, term.high):
-        low, high, term = max(low, term.low), min(high, term.high), term.argument
+        low = max(low, term.low)
+        high = min(high, term.high)
+        term = term.argument
     if (low, high) == (0, 1) and (scaled := _without_addend(term, 0.5)):
         for slope, argument in both_ways(scaled, Times):
             if is_number(slope, 0.2):
@@ -142,8 +149,8 @@ def clamp(low: float, high: float, term: Term) -> Term:
 
 
 def split_activation(term: Term) -> tuple[str, Term]:
-    """The activation's name and its argument."""
-    if isinstance(term, Function) and term.name not in NO_ACTIVATIONS:
+    """Returns the activation's name and its argument."""
+    if isinstance(term, Function) and term.name not in _NOT_ACTIVATIONS:
         return term.name, term.argument
     if isinstance(term, Clamp) and term.low == 0 and term.high in (6, math.inf):
         return "relu6" if term.high == 6 else "relu", term.argument
