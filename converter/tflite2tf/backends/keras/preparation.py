@@ -1,6 +1,6 @@
 """The passes that take a float model to layers, with a free batch."""
 
-from tflite2tf.backends.keras.network import network_of
+from tflite2tf.backends.keras.walk import stock_layers_suffice
 from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
@@ -17,14 +17,14 @@ def as_layers(model: Model, options: Options, allows_classes: bool) -> Model:
     prepare_for_raising(model, resets_state=options.state == "reset")
     simplify(raise_layers(model))
     has_given_batch = options.batch or any(shape[:1] != (None,) for _, shape in options.input_shape)
-    return model if has_given_batch else _with_free_batch(model, options, allows_classes)
+    return model if has_given_batch else _with_free_batch(model, allows_classes)
 
 
 def finished(model: Model) -> Model:
     return run_pass(run_pass(simplify(model), untie_parameters), in_reading_order)
 
 
-def _with_free_batch(model: Model, options: Options, allows_classes: bool) -> Model:
+def _with_free_batch(model: Model, allows_classes: bool) -> Model:
     """Returns the model with a free batch, or as it is if rows cannot be followed or stock layers no longer suffice."""
     [signature] = model.signatures.values()
     is_free = all(value.shape and not isinstance(value.shape[0], int) for value in signature.inputs.values())
@@ -34,8 +34,8 @@ def _with_free_batch(model: Model, options: Options, allows_classes: bool) -> Mo
     try:
         freed = simplify(rebatch(copy_model(model), None, rows_first=True))
         require_steady_state(freed)
-        if not allows_classes:
-            network_of(finished(copy_model(freed)), options, allows_classes)
+        if not allows_classes and not stock_layers_suffice(finished(copy_model(freed))):
+            return model
     except (ShapeError, UnsupportedError):
         return model
     return freed
