@@ -218,7 +218,7 @@ def _exercise(data: bytes, format: str, options: dict[str, Any]) -> None:
     if format == "inspect":
         model = tflite2tf.load(data, member=member)
         format_model(model)
-        describe_model(open_source(data, member), model)
+        describe_model(model, open_source(data, member))
         return
     with tempfile.TemporaryDirectory() as folder:
         tflite2tf.convert(data, Path(folder, "export"), member=member, format=format, **options)

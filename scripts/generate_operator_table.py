@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tflite2tf.api.inspecting import supported_operators
+from tflite2tf.api.operators import supported_operators
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 MARK = "<!-- scripts/generate_operator_table.py writes everything below. -->\n"

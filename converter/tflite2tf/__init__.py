@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tflite2tf.api.converting import convert, load, to_graph_def
     from tflite2tf.api.custom_ops import register_custom_op
     from tflite2tf.api.editing import find_tensor, get_weight, insert_operator, replace_weight
+    from tflite2tf.api.inspecting import InspectionResult, inspect
     from tflite2tf.api.layers import layers
     from tflite2tf.api.members import members
     from tflite2tf.api.results import ConversionResult
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ConversionResult",
+    "InspectionResult",
     "InvalidModelError",
     "RunResult",
     "ShapeError",
@@ -44,6 +46,7 @@ __all__ = [
     "find_tensor",
     "get_weight",
     "insert_operator",
+    "inspect",
     "ir",
     "layers",
     "load",
@@ -59,6 +62,7 @@ __all__ = [
 
 _HOMES = {
     "ConversionResult": "api.results",
+    "InspectionResult": "api.inspecting",
     "RunResult": "running.results",
     "UpdateResult": "updating.results",
     "ValidationResult": "validator.results",
@@ -66,6 +70,7 @@ _HOMES = {
     "find_tensor": "api.editing",
     "get_weight": "api.editing",
     "insert_operator": "api.editing",
+    "inspect": "api.inspecting",
     "layers": "api.layers",
     "load": "api.converting",
     "members": "api.members",
@@ -80,7 +85,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> object:
     """Loads each name on first use, so that the command can handle Ctrl-C before anything slow is imported."""
-    if name in ("ir", "passes"):
+    if name in ("errors", "ir", "passes"):
         return import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

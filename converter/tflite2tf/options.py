@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -81,16 +81,31 @@ def _checked(name: str, value: Any) -> Any:
     if name in CHOICES and value not in CHOICES[name]:
         raise UsageError(f"{name} must be one of {', '.join(CHOICES[name])}, not {value!r}")
     if name in ("signature", "inputs", "outputs"):
-        return (value,) if isinstance(value, str) else tuple(dict.fromkeys(value))
+        return _names(name, value)
     if name == "batch" and value != "dynamic":
         return _size(value, "batch must be a positive number or 'dynamic'")
     if name == "input_shape":
-        complaint = "each size of an input shape must be positive, or ? (None in Python) to leave it free"
-        return tuple(
-            (key, tuple(None if size in (None, -1) else _size(size, complaint) for size in shape))
-            for key, shape in dict(value).items()
-        )
+        return _shapes(value)
     return bool(value) if name in ("channels_first", "trainable") else value
+
+
+def _names(option: str, value: Any) -> tuple[str, ...]:
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise UsageError(f"{option} takes a name or a list of names, not {value!r}")
+    return tuple(dict.fromkeys(names))
+
+
+def _shapes(value: Any) -> tuple[tuple[str, tuple[int | None, ...]], ...]:
+    try:
+        shapes = {name: list(shape) for name, shape in dict(value).items()}
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"input_shape takes shapes by name, as in {{'image': (1, 8, 8, 3)}}, not {value!r}") from error
+    complaint = "each size of an input shape must be positive, or ? (None in Python) to leave it free"
+    return tuple(
+        (name, tuple(None if size in (None, -1) else _size(size, complaint) for size in shapes[name]))
+        for name in _names("input_shape", shapes)
+    )
 
 
 def _size(value: Any, complaint: str) -> int:

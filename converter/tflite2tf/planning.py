@@ -131,20 +131,12 @@ def _change_batch(model: Model, options: Options, backend: Backend) -> None:
     try:
         run_pass(model, partial(rebatched, size=size, resets_state=resets))
     except UnsupportedError as error:
-        raise UnsupportedError((not backend.keeps_operators and _unconvertible(nodes)) or error.problems) from error
+        from tflite2tf.lowering.registry import refusals
 
-
-def _unconvertible(nodes: list[Node]) -> list[str]:
-    """The causes that no choice of a batch size would remove."""
-    from tflite2tf.lowering.registry import lowering_of, refusal_line
-
-    problems = []
-    for node in (node for node in nodes if node.op != "Const"):
-        try:
-            lowering_of(node)
-        except UnsupportedError as error:
-            problems.append(refusal_line(node, error))
-    return problems
+        # Causes that no batch size would remove say more.
+        if not backend.keeps_operators and (problems := refusals(nodes)):
+            raise UnsupportedError(problems) from error
+        raise
 
 
 def _has_uint8_weights(node: Node) -> bool:

@@ -9,30 +9,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tflite2tf.analyses.meanings import metadata_lines
+from tflite2tf.api.arguments import file_of, model_of, path_of, shows_options
 from tflite2tf.api.results import ConversionResult
 from tflite2tf.api.summary import notes
 from tflite2tf.backends import backend_of, format_of, options_for
 from tflite2tf.backends.protocol import Format
 from tflite2tf.backends.suffixes import refuse_foreign_suffix
-from tflite2tf.backends.tensorflow.formats import GRAPH_DEF
-from tflite2tf.containers import ModelFile, Source, open_source
+from tflite2tf.containers import ModelFile, Source
 from tflite2tf.errors import UsageError, ValidationError, not_installed
 from tflite2tf.files.destination import Destination, Kind
-from tflite2tf.ir import Model, verify
-from tflite2tf.ir.copying import copy_model
-from tflite2tf.options import Options
-from tflite2tf.passes.pipeline import infer_types
+from tflite2tf.ir import Model
+from tflite2tf.options import ConversionOptions, Options
 from tflite2tf.planning import naming_sound_signatures, prepare, typed_model
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from tflite2tf.validator.results import ValidationResult
 
 
-def load(source: Source, *, member: str | None = None) -> Model:
-    """The op graph of a .tflite file or of its bytes, with types and shapes inferred. Any operator loads."""
-    return typed_model(open_source(source, member))
+def load(source: Source | Model, *, member: str | None = None) -> Model:
+    """Returns the op graph of a model, with types and shapes inferred. Any operator loads."""
+    return model_of(source, member)
 
 
+@shows_options
 def convert(
     source: Source | ModelFile | Model,
     destination: str | os.PathLike[str],
@@ -41,58 +42,49 @@ def convert(
     format: str | None = None,
     force: bool = False,
     validate: bool = False,
-    **options: Any,
+    **options: Unpack[ConversionOptions],
 ) -> ConversionResult:
     """Converts a model or container, its bytes, or an op graph. The options are those of `tflite2tf convert`.
 
     With `validate`, an export that differs from the original raises ValidationError and is not written.
     """
-    path = Path(destination)
+    path = path_of(destination, "the destination")
     if format is None:
         refuse_foreign_suffix(path)
     chosen = format_of(path, format)
-    backend, settings = backend_of(chosen), options_for(chosen, options)
-    origin = _opened(source, member)
-    if validate and (isinstance(origin, Model) or backend.session_class() is None):
-        raise UsageError("validation needs a .tflite file as the source, and a format that can be run")
+    backend = backend_of(chosen)
+    settings = options_for(chosen, options)
+    if validate and backend.session_class() is None:
+        raise UsageError(f"validation needs a format that can be run, which {chosen.name} is not")
+    original = model_of(source, member) if isinstance(source, Model) and not validate else file_of(source, member)
+
     is_earlier = partial(backend.wrote, format=chosen)
     kind = Kind("export in this format", is_earlier, not chosen.suffix, backend.owns, chosen.companion)
-    source_path = origin.source_path if isinstance(origin, ModelFile) else None
+    source_path = original.source_path if isinstance(original, ModelFile) else None
     target = Destination(path, kind, force, [source_path] if source_path else [])
-    model = _prepared(origin, settings, chosen)
+    model = prepare(original if isinstance(original, Model) else typed_model(original), settings, chosen)
     with target.staged(is_read_back=validate) as staging:
         result = _write(model, settings, chosen, staging)
-        if validate and not isinstance(origin, Model):
-            result = result._replace(validation=_validated(origin, staging))
+        if validate and isinstance(original, ModelFile):
+            result = result._replace(validation=_validated(original, staging))
     return result._replace(destination=target.path, notes=result.notes + target.notes)
 
 
-def to_graph_def(model: Model | Source, *, member: str | None = None, **options: Any) -> Any:
-    """The model as a `tf.compat.v1.GraphDef`. This imports TensorFlow, and leaves the op graph as it is."""
+@shows_options
+def to_graph_def(model: Model | Source, *, member: str | None = None, **options: Unpack[ConversionOptions]) -> Any:
+    """Returns the model as a `tf.compat.v1.GraphDef`. This imports TensorFlow, and leaves the op graph as it is."""
+    from tflite2tf.backends.tensorflow.formats import GRAPH_DEF
     from tflite2tf.backends.tensorflow.graph_def import frozen_program, graph_def_message
 
     if find_spec("tensorflow") is None:
         raise UsageError(f"to_graph_def needs TensorFlow, but {not_installed('tensorflow')}")
     settings = options_for(GRAPH_DEF, options)
-    prepared = _prepared(_opened(model, member), settings, GRAPH_DEF)
+    prepared = prepare(model_of(model, member), settings, GRAPH_DEF)
     graph_def = graph_def_message(frozen_program(prepared, settings))
 
     from tensorflow.core.framework.graph_pb2 import GraphDef
 
     return GraphDef.FromString(graph_def.SerializeToString())
-
-
-def _opened(source: Source | ModelFile | Model, member: str | None) -> Model | ModelFile:
-    if isinstance(source, Model) and member is not None:
-        raise UsageError("an op graph has no members; pass `member` to load()")
-    return source if isinstance(source, Model) else open_source(source, member)
-
-
-def _prepared(origin: Model | ModelFile, options: Options, format: Format) -> Model:
-    if not isinstance(origin, Model):
-        return prepare(typed_model(origin), options, format)
-    verify(origin)  # the caller may have edited the graph, so nothing recorded in it is taken on trust
-    return prepare(infer_types(copy_model(origin)), options, format)
 
 
 def _write(model: Model, options: Options, format: Format, path: Path) -> ConversionResult:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tflite2tf.api.arguments import model_of
+from tflite2tf.containers import Source
 from tflite2tf.errors import UsageError
 from tflite2tf.ir import Array, Constant, DType, Graph, Model, Node, Value, verify
 from tflite2tf.ir.dims import format_shape
@@ -19,12 +21,16 @@ from tflite2tf.text.quoting import listed, quoted
 from tflite2tf_schema.tflite import OPTION_ENUMS, TENSOR_TYPE_OPTIONS
 
 
-def find_tensor(model: Model, name: str) -> Value:
-    """By its name in a signature or in the file, or as `inspect` prints it."""
+def find_tensor(model: Model | Source, name: str) -> Value:
+    """Returns the tensor with this name in a signature or in the file, or as `inspect` prints it."""
+    model = _loaded(model)
+    if not isinstance(name, str):
+        raise UsageError(f"a tensor is given by its name or as a Value, not as {type(name).__name__}")
     if (value := numbered_value(list(model.signatures.values()), name)) is not None:
         return value
     ends = [end for each in model.signatures.values() for end in (*each.inputs.items(), *each.outputs.items())]
-    inner, name = [(value.name, value) for graph in model.graphs for value in graph.values()], full_name(model, name)
+    inner = [(value.name, value) for graph in model.graphs for value in graph.values()]
+    name = full_name(model, name)
     for named in (ends, inner):
         matches = list(dict.fromkeys(value for known, value in named if known == name))
         is_one_weight = len({value.constant or value for value in matches}) == 1  # that subgraphs share
@@ -35,9 +41,9 @@ def find_tensor(model: Model, name: str) -> Value:
     raise unknown_name("tensor", name, (known for known, _ in (*ends, *inner)))
 
 
-def get_weight(model: Model, weight: str | Value) -> Array:
-    """A copy of its real numbers, in the file's layout."""
-    value = _stored(model, weight)
+def get_weight(model: Model | Source, weight: str | Value) -> Array:
+    """Returns a copy of its real numbers, in the file's layout."""
+    value = _stored(_loaded(model), weight)
     assert value.constant is not None
     data = value.constant.numpy()
     if value.is_quantized and value.quantization:
@@ -45,11 +51,17 @@ def get_weight(model: Model, weight: str | Value) -> Array:
     return data.astype(np.float32 if value.constant.dtype.is_float and value.constant.dtype.bits < 32 else data.dtype)
 
 
-def replace_weight(model: Model, weight: str | Value, data: Any) -> Model:
-    """Stores real numbers of the weight's shape in its own type, with its own scales."""
+def replace_weight(model: Model | Source, weight: str | Value, data: Any) -> Model:
+    """Stores real numbers of the weight's shape in its own type, with its own scales. Returns the op graph.
+
+    A file is loaded first, and stays as it is.
+    """
+    model = _loaded(model)
     value = _stored(model, weight)
-    old, array = value.constant, np.asarray(data)
+    _graph_of(model, value)
+    old = value.constant
     assert old is not None
+    array = _numbers(data, "OSU" if old.dtype is DType.STRING else "biufc")
     if array.shape != old.shape:
         raise UsageError(f"{quoted(value.name)} is {format_shape(old.shape)}, not {format_shape(array.shape)}")
     new = Constant.of(_stored_form(array, value), old.dtype)
@@ -62,14 +74,15 @@ def replace_weight(model: Model, weight: str | Value, data: Any) -> Model:
 
 
 def _stored(model: Model, weight: str | Value) -> Value:
-    """Through the operators that unpack a float16, quantized or sparse weight."""
+    """Returns the constant behind the operators that unpack a float16, quantized or sparse weight."""
     value = given = _value(model, weight)
     while value.producer is not None and value.producer.op in ("DEQUANTIZE", "DENSIFY"):
         value = value.producer.input(0)
     if value.constant is None:
         node = given.producer
         weights = listed(operand.name for operand in (node.operands if node else ()) if operand.constant)
-        raise UsageError(f"{quoted(given.name)} is no weight" + f"; its operator reads {weights}" * bool(weights))
+        hint = f"; its operator reads {weights}" if weights else ""
+        raise UsageError(f"{quoted(given.name)} is no weight{hint}")
     return value
 
 
@@ -100,11 +113,13 @@ def insert_operator(
 
     An operand is a tensor or its name, None for an absent one, or numbers for a constant.
     """
+    if not isinstance(model, Model):
+        raise UsageError(f"insert_operator edits what load() returns, not {type(model).__name__}")
     source = _value(model, after)
     graph = _graph_of(model, source)
     builtins = [key for key, definition in DEFINITIONS.items() if not definition.is_raised and ":" not in key]
     if op not in builtins:
-        raise unknown_name("operator", op, builtins)
+        raise unknown_name("operator", str(op), builtins)
     taken = {value.name for value in graph.values()}
     result = Value(unused_name(name or f"{source.name}/{op.lower()}", taken), source.dtype)
     constants: list[Node] = []
@@ -131,7 +146,23 @@ def insert_operator(
 
 
 def _value(model: Model, tensor: str | Value) -> Value:
-    return find_tensor(model, tensor) if isinstance(tensor, str) else tensor
+    return tensor if isinstance(tensor, Value) else find_tensor(model, tensor)
+
+
+def _loaded(model: Model | Source) -> Model:
+    """Returns the caller's own op graph, and not a copy, since its values are handed out and edited."""
+    return model if isinstance(model, Model) else model_of(model)
+
+
+def _numbers(data: Any, kinds: str) -> Array:
+    """Returns the data as an array of one of NumPy's `kinds`."""
+    try:
+        array = np.array(data)
+    except ValueError as error:
+        raise UsageError(f"the data is no array: {error}") from error
+    if array.dtype.kind not in kinds + "V":  # ml_dtypes' types have that kind
+        raise UsageError(f"the data may not be of type {array.dtype}")
+    return array
 
 
 def _graph_of(model: Model, value: Value) -> Graph:
@@ -143,7 +174,7 @@ def _graph_of(model: Model, value: Value) -> Graph:
 
 def _constant(data: Any) -> Constant:
     """Floats are float32, and Python's integers int32, as TFLite has them."""
-    array = np.array(data)
+    array = _numbers(data, "biufcS")
     if array.dtype.kind == "i" and not isinstance(data, np.ndarray | np.generic):
         return Constant.of(array, DType.INT32)
     return Constant.of(array, DType.FLOAT32 if array.dtype == np.float64 else None)

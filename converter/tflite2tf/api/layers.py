@@ -3,16 +3,18 @@
 from typing import Any
 
 from tflite2tf.analyses.costs import Cost, Costs, total
+from tflite2tf.api.arguments import model_of
 from tflite2tf.cards import plain_shape
+from tflite2tf.containers import Source
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Graph, Model, dims
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.passes.shape_inference import infer_shapes
 
 
-def layers(model: Model) -> dict[str, Any]:
-    """For each signature of a loaded model, a row for each operator, and the totals."""
-    model = _at_default_sizes(model)
+def layers(model: Source | Model, *, member: str | None = None) -> dict[str, Any]:
+    """Returns for each signature a row for each operator, and the totals."""
+    model = _at_default_sizes(model_of(model, member))
     costs = Costs(model)
     return {
         key: {

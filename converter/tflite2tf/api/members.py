@@ -5,10 +5,13 @@ from typing import Any
 from tflite2tf.containers import Contents, Source, open_contents
 from tflite2tf.errors import Tflite2tfError
 from tflite2tf.importer import import_model
+from tflite2tf.ir import Model
 
 
-def members(source: Source) -> list[str]:
-    """The names of the models in a container, as `member=` takes them. A plain .tflite has none."""
+def members(source: Source | Model) -> list[str]:
+    """Returns the names of the models in a container, as `member=` takes them. A plain .tflite has none."""
+    if isinstance(source, Model):
+        return []
     contents = open_contents(source)
     return list(contents.members) if contents.is_container else []
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tflite2tf.backends.interfaces import SignatureInfo
+from tflite2tf.backends.interfaces import SignatureInfo, signatures_as_dict
+from tflite2tf.text.quoting import listed
 
 if TYPE_CHECKING:
     from tflite2tf.validator.results import ValidationResult
@@ -21,23 +22,24 @@ class ConversionResult(NamedTuple):
     warnings: list[str]
     validation: ValidationResult | None = None
 
+    def __repr__(self) -> str:
+        facts = [f"{self.format} at {str(self.destination)!r}", f"signatures {listed(self.signatures) or 'none'}"]
+        if self.validation is not None:
+            facts.append(f"validation: {self.validation.verdict}")
+        facts.append(f"{len(self.notes)} notes, {len(self.warnings)} warnings")
+        return f"<ConversionResult: {'; '.join(facts)}>"
+
     def to_dict(self) -> dict[str, Any]:
-        """What `convert --json` prints."""
-
-        def by_signature(describe: Any) -> dict[str, Any]:
-            return {
-                key: {
-                    side: {name: describe(info) for name, info in infos.items()}
-                    for side, infos in ends._asdict().items()
-                }
-                for key, ends in self.signatures.items()
-            }
-
+        """Returns what `convert --json` prints."""
+        names = {
+            key: {side: {name: info.tensor for name, info in infos.items()} for side, infos in ends._asdict().items()}
+            for key, ends in self.signatures.items()
+        }
         return {
             "output": str(self.destination),
             "format": self.format,
-            "signatures": by_signature(lambda info: info.tensor),
-            "tensors": by_signature(lambda info: info._asdict()),
+            "signatures": names,
+            "tensors": signatures_as_dict(self.signatures),
             "init_op": self.init_op,
             "state": self.state,
             "notes": self.notes,

@@ -1,5 +1,6 @@
 """What a user needs to be told about an export in any format."""
 
+from tflite2tf.backends import DEFAULT_FORMAT
 from tflite2tf.backends.protocol import Format
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
@@ -22,5 +23,5 @@ def notes(model: Model, options: Options, format: Format) -> list[str]:
         )
     if model.packed_files and not format.keeps_packed_files:
         names = ", ".join(map(quoted, model.packed_files))
-        found.append(f"The packed files {names} are left out; a SavedModel keeps them.")
+        found.append(f"The packed files {names} are left out; a {DEFAULT_FORMAT.title} keeps them.")
     return found

@@ -30,7 +30,7 @@ def format_of(destination: Path, requested: str | None = None) -> Format:
         suffix = destination.suffix.lower()
         suffix = _OTHER_SPELLINGS.get(suffix, suffix)
         return next((format for format in FORMATS.values() if format.suffix == suffix), DEFAULT_FORMAT)
-    if requested not in FORMATS:
+    if not isinstance(requested, str) or requested not in FORMATS:
         raise UsageError(f"format must be one of {', '.join(FORMATS)}, not {requested!r}")
     return FORMATS[requested]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tflite2tf.ir import Model, Quantization, Shape, Value
 
@@ -33,8 +33,16 @@ class SignatureInfo(NamedTuple):
     outputs: dict[str, TensorInfo]
 
 
+def signatures_as_dict(signatures: Mapping[str, SignatureInfo]) -> dict[str, Any]:
+    """Returns them as JSON has them."""
+    return {
+        key: {side: {name: info._asdict() for name, info in infos.items()} for side, infos in ends._asdict().items()}
+        for key, ends in signatures.items()
+    }
+
+
 def quantization_of(value: Value | None) -> Quantization | None:
-    """Of codes, or of floats that were codes."""
+    """Returns the quantization of codes, or of floats that were codes."""
     return value.quantization if value and value.quantization and value.quantization.dtype.is_integer else None
 
 

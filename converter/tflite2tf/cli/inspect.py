@@ -30,8 +30,12 @@ def run(arguments: Namespace) -> int:
     model = typed_model(file)
     warn(model.warnings)
     if arguments.json:
-        graph = {"graph": format_model(model)} if arguments.graph else {}
-        print_json(describe_model(file, model) | graph | ({"layers": layers(model)} if arguments.layers else {}))
+        facts = describe_model(model, file).to_dict()
+        if arguments.graph:
+            facts["graph"] = format_model(model)
+        if arguments.layers:
+            facts["layers"] = layers(model)
+        print_json(facts)
     elif arguments.graph or arguments.layers:
         short = short_names(value.name for graph in model.graphs for value in graph.values())
         if arguments.graph:
@@ -39,7 +43,7 @@ def run(arguments: Namespace) -> int:
         if arguments.layers:
             print_layers(layers(model), short)
     else:
-        _print_summary(describe_model(file, model))
+        _print_summary(describe_model(model, file).to_dict())
     return 0
 
 
@@ -55,7 +59,8 @@ def _list_members(arguments: Namespace, contents: Contents, names: list[str]) ->
         print("--member NAME picks one, and `convert --format` converts them all.")
     failed = [member for member in members if member["error"]]
     if failed:
-        complain(failed[0]["error"] + f" ({len(failed) - 1} more cannot be read)" * (len(failed) > 1))
+        more = f" ({len(failed) - 1} more cannot be read)" if len(failed) > 1 else ""
+        complain(failed[0]["error"] + more)
     return min((member["status"] for member in failed), default=0)
 
 
@@ -76,11 +81,9 @@ def _print_list(heading: str, entries: Iterable[str]) -> None:
 
 
 def _some(entries: list[str]) -> list[str]:
-    return (
-        entries
-        if len(entries) <= _MOST_LISTED
-        else [*entries[:_MOST_LISTED], f"and {len(entries) - _MOST_LISTED} more"]
-    )
+    if len(entries) <= _MOST_LISTED:
+        return entries
+    return [*entries[:_MOST_LISTED], f"and {len(entries) - _MOST_LISTED} more"]
 
 
 def _print_summary(facts: dict[str, Any]) -> None:
@@ -98,11 +101,24 @@ def _print_summary(facts: dict[str, Any]) -> None:
     _print_list("State", _some([f"{run.name} {facts['state'][run.positions[0]]['type']}" for run in state]))
     _print_list("Metadata", _some([f"{name} ({format_size(size)})" for name, size in facts["metadata"].items()]))
     _print_list("Packed files", (f"{name} ({format_size(size)})" for name, size in facts["packed_files"].items()))
-    verdict = (
-        "no" if facts["problems"] else "yes" if facts["checked"] == "fully" else "yes, going by its operators and types"
-    )
-    print("Converts".ljust(14) + verdict)
-    for problem in _some(facts["problems"]):
-        print(f"  {printable(problem)}")
+    _print_formats(facts["formats"], facts["checked"])
     for flaw in facts["flaws"]:
         print(f"{flaw}. `convert -o NEW.tflite` repairs that.")
+
+
+def _print_formats(formats: dict[str, Any], checked: str) -> None:
+    """Formats that are refused for the same causes share a line."""
+    by_problems: dict[tuple[str, ...], list[str]] = {(): []}
+    for name, found in formats.items():
+        by_problems.setdefault(tuple(found["problems"]), []).append(name)
+    converting = by_problems.pop(())
+    verdict = f"to {', '.join(converting) or 'nothing'}" if by_problems else "yes, to every format"
+    if checked != "fully":
+        verdict += f", going by its {checked}"
+    print("Converts".ljust(14) + verdict)
+    if one_at_a_time := [name for name in converting if formats[name]["needs_signature"]]:
+        print(f"  {', '.join(one_at_a_time)}: one signature at a time, with --signature")
+    for problems, names in by_problems.items():
+        print(f"Not to {', '.join(names)}:")
+        for problem in _some(list(problems)):
+            print(f"  {printable(problem)}")

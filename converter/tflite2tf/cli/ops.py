@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from tflite2tf.api.inspecting import supported_operators
+from tflite2tf.api.operators import supported_operators
 from tflite2tf.cli.printing import print_columns, print_json
 
 

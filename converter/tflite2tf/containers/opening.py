@@ -31,6 +31,8 @@ class Contents(NamedTuple):
         """The members that the user means: one, those of an inner bundle or folder, or without a name, all."""
         if member is None:
             return list(self.members)
+        if not isinstance(member, str):
+            raise UsageError(f"member must be a name, not {type(member).__name__}")
         if not self.is_container:
             raise UsageError(f"{self.label} is a single model, not a container, so it has no member {quoted(member)}")
         found = self.matching(member)

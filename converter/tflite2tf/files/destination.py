@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,6 +12,8 @@ from typing import NamedTuple
 
 from tflite2tf.errors import Tflite2tfError, UsageError
 from tflite2tf.text.quoting import printable, quoted
+
+_COARSEST_FILE_TIME = 2  # seconds, on FAT
 
 
 class Kind(NamedTuple):
@@ -26,12 +29,20 @@ class Kind(NamedTuple):
 
 
 def resolved(path: Path) -> Path:
-    """Without links and `..`, whether or not the path exists. A loop of links stays as it is."""
+    """Returns it without links and `..`, whether or not the path exists. A loop of links stays as it is."""
     return Path(os.path.realpath(path))
 
 
+def _stamps(paths: list[Path]) -> object:
+    """Returns what any edit of these files would change; or None if one is so new that its time might stay the same."""
+    found = {path: path.stat() for path in paths if path.exists()}
+    if any(max(stat.st_mtime, stat.st_ctime) > time.time() - _COARSEST_FILE_TIME for stat in found.values()):
+        return None
+    return {path: (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in found.items()}
+
+
 def _undo(moves: list[tuple[Path, Path]]) -> None:
-    """Those that were made."""
+    """Takes back the moves that were made."""
     for source, place in reversed(moves):
         if os.path.lexists(place) and not os.path.lexists(source):
             place.rename(source)
@@ -60,8 +71,12 @@ class Destination:
 
     def __init__(self, spelling: Path, kind: Kind, force: bool, sources: Iterable[Path] = ()) -> None:
         """Raises UsageError at once if it may not be written, and `staged` does again when it is about to."""
-        self._spelling, self._kind, self._force = spelling, kind, force
-        self._label, self._sources = printable(str(spelling)), [resolved(source) for source in sources]
+        self._spelling = spelling
+        self._kind = kind
+        self._force = force
+        self._label = printable(str(spelling))
+        self._sources = [resolved(source) for source in sources]
+        self._known_stamps: object = None  # of the files that were found to be an earlier export
         self.notes: list[str] = []
         with self._explaining():
             self._target = resolved(spelling)
@@ -131,17 +146,29 @@ class Destination:
             raise UsageError(f"{self._label} is, or holds, the model itself; choose another destination")
         if kind.is_folder and target.is_dir() and not any(target.iterdir()):
             return
-        if kind.is_folder:
-            is_earlier = target.is_dir() and kind.is_earlier(target)
-        else:
-            is_earlier = target.is_file() and (not target.stat().st_size or kind.is_earlier(target))  # as from mktemp
-        if not is_earlier:
+        if not self._is_earlier():
             raise UsageError(
                 f"{self._label} exists and is not an earlier {kind.description}, or has been edited;"
                 " choose another destination"
             )
         if not self._force:
             raise UsageError(f"{self._label} exists; pass --force to replace it")
+
+    def _is_earlier(self) -> bool:
+        """Tells whether the target is an earlier export. Its files are read again only if they may have changed."""
+        target, kind = self._target, self._kind
+        if not (target.is_dir() if kind.is_folder else target.is_file()):
+            return False
+        if not kind.is_folder and not target.stat().st_size:  # as from mktemp
+            return True
+        companions = [kind.companion(target)] if kind.companion else []
+        stamps = _stamps([target, *target.rglob("*"), *companions])
+        if stamps is not None and stamps == self._known_stamps:
+            return True
+        if not kind.is_earlier(target):
+            return False
+        self._known_stamps = stamps
+        return True
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tflite2tf.errors import UsageError
 from tflite2tf.ir import Array
 from tflite2tf.options import RESIZINGS
@@ -26,17 +28,22 @@ class Fitting(NamedTuple):
         resize: str | None = None,
         sample_rate: int | None = None,
     ) -> Fitting:
-        means, stds = (
-            () if given is None else tuple(map(float, given if hasattr(given, "__iter__") else [given]))
-            for given in (mean, std)
-        )
+        means = _numbers(mean, "mean")
+        stds = _numbers(std, "std")
         if not all(map(math.isfinite, (*means, *stds))) or 0 in stds:
             raise UsageError("--mean and --std must be finite, and --std may not be 0")
         if resize not in (None, *RESIZINGS):
             raise UsageError(f"resize must be one of {', '.join(RESIZINGS)}, not {resize!r}")
-        if sample_rate is not None and not 0 < sample_rate <= HIGHEST_SAMPLE_RATE:
+        if sample_rate is not None and sample_rate not in range(1, HIGHEST_SAMPLE_RATE + 1):
             raise UsageError(f"--sample-rate must be from 1 to {HIGHEST_SAMPLE_RATE:,} Hz, not {sample_rate}")
         return Fitting(means, stds, resize or RESIZINGS[0], sample_rate or 0)
+
+
+def _numbers(given: float | Sequence[float] | None, option: str) -> tuple[float, ...]:
+    try:
+        return () if given is None else tuple(np.asarray(given, float).ravel().tolist())
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{option} must be a number, or one for each channel, not {given!r}") from error
 
 
 class Frame(NamedTuple):

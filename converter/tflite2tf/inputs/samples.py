@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -65,6 +65,8 @@ def read_samples(data: Data, inputs: _Inputs, fitting: Fitting | None = None) ->
 
 def _all_samples(data: Data, inputs: _Inputs, fitting: Fitting, files: _Files) -> Iterator[Sample]:
     if isinstance(data, Mapping):  # a str is a text for the model, and no path
+        if not all(isinstance(name, str) for name in data):
+            raise UsageError("the keys of the data must be the names of inputs")
         items: dict[str, list[_Item]] = {
             n: files(Path(v)) if isinstance(v, os.PathLike) else [np.asarray(v)] for n, v in data.items()
         }
@@ -85,7 +87,9 @@ def _given(data: _Path | Sequence[_Path] | Array, files: _Files) -> dict[str | N
     if isinstance(data, np.ndarray):
         return {_UNNAMED: [data]}
     given: dict[str | None, list[_Item]] = {}
-    for argument in [data] if isinstance(data, str | os.PathLike) else data:
+    for argument in data if isinstance(data, Iterable) and not isinstance(data, str) else [data]:
+        if not isinstance(argument, str | os.PathLike):
+            raise UsageError(f"data must be paths, an array, or arrays by name, and not {type(argument).__name__}")
         name, items = _argument(argument, files) if isinstance(argument, str) else (_UNNAMED, files(Path(argument)))
         given.setdefault(name, []).extend(items)
     return given

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from tflite2tf.ir.graph import Graph, Model, Value
+from tflite2tf.ir.graph import Graph, Value
+from tflite2tf.ir.model import Model
 
 
 def copy_model(model: Model) -> Model:

@@ -1,4 +1,4 @@
-"""Values, nodes, graphs and the model. All are identified by object, never by name.
+"""Values, nodes, graphs and signatures. All are identified by object, never by name.
 
 The graph keeps its own edges. `Node.inputs`, `Node.outputs` and `Graph.nodes` are lists to edit at will, and each
 value's `producer` and `readers` follow. A node reads its operands only while it is in a graph.
@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 from tflite2tf.ir.constant import Constant
 from tflite2tf.ir.dims import Shape, format_shape
 from tflite2tf.ir.dtypes import Array, DType
-from tflite2tf.ir.origins import BatchPosition as BatchPosition
 from tflite2tf.ir.origins import GraphOrigin, TensorOrigin
 from tflite2tf.ir.quantization import Quantization
 from tflite2tf.ir.watched_lists import watch
-from tflite2tf.text.quoting import quoted
+from tflite2tf.text.quoting import listed, quoted
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -197,6 +196,9 @@ class Graph:
     file_table: Any = None
     _signatures: list[Signature] = field(default_factory=list, init=False)  # those that name its inputs and outputs
 
+    def __repr__(self) -> str:
+        return f"Graph({quoted(self.name)}: {len(self.nodes)} nodes)"
+
     def values(self) -> Iterator[Value]:
         yield from self.inputs
         yield from self.variables
@@ -293,30 +295,8 @@ class Signature:
     def state_outputs(self) -> dict[str, Value]:
         return self._state_among(self.graph.outputs)
 
+    def __repr__(self) -> str:
+        return f"Signature({quoted(self.key)}: {listed(self.inputs)} -> {listed(self.outputs)})"
+
     def _state_among(self, ends: list[Value]) -> dict[str, Value]:
         return {state.name: value for state, value in zip(self.state, ends[len(ends) - len(self.state) :])}
-
-
-@dataclass(eq=False, repr=False, slots=True)
-class Model:
-    graphs: list[Graph]
-    signatures: dict[str, Signature]
-    description: str = ""
-    metadata: dict[str, Constant] = field(default_factory=dict)  # uint8 blobs by name
-    packed_files: dict[str, Constant] = field(default_factory=dict)  # the appended zip's members
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what passes have decided, for the user to know
-    file_table: Any = None
-    was_compressed: bool = False  # by TFLite Micro's tool, which the importer has undone
-    has_external_buffers: bool = False  # the file points to weights in other files
-    file_bytes: int | None = None  # with its external files; the limits on what it may expand to grow with this
-    # Set only to read a Keras model that was tuned from an export of format version 2. That had a layer for attention
-    # and for a softplus even where the two differ from the file on extreme inputs.
-    is_raised_as_in_format_2: bool = False
-
-    def nodes(self) -> Iterator[Node]:
-        for graph in self.graphs:
-            yield from graph.nodes
-
-    def warn(self, message: str) -> None:
-        self.warnings.append(message)

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tflite2tf.ir.constant import Constant
 from tflite2tf.ir.dims import format_shape
-from tflite2tf.ir.graph import Graph, Model, Node, Value
+from tflite2tf.ir.graph import Graph, Node, Value
+from tflite2tf.ir.model import Model
 from tflite2tf.text.quoting import printable, quoted
 
 _MOST_PRINTED_ELEMENTS = 8

@@ -1,7 +1,8 @@
 """The structural invariants that every pass must keep."""
 
 from tflite2tf.errors import InvalidModelError
-from tflite2tf.ir.graph import Graph, Model
+from tflite2tf.ir.graph import Graph
+from tflite2tf.ir.model import Model
 from tflite2tf.text.quoting import quoted
 
 

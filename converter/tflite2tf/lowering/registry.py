@@ -1,6 +1,6 @@
 """Which function lowers which operator."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from tflite2tf.analyses.float_forms import why_no_float_form
@@ -89,6 +89,19 @@ def no_exact_lowering(what: str) -> NoExactLowering:
 def refusal_line(node: Node, error: UnsupportedError) -> str:
     has_way_out = isinstance(error, NoExactLowering) and why_no_float_form(node) is None
     return f"{node.place}: {error}; try --quantization float" if has_way_out else f"{node.place}: {error}"
+
+
+def refusals(nodes: Iterable[Node]) -> list[str]:
+    """Returns a line for each operator that has no lowering for its types."""
+    lines = []
+    for node in nodes:
+        if node.op == "Const":
+            continue
+        try:
+            lowering_of(node)
+        except UnsupportedError as error:
+            lines.append(refusal_line(node, error))
+    return lines
 
 
 def _why_unknown(node: Node) -> str:
