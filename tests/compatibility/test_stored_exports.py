@@ -15,6 +15,7 @@ import pytest
 
 import tflite2tf
 from tests.support.tuning import keras_weights
+from tflite2tf.runtimes.tuning import Original
 
 FORMATS = FORMAT_1, FORMAT_2, FORMAT_3 = [Path(__file__).with_name(f"format_{version}") for version in (1, 2, 3)]
 EXPORTS = sorted(path for folder in FORMATS for path in folder.glob("*-*") if ".weights" not in path.name)
@@ -68,8 +69,16 @@ def test_force_keeps_it_once_it_is_edited(path, tmp_path):
         tflite2tf.convert(FORMAT_2 / "float.tflite", export, force=True)
 
 
+def only_by_the_record(original, export):
+    """If the fingerprint of a model changed, converting it again would hide that."""
+    assert export.origins["structure"] == original.structure
+    return export.origins
+
+
 @each(TUNED)
-def test_a_tuned_model_goes_through_update(path, tmp_path):
+def test_a_tuned_model_goes_through_update(path, tmp_path, monkeypatch):
+    if FORMAT_3 in path.parents:
+        monkeypatch.setattr(Original, "origins_in", only_by_the_record)
     original = model_of(path, path.parent.parent)
     outcome = tflite2tf.update(original, path, tmp_path / "new.tflite")
     before, after = keras_weights(original), keras_weights(outcome.destination)
