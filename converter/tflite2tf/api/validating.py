@@ -92,7 +92,7 @@ def _temporary_format(name: str | None, backend: str | None) -> Format:
     if name is None and backend is None:
         return DEFAULT_FORMAT
     session_classes = {format.name: backend_of(format).session_class() for format in FORMATS.values()}
-    runnable = [format for format, runner in session_classes.items() if runner]
+    runnable = [format for format, found in session_classes.items() if found]
     if name is None:
         return next(FORMATS[each.backend_format] for each in session_classes.values() if each and each.backend_format)
     if name not in runnable:

@@ -14,7 +14,7 @@ _Key = TypeVar("_Key", bound=Hashable)
 
 
 class Distance(NamedTuple):
-    """For classes and other plain integers, the error is the share of them that differ, and the size is 1."""
+    """How far a tensor is off. For plain integers, such as classes, that is the share that differ, of a size of 1."""
 
     error: float  # a root mean square
     size: float  # the root mean square of the second model's tensor

@@ -46,7 +46,7 @@ class Entry(NamedTuple):
 
 
 class LiteRTSession(Session):
-    """It is fed by the signature's names, or by indices. A call's `tensors` always include the subgraph's outputs."""
+    """Takes feeds by the signature's names, or by indices. A call's `tensors` include the subgraph's outputs."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class LiteRTSession(Session):
         entries: Mapping[str, Entry] | None = None,
         fallbacks: Iterable[Setup] | None = None,
     ) -> None:
-        """Its interpreters replace those of an earlier session of that name.
+        """Makes a session whose interpreters replace those of an earlier one of that name.
 
         `entries` are needed if the model is not as it was imported from the setup's file. With `fallbacks`, the first
         call tries one after the other for as long as it fails, and raises NoKernels after the last.

@@ -65,7 +65,7 @@ class Tap(NamedTuple):
 
 
 class Session(ABC):
-    """Its methods raise RuntimeFailure if the model fails, and RuntimeUnavailable if the runtime does."""
+    """A loaded model. Its methods raise RuntimeFailure if it fails, and RuntimeUnavailable if the runtime does."""
 
     optimizer = ""  # the runtime's name, if it rewrites the graph in the modes that allow it
     runs_in_parts = False  # it has no state, and computes no more than a call asks for

@@ -1,4 +1,4 @@
-"""Whether LiteRT's own outputs move as far as the export's have, for causes that are no fault."""
+"""Tells whether LiteRT's own outputs move as far as the export's have, for causes that are no fault."""
 
 from collections.abc import Iterator
 from contextlib import suppress

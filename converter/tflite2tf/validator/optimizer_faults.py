@@ -1,4 +1,4 @@
-"""Whether a runtime's optimizer changes what an export computes.
+"""Tells whether a runtime's optimizer changes what an export computes.
 
 Inner tensors can be had only with it off, so a fault of its own shows in the outputs alone, just as drift does.
 """

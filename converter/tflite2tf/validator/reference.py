@@ -34,7 +34,7 @@ class Reference(NamedTuple):
 
 
 class ReferenceSearch:
-    """It notes in the result what it has found, or why there is nothing."""
+    """Finds the reference, and notes in the result what that is, or why there is none."""
 
     def __init__(
         self, file: ModelFile, whole: Model, exported: Model, options: Options, result: ValidationResult

@@ -16,7 +16,7 @@ from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 
 
 class KerasSession(ExportSession):
-    """It learns its taps when the first call loads the export."""
+    """Learns its taps only when the first call loads the export."""
 
     narrows_64_bits = True
     backend_format = PYTHON.name

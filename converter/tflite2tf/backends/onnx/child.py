@@ -15,7 +15,7 @@ _sessions: dict[str, tuple[object, Any]] = {}  # by slot: what the session was m
 def run(
     slot: str, path: str, optimizes: bool, feeds: dict[str, Array], pins: dict[str, Array], wanted: list[str]
 ) -> tuple[list[Array], dict[str, Array]]:
-    """The wanted tensors as they were computed, and the outputs by name. Readers of a pinned tensor get the pin."""
+    """Returns the wanted tensors as they were computed, and the outputs. Readers of a pinned tensor get the pin."""
     purpose = (path, optimizes, list(pins), wanted)
     if slot not in _sessions or _sessions[slot][0] != purpose:
         _sessions.pop(slot, None)
@@ -49,7 +49,7 @@ def _session(path: str, optimizes: bool, pins: dict[str, Array], wanted: list[st
 
 
 def _open_up(graph: onnx.GraphProto, pins: dict[str, Array], wanted: list[str]) -> None:
-    """A pinned tensor's name goes to a new input."""
+    """Gives each pinned tensor's name to a new input, and makes the wanted tensors outputs."""
     for node in graph.node:
         node.output[:] = [_computed(name) if name in pins else name for name in node.output]
     for name, array in pins.items():

@@ -24,7 +24,7 @@ def load_saved_model(slot: str, folder: str) -> None:
 
 
 def call_signature(slot: str, key: str, feeds: dict[str, Array]) -> dict[str, Array]:
-    """The way that users call a SavedModel."""
+    """Calls a SavedModel in the way that users do."""
     results = _loaded[slot].signatures[key](**{name: tf.constant(data) for name, data in feeds.items()})
     return _arrays({name: tensor.numpy() for name, tensor in results.items()})
 
@@ -93,7 +93,7 @@ def trained_variables(folder: str) -> tuple[dict[str, Array], dict[str, Array]]:
 
 
 def unload(kept: list[str] | None = None) -> None:
-    """With `kept`, this makes room for another model."""
+    """Frees all slots, or to make room for another model all but the `kept` ones."""
     dropped = _loaded.keys() - (kept or ())
     for slot in dropped:
         del _loaded[slot]
@@ -114,7 +114,7 @@ def _read_meta_graph(path: Path) -> Any:
 
 
 def _pin(graph_def: Any, pinned: list[str]) -> dict[str, str]:
-    """A stand-in passes the real tensor on unless it is fed, so a call may pin only some of them."""
+    """Returns a stand-in for each tensor. That passes the real one on unless it is fed, so a call may pin only some."""
     if not pinned:
         return {}
     with tf.Graph().as_default() as typed:
@@ -145,7 +145,7 @@ def _rewire(graph_def: Any, replacements: dict[str, str]) -> None:
 
 
 def convert_to_tflite(folder: str, keys: list[str], quantize: bool) -> bytes:
-    """With builtin operators only. `quantize` asks for a quantized model from fake-quant nodes."""
+    """Converts with builtin operators only. `quantize` asks for a quantized model from fake-quant nodes."""
     converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=keys)
     if quantize:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
