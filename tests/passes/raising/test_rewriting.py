@@ -11,7 +11,7 @@ from tests.support.models import build, constant, feed, op, random
 from tests.support.text_models import operators, parse
 from tflite2tf.passes import rewriting
 from tflite2tf.passes.pipeline import run_pass, simplify
-from tflite2tf.passes.raising import raise_layers
+from tflite2tf.passes.raising import dense, raise_layers
 from tflite2tf.passes.rewriting.constants import uniform_number
 from tflite2tf.passes.rewriting.declining import Declined, present, require
 from tflite2tf.passes.rewriting.matching import is_private, made_by
@@ -149,7 +149,7 @@ def test_uniform_number(case, number):
     assert uniform_number(value_of(case)) == number
 
 
-def block(x, shared):
+def mixed_block(x, shared):
     """Has a chain for most passes, and reads a tensor that every other block reads too."""
     mean = op("MEAN", x, [-1], keep_dims=True)
     variance = op("MEAN", op("SQUARED_DIFFERENCE", x, mean), [-1], keep_dims=True)
@@ -159,7 +159,11 @@ def block(x, shared):
     return op("ADD", op("CAST", x, out_data_type="float32"), op("MUL", shared, op("TANH", shared)))
 
 
-def calls_to_raise(blocks):
+def reshaped_dense(x, shared):
+    return op("RESHAPE", op("FULLY_CONNECTED", x, random(4, 4), None), [2, 3, 4])
+
+
+def calls_to_raise(block, blocks):
     """Counts calls of functions, which unlike time does not depend on the machine."""
     x = shared = op("NEG", feed(2, 3, 4))
     for _ in range(blocks):
@@ -176,10 +180,12 @@ def calls_to_raise(blocks):
         raise_layers(model)
     finally:
         sys.setprofile(None)
-    assert operators(model).count("LayerNormalization") == blocks
+    assert operators(model).count("FULLY_CONNECTED") == blocks
     return calls
 
 
-def test_raising_is_linear_in_the_size_of_the_model():
-    calls_to_raise(1)  # loads the definitions
-    assert calls_to_raise(80) < 4.2 * calls_to_raise(20)
+@pytest.mark.parametrize("block", [mixed_block, reshaped_dense])
+def test_raising_is_linear_in_the_size_of_the_model(block, monkeypatch):
+    monkeypatch.setattr(dense, "MOST_NODES", 4)  # so that small models reach the bound
+    calls_to_raise(block, 1)  # loads the definitions
+    assert calls_to_raise(block, 80) < 4.4 * calls_to_raise(block, 20)

@@ -11,6 +11,8 @@
 ['FULLY_CONNECTED', 'FULLY_CONNECTED']
 """
 
+from itertools import islice
+
 from tflite2tf.ir import Model, Node, Value
 from tflite2tf.ir.dims import Dims
 from tflite2tf.ops.matmul import FullyConnectedOptions
@@ -19,6 +21,7 @@ from tflite2tf.passes.rewriting.matching import is_float, is_private, made_by, p
 from tflite2tf.passes.rewriting.new_nodes import altered
 from tflite2tf.passes.rewriting.reshapes import RESHAPES, can_reshape, form_with_shape
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
+from tflite2tf.passes.rewriting.walks import MOST_NODES
 from tflite2tf.passes.rewriting.weights import Weight, is_stored
 
 
@@ -82,7 +85,7 @@ def _row_by_row(reshape: Node, rank: int) -> list[Node]:
         return node.input(0) if _is_dense(node) else pointwise_operand(node, rank)
 
     chain = []
-    for node in private_chain(reshape, reshape.input(0), rows_read_by):
+    for node in islice(private_chain(reshape, reshape.input(0), rows_read_by), MOST_NODES):
         chain.append(node)
         if _is_dense(node) and (node.input(0).shape or ())[-1:] != (_input_width(node),):
             break  # it flattens its input, so the rows before it are others

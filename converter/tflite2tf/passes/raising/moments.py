@@ -204,6 +204,7 @@ class Expansion:
         return {"ADD": a + b, "SUB": a - b, "NEG": b - a}[node.op]
 
     def _power(self, node: Node, base: Polynomial, exponent: float) -> Polynomial:
+        """Returns a square, or the root of a spread plus an epsilon, or the inverse of that root."""
         if exponent == 2:
             return base * base
         epsilon = base.factor_of({})
@@ -228,6 +229,7 @@ class Expansion:
         return attempt(self._as_spread, polynomial) is not None
 
     def _mean(self, polynomial: Polynomial, indices: Indices) -> Polynomial:
+        """Returns the mean along the indices, in which each power of x becomes a moment."""
         reduction = next((r for r in self._reductions if set(flat(r.indices)) == set(indices)), None)
         if reduction is None:
             reduction = Reduction(indices)
@@ -238,7 +240,9 @@ class Expansion:
             powers: dict[Hashable, int] = dict(product)
             power = powers.pop(X, 0)
             term = Polynomial([(monomial(powers), factor)])
-            mean += term * Polynomial.symbol(Moment(reduction, power)) if power else term
+            if power:
+                term *= Polynomial.symbol(Moment(reduction, power))
+            mean += term
         return mean
 
 

@@ -18,12 +18,10 @@ from tflite2tf.ops.rules import same_quantization
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.rewriting.declining import present, require
-from tflite2tf.passes.rewriting.matching import is_private, leaves_graph, made_by, transpose_order
+from tflite2tf.passes.rewriting.matching import RESIZES, is_private, leaves_graph, made_by, transpose_order
 from tflite2tf.passes.rewriting.reshapes import RESHAPES, form_with_shape, reshape_target, same_sizes
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 from tflite2tf.passes.transposes import cancel_transposes
-
-_RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 
 
 def tidy(model: Model) -> Model:
@@ -58,7 +56,7 @@ def _moves_only_unit_axes(transpose: Node) -> bool:
 
 
 def _drop_copies(model: Model) -> Model:
-    return apply_rule(model, _drop_copy, *RESHAPES, "TRANSPOSE", "CAST", *_RESIZES, names_sizes=True)
+    return apply_rule(model, _drop_copy, *RESHAPES, "TRANSPOSE", "CAST", *RESIZES, names_sizes=True)
 
 
 def _drop_copy(editor: Editor, node: Node) -> None:
@@ -86,7 +84,7 @@ def _original_of(node: Node) -> Value:
         # Where LiteRT rounds to codes or leaves them, the validator needs the tensors on both sides.
         marks_rounding = _is_compared(node.output) and not same_quantization(x, node.output)
         require(x.dtype is node.output.dtype and not marks_rounding)
-    elif node.op in _RESIZES:
+    elif node.op in RESIZES:
         shifts_pixels = node.options.align_corners and node.options.half_pixel_centers
         require(same_sizes(x.shape, node.output.shape) and not shifts_pixels)
     else:

@@ -21,6 +21,7 @@ from tflite2tf.ops.raised.upsampling import UpSamplingOptions
 from tflite2tf.passes.rewriting.constants import uniform_number
 from tflite2tf.passes.rewriting.declining import present, require
 from tflite2tf.passes.rewriting.matching import (
+    RESIZES,
     activation_of,
     axes_in,
     computed_operand,
@@ -33,18 +34,17 @@ from tflite2tf.passes.rewriting.new_nodes import NewNodes, altered
 from tflite2tf.passes.rewriting.reshapes import RESHAPES, can_reshape, same_sizes
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 
-_RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 _LONGEST_AXIS = 2**14  # up to which the rounding of a resize is checked, for a size that is not static
 
 
 def raise_upsampling(model: Model) -> Model:
-    apply_rule(model, _raise_upsampling, *_RESIZES, *RESHAPES, "CONCATENATION", names_sizes=True)
+    apply_rule(model, _raise_upsampling, *RESIZES, *RESHAPES, "CONCATENATION", names_sizes=True)
     return apply_rule(model, _merge_axes, "UpSampling2D")
 
 
 def _raise_upsampling(editor: Editor, node: Node) -> None:
     require(is_float(node))
-    if node.op in _RESIZES:
+    if node.op in RESIZES:
         _raise_resize(editor, node)
     elif node.op in RESHAPES:
         _raise_repeat(editor, node)

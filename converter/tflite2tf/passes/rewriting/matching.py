@@ -11,6 +11,7 @@ from tflite2tf.passes.rewriting.declining import Declined, present, require
 from tflite2tf.passes.rewriting.walks import nearby
 
 RELUS = ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
+RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 
 
 def activation_of(node: Node) -> str:
@@ -111,8 +112,8 @@ def is_private(inner: Iterable[Node], last: Node) -> bool:
 def private_chain(last: Node, value: Value, operand_of: Callable[[Node], Value | None]) -> Iterator[Node]:
     """Yields the nodes behind `value`, an operand of `last`, for as long as each serves only the one after it.
 
-    `operand_of` gives the operand to go on with, or None for a node that is no part of the chain. This walk needs no
-    bound, since chains that end at different nodes have no node in common.
+    `operand_of` gives the operand to go on with, or None for a node that is no part of the chain. Chains that end at
+    different nodes have no node in common, so this needs a bound only in a rule that makes the whole chain anew.
     """
     while (node := value.producer) and (operand := operand_of(node)) and is_private([node], last):
         yield node
