@@ -1,25 +1,25 @@
-"""The flatbuffer that a model stores as TFLITE_METADATA. LiteRT ships no bindings for it, so fields go by number."""
+"""What the flatbuffer that a model stores as TFLITE_METADATA says, in plain values."""
 
 from typing import NamedTuple
 
-from tflite2tf_schema.tables import DamageError, Table
+from tflite2tf_schema import metadata_tables as tables
+from tflite2tf_schema.fields import Fields, Vector
+from tflite2tf_schema.tables import DamageError
 
 NAME = "TFLITE_METADATA"
 ANCHOR_OFFSETS = "anchor offsets"
 
-# The schema's enums and unions.
+# Words for the schema's enums and unions.
 _FILE_KINDS = {1: "description", 2: "labels", 3: "value labels", 4: "score calibration", 5: "vocabulary", 6: "index"}
-_CONTENTS = {2: "image", 3: "boxes", 4: "audio"}
-_COLORS = {1: "RGB", 2: "grey"}
+_COLORS = {tables.RGB: "RGB", tables.GREY: "grey"}
 _BOX_FORMS = {
     1: ("left", "top", "right", "bottom"),
     2: ("left", "top", "width", "height"),
     3: ("center x", "center y", "width", "height"),
 }
-_NORMALIZATION, _CALIBRATION, _THRESHOLD = 1, 2, 3
 _SCORE_TRANSFORMATIONS = {0: "identity", 1: "log", 2: "inverse logistic"}
 _MASK_ACTIVATIONS = {1: "sigmoid", 2: "softmax"}
-_TOKENIZERS = {4: ("BERT", (0,)), 5: ("SentencePiece", (0, 1)), 6: ("regex", (1,))}  # with the fields that list files
+_TOKENIZERS = {tables.BERT: "BERT", tables.SENTENCE_PIECE: "SentencePiece", tables.REGEX: "regex"}
 
 
 class TensorMetadata(NamedTuple):
@@ -63,71 +63,85 @@ class ModelMetadata(NamedTuple):
 
 def read_metadata(data: bytes) -> ModelMetadata:
     """Raises DamageError."""
-    root = Table.root(data)
-    about = ModelMetadata(root.text(0), root.text(1), root.text(2), root.text(4), root.text(5))
-    for graph in root.children(3)[:1]:
-        inputs, outputs = (tuple(map(_tensor, graph.children(side))) for side in (2, 3))
-        for custom in graph.children(9):
-            outputs = tuple(_as_mediapipe_reads_it(output, custom) for output in outputs)
-        about = about._replace(inputs=inputs, outputs=outputs, tokenizer=_tokenizer(graph.children(5)))
-    return about
+    root = Fields.root(tables.MODEL, data)
+    about = ModelMetadata(root["name"], root["description"], root["version"], root["author"], root["license"])
+    graphs = root["subgraph_metadata"]
+    if not graphs:
+        return about
+    inputs = tuple(map(read_entry, graphs[0]["input_tensor_metadata"]))
+    outputs = tuple(map(read_entry, graphs[0]["output_tensor_metadata"]))
+    for custom in graphs[0]["custom_metadata"]:
+        outputs = tuple(_as_mediapipe_reads_it(output, custom) for output in outputs)
+    return about._replace(inputs=inputs, outputs=outputs, tokenizer=_tokenizer(graphs[0]["input_process_units"]))
 
 
-def _as_mediapipe_reads_it(output: TensorMetadata, custom: Table) -> TensorMetadata:
+def _as_mediapipe_reads_it(output: TensorMetadata, custom: Fields) -> TensorMetadata:
     """Adds what MediaPipe's own entries say. A detector's other fields describe its results after decoding."""
-    if custom.text(0) == "DETECTOR_METADATA":
+    if custom["name"] == tables.DETECTOR_NAME:
         content = ANCHOR_OFFSETS if output.content == "boxes" else output.content
         return output._replace(content=content, box=(), box_in_pixels=False, threshold=None)
-    if custom.text(0) == "SEGMENTER_METADATA":
-        options = Table.root(bytes(custom.numbers(1, "B")))
-        return output._replace(activation=_MASK_ACTIVATIONS.get(options.number(0, "b"), ""))
+    if custom["name"] == tables.SEGMENTER_NAME:
+        options = Fields.root(tables.SEGMENTER, custom["data"])
+        return output._replace(activation=_MASK_ACTIVATIONS.get(options["activation"], ""))
     return output
 
 
-def _tensor(table: Table) -> TensorMetadata:
-    units = {unit.number(0, "B"): unit.child(1) for unit in reversed(table.children(4))}
-    normalization, calibration, stats = units.get(_NORMALIZATION), units.get(_CALIBRATION), table.child(5)
-    return _content(table.child(3))._replace(
-        name=table.text(0),
-        description=table.text(1),
-        axes=tuple(table.texts(2)),
-        mean=_floats(normalization, 0),
-        std=_floats(normalization, 1),
-        max=_floats(stats, 0),
-        min=_floats(stats, 1),
-        threshold=units[_THRESHOLD].number(0, "f") if _THRESHOLD in units else None,
-        tokenizer=_tokenizer(table.children(4)),
-        files=tuple((_FILE_KINDS.get(file.number(2, "b"), "file"), file.text(0)) for file in table.children(6)),
-        calibration=_SCORE_TRANSFORMATIONS.get(calibration.number(0, "b"), "") if calibration else "",
-        default_score=calibration.number(1, "f") if calibration else 0,
+def read_entry(entry: Fields) -> TensorMetadata:
+    """Reads the table of one input or output. Raises DamageError."""
+    units = {unit["type"]: unit["options"] for unit in reversed(entry["process_units"])}
+    said = _content(entry["content"])._replace(
+        name=entry["name"],
+        description=entry["description"],
+        axes=tuple(entry["dimension_names"]),
+        max=tuple(entry["stats"]["max"]),
+        min=tuple(entry["stats"]["min"]),
+        tokenizer=_tokenizer(entry["process_units"]),
+        files=tuple((_FILE_KINDS.get(file["type"], "file"), file["name"]) for file in entry["associated_files"]),
     )
+    if normalization := units.get(tables.NORMALIZATION):
+        said = said._replace(mean=tuple(normalization["mean"]), std=tuple(normalization["std"]))
+    if calibration := units.get(tables.CALIBRATION):
+        transformation = _SCORE_TRANSFORMATIONS.get(calibration["score_transformation"], "")
+        said = said._replace(calibration=transformation, default_score=calibration["default_score"])
+    if threshold := units.get(tables.THRESHOLD):
+        said = said._replace(threshold=threshold["global_score_threshold"])
+    return said
 
 
-def _content(table: Table) -> TensorMetadata:
-    content, properties = _CONTENTS.get(table.number(0, "B"), ""), table.child(1)
-    if content == "image":
-        return TensorMetadata(content=content, color=_COLORS.get(properties.number(0, "b"), ""))
-    if content == "audio":
-        return TensorMetadata(
-            content=content, sample_rate=properties.number(0, "I"), channels=properties.number(1, "I")
-        )
-    if content == "boxes":
-        form, places = _BOX_FORMS.get(properties.number(1, "b"), ()), properties.numbers(0, "I") or [0, 1, 2, 3]
+def _content(content: Fields) -> TensorMetadata:
+    properties = content["properties"]
+    if content["type"] == tables.IMAGE:
+        return TensorMetadata(content="image", color=_COLORS.get(properties["color_space"], ""))
+    if content["type"] == tables.AUDIO:
+        return TensorMetadata(content="audio", sample_rate=properties["sample_rate"], channels=properties["channels"])
+    if content["type"] == tables.BOXES:
+        form = _BOX_FORMS.get(properties["type"], ())
+        places = properties["index"] or [0, 1, 2, 3]
         box = tuple(name for _, name in sorted(zip(places, form))) if sorted(places) == [0, 1, 2, 3] else ()
-        return TensorMetadata(content=content, box=box, box_in_pixels=bool(properties.number(2, "b")))
+        return TensorMetadata(content="boxes", box=box, box_in_pixels=bool(properties["coordinate_type"]))
     return TensorMetadata()
 
 
-def _floats(table: Table | None, field: int) -> tuple[float, ...]:
-    return tuple(table.numbers(field, "f")) if table else ()
+def _tokenizer(units: list[Fields]) -> str:
+    unit = next((unit for unit in units if unit["type"] in _TOKENIZERS), None)
+    if unit is None:
+        return ""
+    kind = f"a {_TOKENIZERS[unit['type']]} tokenizer"
+    names = file_names(unit)
+    return f"{kind} with {' and '.join(names)}" if names else kind
 
 
-def _tokenizer(units: list[Table]) -> str:
-    for unit in (unit for unit in units if unit.number(0, "B") in _TOKENIZERS):
-        kind, fields = _TOKENIZERS[unit.number(0, "B")]
-        names = [file.text(0) for field in fields for file in unit.child(1).children(field)]
-        return f"a {kind} tokenizer" + f" with {' and '.join(names)}" * bool(names)
-    return ""
+def file_names(table: Fields) -> list[str]:
+    """Returns the packed files that a table and those below it refer to. Raises DamageError."""
+    if table.schema is tables.FILE:
+        return [table["name"]]
+    names = []
+    for name, kind in table.schema.items():
+        if name == "options":
+            names += file_names(table[name])
+        elif isinstance(kind, Vector) and isinstance(kind.item, dict):
+            names += [file for child in table[name] for file in file_names(child)]
+    return names
 
 
 def input_ranges(data: bytes) -> list[tuple[float, float]]:

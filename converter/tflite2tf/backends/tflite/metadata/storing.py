@@ -1,0 +1,30 @@
+"""The metadata's tables, out of a model and into it."""
+
+from collections.abc import Sequence
+
+from tflite2tf.analyses.described_ends import RewrittenMetadata, unfollowed_edits
+from tflite2tf.ir import Graph, Model
+from tflite2tf.record.finding import with_record
+from tflite2tf.text.quoting import listed
+from tflite2tf_schema import metadata_tables as tables
+from tflite2tf_schema.fields import Fields
+from tflite2tf_schema.metadata import NAME, file_names
+from tflite2tf_schema.packing import pack
+
+
+def stored_root(model: Model) -> Fields | None:
+    """Returns None if the model has no metadata. Raises DamageError."""
+    blob = model.metadata.get(NAME)
+    return Fields.root(tables.MODEL, blob.numpy().tobytes()) if blob is not None and blob.size else None
+
+
+def store(model: Model, root: Fields, graphs: Sequence[Graph], old_root: Fields | None) -> None:
+    """Stores tables that describe these graphs as they now are, and drops the files that only the old ones name."""
+    blob = RewrittenMetadata(pack(root, tables.IDENTIFIER), model, graphs)
+    unused = set(file_names(old_root) if old_root else ()) - set(file_names(root))
+    if dropped := [name for name in model.packed_files if name in unused]:
+        model.packed_files = {name: file for name, file in model.packed_files.items() if name not in unused}
+        model.notes.append(f"Left out {listed(dropped)}, which the metadata no longer refers to.")
+    if older_options := unfollowed_edits(model):  # an older record would say that the metadata is the original's
+        model.metadata = with_record(model.metadata, older_options)
+    model.metadata = model.metadata | {NAME: blob}
