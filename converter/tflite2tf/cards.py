@@ -116,7 +116,8 @@ def _annotated_side(actual: dict[str, Port], recorded: dict[str, Port]) -> dict[
         actual = dict(zip(recorded, actual.values()))
     merged = {}
     for name in dict.fromkeys([*(name for name in recorded if name in actual), *actual]):
-        port, known = actual[name], recorded.get(name)
+        port = actual[name]
+        known = recorded.get(name)
         if known is not None and _agree(port.shape, known.shape):
             shape = known.shape if port.shape is None else port.shape
             port = known._replace(dtype=port.dtype, shape=shape, tensor=port.tensor, role=port.role or known.role)

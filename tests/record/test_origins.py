@@ -25,6 +25,8 @@ DERIVATIONS = {
     "repeated": (lambda a: np.tile(a, (3, 2)), [(2, 5)], 2),
     "transposed and merged": (lambda a: a.transpose(1, 0, 2).reshape(6, 5), [(2, 3, 5)], 1),
     "scaled": (lambda a: a.T * np.float32(0.35355), [(300, 400)], 1),
+    "scaled, with more positions than float32 tells apart": (lambda a: a.T * np.float32(0.7), [(2100, 2001)], 1),
+    "gates with their own factors": (lambda a: a * np.float32([1, 1, -2, -2]), [(3, 4)], 2),
     "gates side by side": (lambda *gates: np.hstack([gate.T for gate in gates]), [(3, 5)] * 4, 4),
     "gates in another order": (lambda a: a.reshape(4, 3, 5)[ORDER].reshape(12, 5).T.copy(), [(12, 5)], 4),
     "padded": (lambda a: np.pad(a, 2), [(3, 4)], 1),
@@ -65,3 +67,12 @@ def test_no_weight_is_loaded(name, monkeypatch):
 @pytest.mark.parametrize("function", [np.exp, np.abs, np.zeros_like, np.square, lambda a: a + 1, np.sum, np.sort])
 def test_what_is_no_rearrangement_must_stay_as_it_is(function):
     assert recorded(Derivation(function, stored([(9,)])))["weights"]["w"].keys() == {"shape", "checksum"}
+
+
+def test_a_square_matrix_that_is_widened_and_transposed_at_once():
+    half = FileTensor(Constant.of(np.zeros((3, 3)), DType.FLOAT16), "digest")
+    half.reads.append((0, 1))
+    wide = Constant.derived(DType.FLOAT32, (3, 3), lambda a: a.astype(np.float32).T, half)
+    [other] = stored([(3, 3)])
+    weight = rebuilt(recorded(Derivation(np.asarray, (wide,))), {(0, 1): other}).weights["w"]
+    np.testing.assert_array_equal(weight.derivation.load(), other.numpy().T)

@@ -47,7 +47,8 @@ def _input(value: Value) -> Port:
     port = _port(value)._replace(aliases=(value.name,))
     if value.origin is None:
         return port
-    order, sizes = value.origin.permutation, value.origin.default_shape
+    order = value.origin.permutation
+    sizes = value.origin.default_shape
     if None in (port.shape or ())[1:] and len(sizes) == value.rank:
         port = port._replace(default_shape=tuple(sizes[axis] for axis in order or range(len(sizes))))
     return port._replace(channels_first=bool(order))
@@ -57,7 +58,8 @@ def _output(value: Value, metadata: TensorMetadata, all_described: Mapping[str, 
     port = _port(value)._replace(metadata=metadata, channels_first=bool(value.origin and value.origin.permutation))
     node = value.producer
     if node and node.custom_code == DETECTOR:
-        role, options = _ROLES[node.outputs.index(value)], node.options
+        role = _ROLES[node.outputs.index(value)]
+        options = node.options
         return port._replace(
             role=role,
             metadata=as_computed(metadata, value),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tflite2tf.ir import Array, Constant, Node
+from tflite2tf.ir import Array, Constant, Node, Quantization
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.limits import MOST_FOLDED_ELEMENTS
 from tflite2tf.record.file_tensors import FileTensor
@@ -17,7 +17,8 @@ from tflite2tf.record.format import Json
 from tflite2tf.record.layouts import layout_of_view, layouts_between
 from tflite2tf.record.steps import OPERATORS, Piece, assembled, checksum
 
-_DIGIT = 2**16  # positions go through float32 in digits this small, which no factor blurs
+_DIGIT = 2**22  # positions go through float32 in digits this small, which no factor blurs
+_MOST_PIECES = 2**12
 
 
 def origins_of(weights: Mapping[str, Derivation], nodes: Iterable[Node], idle: Collection[str] = ()) -> dict[str, Any]:
@@ -65,9 +66,11 @@ class _Steps:
             return self._add({"reads": list(map(list, constant.reads))}) if constant.reads else None
         if constant.derivation is None:
             return None
-        first, *others = constant.derivation.sources
-        if not others and first.shape == constant.shape and first.dtype is not constant.dtype:
-            return self.of_constant(first)  # it dequantizes or widens, and a tensor's step gives real numbers already
+        function, sources = constant.derivation
+        if getattr(function, "__func__", None) is Quantization.dequantize:
+            return self.of_constant(sources[0])  # a tensor's step gives real numbers already
+        if constant.dtype.is_float and any(source.dtype.is_integer for source in sources):
+            return None  # it takes codes, and the stand-ins are real numbers
         return self.of_derivation(constant.derivation)
 
     def of_derivation(self, derivation: Derivation) -> int | None:
@@ -139,31 +142,39 @@ def _operator_of(derivation: Derivation, size: int) -> str | None:
 
 def _pieces_of(derivation: Derivation) -> list[Piece] | None:
     """Returns the pieces that it assembles, with the sources' positions for their steps. None if it does more."""
-    pieces = []
+    pieces: list[Piece] = []
     for index, source in enumerate(derivation.sources):
-        factors = _probed(derivation, index, np.ones(source.size))
-        targets = np.flatnonzero(factors)
-        factors = factors[targets]
+        factors = _probed(derivation, index, np.ones(source.size, np.float32))
         if not np.isfinite(factors).all():
             return None
-        positions = np.zeros(len(targets), np.int64)
-        unit = 1
-        while unit < source.size:
-            digits = _probed(derivation, index, np.arange(source.size) // unit % _DIGIT)[targets]
-            positions += np.rint(digits / factors).astype(np.int64) * unit
-            unit *= _DIGIT
-        for factor in np.unique(factors).tolist():
-            layouts = layouts_between(targets[factors == factor], positions[factors == factor])
-            if layouts is None:
+        digits = _position_digits(derivation, index)
+        while factors.any():
+            factor = float(factors[np.argmax(factors != 0)])
+            is_taken = factors == factor
+            positions = sum(np.rint(found[is_taken] / np.float64(factor)) * unit for unit, found in digits)
+            layouts = layouts_between(np.flatnonzero(is_taken), np.asarray(positions, np.int64))
+            if layouts is None or len(pieces) > _MOST_PIECES:
                 return None
             pieces += [Piece(index, layout, factor) for layout in layouts]
+            factors = np.where(is_taken, 0, factors)
     return pieces if _give_the_same(pieces, derivation) else None
+
+
+def _position_digits(derivation: Derivation, index: int) -> list[tuple[int, Array]]:
+    """Returns its results for the two digits of one source's positions, each with the digit's unit."""
+    size = derivation.sources[index].size
+    low = np.resize(np.arange(min(size, _DIGIT), dtype=np.float32), size)
+    digits = [(1, _probed(derivation, index, low))]
+    if size > _DIGIT:
+        high = np.arange(-(-size // _DIGIT), dtype=np.float32).repeat(_DIGIT)[:size]
+        digits.append((_DIGIT, _probed(derivation, index, high)))
+    return digits
 
 
 def _probed(derivation: Derivation, index: int, flat: Array) -> Array:
     """Returns its flat result, with these numbers for one source and zeros for the others."""
     stand_ins = _blanks(derivation)
-    stand_ins[index] = flat.astype(np.float32).reshape(stand_ins[index].shape)
+    stand_ins[index] = flat.reshape(stand_ins[index].shape)
     return np.ravel(derivation.function(*stand_ins))
 
 

@@ -4,18 +4,22 @@ They have their options and their card under two names. Version 2's Keras export
 of the model's name and of a member's in the archive of weights, as in `mobilenet--outputs-logits--state-reset`.
 """
 
+from __future__ import annotations
+
 import json
 import re
-import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tflite2tf.cards import card_from_json
 from tflite2tf.ir import Model
 from tflite2tf.options import CHOICES, Options
 from tflite2tf.record.format import Lookup, Record, options_from, reading_a_record
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
 
 OPTIONS_NAME = "tflite2tf_options"
 CARD_NAME = "tflite2tf_card"
@@ -34,7 +38,7 @@ def older_record(stored: Lookup) -> Record | None:
         return Record(options_from(json.loads(options or "{}")), card_from_json(json.loads(card or "{}")))
 
 
-def older_keras_record(archive: zipfile.ZipFile) -> Record | None:
+def older_keras_record(archive: ZipFile) -> Record | None:
     """Reads a `.keras` file or an archive of weights. It has no record once Keras or NumPy has saved it again."""
     members = archive.namelist()
     if OPTIONS_NAME in members:
@@ -60,6 +64,8 @@ def options_in_keras_names(path: Path, original: Model) -> Options:
 
 
 def _name_with_options(path: Path) -> str:
+    import zipfile  # slow to load, and every conversion imports this module
+
     if not zipfile.is_zipfile(path):
         found = _NAME_IN_SOURCE.search(path.read_text(encoding="utf-8", errors="replace"))
         return found[1] if found else ""

@@ -45,8 +45,9 @@ def layout_between(source: Numbers, target: Numbers) -> Layout | None:
 
 
 def leading_rows(source: Numbers, target: Numbers) -> Layout | None:
-    """Returns the same for two tables of which one is the start of the other, as positions for two lengths are."""
-    size, shape = min(source.reals.size, target.reals.size), target.reals.shape
+    """Returns the layout between two tables of which one begins the other, as positions for two lengths do."""
+    size = min(source.reals.size, target.reals.size)
+    shape = target.reals.shape
     arrays = [array.ravel()[:size] for array in (source.reals, target.reals, source.slack, target.slack)]
     if _are_close(*(array[:_FIRST_LOOK] for array in arrays)) and _are_close(*arrays):
         return lambda array: np.pad(array.ravel()[:size], (0, math.prod(shape) - size)).reshape(shape)
@@ -80,7 +81,9 @@ def _layouts(source: tuple[int, ...], target: tuple[int, ...]) -> Iterator[Layou
     ours, theirs = ([size for size in shape if size != 1] for shape in (source, target))
     yield lambda array: array.reshape(target)
     rank = max(len(ours), len(theirs))
-    for order in list(permutations(range(rank)))[1:] if rank <= _MOST_AXES else []:
+    if rank > _MOST_AXES:
+        return
+    for order in list(permutations(range(rank)))[1:]:
         if len(ours) == len(theirs) and [ours[axis] for axis in order] != theirs:
             continue
         split = ours if len(ours) == rank else [theirs[order.index(axis)] for axis in range(rank)]

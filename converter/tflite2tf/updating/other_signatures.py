@@ -60,7 +60,9 @@ def twin_reals(
 
 class _Twins:
     def __init__(self, model: Model, slots: Mapping[Constant, Slot], reals: Mapping[Slot, Array]) -> None:
-        self._model, self._slots, self._reals = model, slots, reals
+        self._model = model
+        self._slots = slots
+        self._reals = reals
         self._numbers = cache(numbers_of)
         self.signatures: dict[Slot, set[str]] = defaultdict(set)
         values: dict[Value, Slot] = {}
@@ -120,15 +122,18 @@ class _Twins:
         return [(other, self._moved(slot, other, layouts[other])) for other in tuned]
 
     def _from_other_forms(self, slot: Slot) -> list[tuple[Slot, Array | None]]:
-        """Returns the same for a kernel that a converter has cut short, or into which it has folded a factor."""
+        """Returns the `new_numbers` of a kernel that a converter has cut short, or has folded a factor into."""
         found: list[tuple[Slot, Array | None]] = []
-        for other in (other for other in self._reals if other in self._kernels and self._may_follow(slot, other)):
+        for other in self._reals:
+            if other not in self._kernels or not self._may_follow(slot, other):
+                continue
             if other.stored.size == slot.stored.size:
                 if resembles(self._numbers(other).reals, self._numbers(slot).reals):
                     found.append((other, None))
             elif other.stored.shape[-1] == slot.stored.shape[-1]:
                 layout = leading_rows(self._numbers(other), self._numbers(slot))
-                found += [(other, self._moved(slot, other, layout))] if layout else []
+                if layout is not None:
+                    found.append((other, self._moved(slot, other, layout)))
         return found
 
     def _moved(self, slot: Slot, tuned: Slot, layout: Layout) -> Array:

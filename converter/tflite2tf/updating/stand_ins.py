@@ -36,7 +36,9 @@ def write_stand_in(
     options = in_floats(options)
     prepared = simplify(inline(prepare(copy_model(model), options, TFLITE)))  # which expands float16 and sparse weights
     replacements: dict[Constant, Constant] = {}
-    for node in (node for node in prepared.nodes() if node.op == "Const"):
+    for node in prepared.nodes():
+        if node.op != "Const":
+            continue
         derivation = Derivation(np.asarray, (node.options,))
         sources = [slots[source] for source in sources_of(derivation, slots)]
         if node.options not in replacements and any(slot in reals for slot in sources):

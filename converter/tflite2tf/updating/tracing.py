@@ -93,7 +93,8 @@ def _trace(weight: TunedWeight, is_wanted: Array, reals: dict[Constant, Array], 
         is_own = np.isfinite(factors) & (factors != 0)
         if not is_own.any():
             continue
-        terms, factors = terms[is_own], factors[is_own]
+        terms = terms[is_own]
+        factors = factors[is_own]
         positions = np.zeros(len(factors), np.int64)
         unit = 1
         while unit < source.size:

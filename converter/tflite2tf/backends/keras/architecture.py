@@ -47,7 +47,7 @@ def first_difference(fresh: Any, tuned: Any) -> str | None:
 
 
 def _numbered(model: Any, numbers: dict[Hashable, int]) -> tuple[dict[int, Any], list[Hashable]]:
-    """Two calls get one number if they do the same to tensors that were computed alike."""
+    """Numbers the model's calls. Two get one number if they do the same to tensors that were computed alike."""
     tensors: dict[int, Hashable] = {}
     operations = {}
     for node in _calls(model):
@@ -66,7 +66,8 @@ def _numbered(model: Any, numbers: dict[Hashable, int]) -> tuple[dict[int, Any],
 
 def _steps(model: Any, node: Any, tensors: dict[int, Hashable], numbers: dict[Hashable, int]) -> Iterator[Hashable]:
     """Yields what a call does, in one form for the several ways in which an export may say a clamp or a sum."""
-    operation, kind = node.operation, type(node.operation).__name__
+    operation = node.operation
+    kind = type(operation).__name__
     operands = [_plain(operand, tensors) for operand in _operands(node)]
     if kind == "Clip":
         raised = ("Maximum", operands[0], _plain(operation.x_min, tensors))
@@ -107,7 +108,7 @@ def _settings(operation: Any) -> Any:
 
 
 def _plain(value: Any, tensors: dict[int, Hashable]) -> Hashable:
-    """The same for a value, and for what it is after saving and loading."""
+    """Returns a form of the value that saving and loading do not change."""
     if isinstance(value, keras.KerasTensor):
         return tensors[id(value)]
     if isinstance(value, dict):
@@ -132,8 +133,11 @@ def _describe(operation: Any, namesake: Any) -> str:
     if namesake is None or type(namesake).__name__ != type(operation).__name__:
         return f"the original does not have {_label(operation)} at that place"
     ours, theirs = dict(_settings(namesake)), dict(_settings(operation))
-    for key in (key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)):
-        now, before = (layer.get_config().get(key) for layer in (operation, namesake))
-        is_short = max(len(repr(now)), len(repr(before))) < 40 and now != before
-        return f"{_label(operation)} has " + (f"{key}={now!r}, not {before!r}" if is_short else f"another {key}")
-    return f"{_label(operation)} has other inputs"
+    changed = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+    if not changed:
+        return f"{_label(operation)} has other inputs"
+    key = changed[0]
+    now, before = (layer.get_config().get(key) for layer in (operation, namesake))
+    if max(len(repr(now)), len(repr(before))) < 40 and now != before:
+        return f"{_label(operation)} has {key}={now!r}, not {before!r}"
+    return f"{_label(operation)} has another {key}"

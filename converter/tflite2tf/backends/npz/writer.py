@@ -46,7 +46,8 @@ def _arrays(model: Model, widens_floats: bool) -> Iterator[tuple[str, Array]]:
     taken = set(weights)
     for name, value in weights.items():
         assert value.constant is not None
-        array, dtype = value.constant.numpy(), value.constant.dtype
+        array = value.constant.numpy()
+        dtype = value.constant.dtype
         if dtype in _NOT_IN_NUMPY or (widens_floats and dtype is DType.FLOAT16):
             array = array.astype(np.float32)
         yield name, array.astype("S") if dtype is DType.STRING else array

@@ -56,7 +56,8 @@ class OnnxBackend(Backend):
 
     def snippet(self, format: Format, path: Path, written: Written) -> list[str]:
         def example(name: str, x: TensorInfo) -> str:
-            shape, fill = [size or 1 for size in x.shape or ()], "zeros" if name in written.state else "ones"
+            shape = [size or 1 for size in x.shape or ()]
+            fill = "zeros" if name in written.state else "ones"
             return f"np.full({shape}, 'text', object)" if x.dtype == "string" else f"np.{fill}({shape}, {x.dtype!r})"
 
         inputs = next(iter(written.signatures.values())).inputs
