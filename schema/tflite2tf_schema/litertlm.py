@@ -4,9 +4,12 @@ bytes 0-7     LITERTLM
 bytes 8-19    major, minor and patch version, as uint32
 bytes 24-31   where the header ends, as uint64
 from 32       the header, a flatbuffer
+
+Each section begins at a multiple of `BLOCK_BYTES`, so that it can be mapped by itself.
 """
 
 import struct
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -14,7 +17,9 @@ from tflite2tf_schema.tables import DamageError, Table
 
 MAGIC = b"LITERTLM"
 MAJOR_VERSION = 1  # minor versions only add to the format
+BLOCK_BYTES = 2**14
 _PREFIX = struct.Struct("<8sI12xQ")
+_BEGIN, _END = 1, 2  # fields of a section
 _STRING_VALUE = 9  # in the union of a pair's value
 
 
@@ -43,6 +48,22 @@ class VersionError(ValueError):
 
 def read_sections(data: memoryview) -> list[Section]:
     """Their places are as the header says, and may lie past the end of a file that is cut short."""
+    return [_section(table) for table in _section_tables(_header(data))]
+
+
+def header_with(data: memoryview, sections: Sequence[Section]) -> bytes:
+    """Returns the file up to its header's end, with these places for its sections. All other fields stay."""
+    header = bytearray(_header(data))
+    for table, section in zip(_section_tables(bytes(header)), sections, strict=True):
+        for field, offset in ((_BEGIN, section.begin), (_END, section.end)):
+            place = table.places(field).get(field)
+            if place is None:
+                raise DamageError("its header gives a section no place")
+            struct.pack_into("<Q", header, _PREFIX.size + place, offset)
+    return bytes(header)
+
+
+def _header(data: memoryview) -> memoryview:
     if len(data) < _PREFIX.size:
         raise DamageError("its header is cut short")
     _, major_version, header_end = _PREFIX.unpack_from(data)
@@ -50,9 +71,15 @@ def read_sections(data: memoryview) -> list[Section]:
         raise VersionError(f"its format has the major version {major_version}, and only {MAJOR_VERSION} is known")
     if header_end > len(data):
         raise DamageError("its header is cut short")
-    return [_section(table) for table in Table.root(data[_PREFIX.size : header_end]).child(1).children(0)]
+    return data[:header_end]
+
+
+def _section_tables(header: bytes | memoryview) -> list[Table]:
+    return Table.root(header[_PREFIX.size :]).child(1).children(0)
 
 
 def _section(table: Table) -> Section:
     texts = {pair.text(0): pair.child(2).text(0) for pair in table.children(0) if pair.number(1, "B") == _STRING_VALUE}
-    return Section(table.number(3, "B"), table.number(1, "Q"), table.number(2, "Q"), texts.get("model_type", ""))
+    return Section(
+        table.number(3, "B"), table.number(_BEGIN, "Q"), table.number(_END, "Q"), texts.get("model_type", "")
+    )

@@ -104,7 +104,13 @@ def test_a_saved_model_that_was_trained_and_saved_in_place_stays(has_seal):
 
 @pytest.mark.parametrize(
     ("name", "way"),
-    [("m.cc", "xxd -i"), ("m.H", "xxd -i"), ("m.task", "zip -0"), ("m.pt", r"\.py"), ("m.h5", r"\.keras")],
+    [
+        ("m.APK", "signed again.*apksigner"),
+        ("m.ipa", "signed again"),
+        ("m.zip", "pack that"),
+        ("m.pt", r"\.py"),
+        ("m.h5", r"\.keras"),
+    ],
 )
 def test_a_format_that_we_do_not_write_is_refused(name, way):
     np.savez("edited.npz", **{"head/bias": np.zeros(5, "float32")})

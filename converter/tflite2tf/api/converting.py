@@ -15,6 +15,7 @@ from tflite2tf.api.summary import notes
 from tflite2tf.backends import backend_of, format_of, options_for
 from tflite2tf.backends.protocol import Format
 from tflite2tf.backends.suffixes import refuse_foreign_suffix
+from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.containers import ModelFile, Source
 from tflite2tf.errors import UsageError, ValidationError, not_installed
 from tflite2tf.files.destination import Destination, Kind
@@ -49,25 +50,34 @@ def convert(
     With `validate`, an export that differs from the original raises ValidationError and is not written.
     """
     path = path_of(destination, "the destination")
-    if format is None:
-        refuse_foreign_suffix(path)
     chosen = format_of(path, format)
+    if format is None and chosen is not TFLITE:
+        refuse_foreign_suffix(path)
     backend = backend_of(chosen)
     settings = options_for(chosen, options)
     if validate and backend.session_class() is None:
         raise UsageError(f"validation needs a format that can be run, which {chosen.name} is not")
     original = model_of(source, member) if isinstance(source, Model) and not validate else file_of(source, member)
 
-    is_earlier = partial(backend.wrote, format=chosen)
-    kind = Kind("export in this format", is_earlier, not chosen.suffix, backend.owns, chosen.companion)
-    source_path = original.source_path if isinstance(original, ModelFile) else None
-    target = Destination(path, kind, force, [source_path] if source_path else [])
+    file = None if isinstance(source, Model) or isinstance(original, Model) else original
+    target: Destination | TfliteDestination
+    if chosen is TFLITE:
+        from tflite2tf.api.tflite_destination import TfliteDestination
+
+        target = TfliteDestination(path, file, force, takes_any_suffix=True)
+        original = target.without_companions(file) if file else original
+    else:
+        is_earlier = partial(backend.wrote, format=chosen)
+        kind = Kind("export in this format", is_earlier, not chosen.suffix, backend.owns, chosen.companion)
+        target = Destination(path, kind, force, filter(None, [file and file.source_path]))
     model = prepare(original if isinstance(original, Model) else typed_model(original), settings, chosen)
     with target.staged(is_read_back=validate) as staging:
         result = _write(model, settings, chosen, staging)
         if validate and isinstance(original, ModelFile):
             result = result._replace(validation=_validated(original, staging))
-    return result._replace(destination=target.path, notes=result.notes + target.notes)
+    return result._replace(
+        destination=target.path, notes=result.notes + target.notes, warnings=result.warnings + target.warnings
+    )
 
 
 @shows_options

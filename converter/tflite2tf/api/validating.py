@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,10 @@ from tflite2tf.api.arguments import file_of, path_of
 from tflite2tf.api.converting import convert
 from tflite2tf.backends import DEFAULT_FORMAT, FORMATS, backend_of
 from tflite2tf.backends.protocol import Format
-from tflite2tf.containers import ModelFile, Source, open_contents
+from tflite2tf.containers import Contents, ModelFile, Source, open_contents
+from tflite2tf.containers.kinds import PACKED_SUFFIXES
+from tflite2tf.containers.mapping import chunks
+from tflite2tf.containers.opening import NoModelError
 from tflite2tf.errors import UsageError
 from tflite2tf.files.destination import Destination
 from tflite2tf.inputs import Data, Fitting
@@ -68,7 +72,7 @@ def validate(
         if path is None:
             chosen = _temporary_format(format, backend)
             path = convert(file, Path(scratch, "model" + chosen.suffix), format=chosen.name, **options).destination
-        export = open_export(path)
+        export = open_export(_unpacked(path, file, Path(scratch)))
         if backend is not None:
             export = on_keras_backend(export, backend)
         export = export._replace(options=export.options._replace(**overrides))
@@ -80,12 +84,38 @@ def validate(
 
 
 def _original(source: Source | Model, member: str | None, export: Path | None) -> ModelFile:
-    """Opens the model. In a container, an export that is named after a member picks that one."""
+    """Opens the model. In a container, an export that is named after a member picks that one.
+
+    So does a copy of the container in which one model differs.
+    """
     if isinstance(source, Model) or member is not None or export is None:
         return file_of(source, member)
     contents = open_contents(source)
-    namesakes = contents.matching(export.name) or contents.matching(export.stem)
-    return contents.open(namesakes[0] if len(namesakes) == 1 and len(contents.members) > 1 else None)
+    if len(contents.members) == 1:
+        return contents.open()
+    copy = _container(export)
+    meant = contents.changed_in(copy) if copy else contents.matching(export.name) or contents.matching(export.stem)
+    return contents.open(meant[0] if len(meant) == 1 else None)
+
+
+def _container(export: Path) -> Contents | None:
+    """Returns the models of an export that is a bundle or C source."""
+    if export.suffix.lower() in PACKED_SUFFIXES and export.is_file():
+        with suppress(NoModelError):  # --format may have given another format that suffix
+            return open_contents(export)
+    return None
+
+
+def _unpacked(export: Path, original: ModelFile, scratch: Path) -> Path:
+    """Returns the export's path, or if it is a container, that of the model which stands for the original in it."""
+    contents = _container(export)
+    if contents is None:
+        return export
+    name = contents.counterpart(original.member.name) if original.member else None
+    path = scratch / "unpacked.tflite"
+    with path.open("wb") as stream:
+        stream.writelines(chunks(memoryview(contents.open(name).data)))
+    return path
 
 
 def _temporary_format(name: str | None, backend: str | None) -> Format:

@@ -10,6 +10,7 @@ from tflite2tf.backends.onnx import OnnxBackend
 from tflite2tf.backends.protocol import Backend, Format
 from tflite2tf.backends.tensorflow import TensorFlowBackend
 from tflite2tf.backends.tflite import TfliteBackend
+from tflite2tf.containers.kinds import PACKED_SUFFIXES
 from tflite2tf.errors import UsageError
 from tflite2tf.options import Options
 
@@ -17,7 +18,7 @@ BACKENDS: tuple[Backend, ...] = (TensorFlowBackend(), KerasBackend(), OnnxBacken
 FORMATS = {format.name: format for backend in BACKENDS for format in backend.formats}
 DEFAULT_FORMAT = BACKENDS[0].formats[0]
 
-_OTHER_SPELLINGS = {".lite": ".tflite", ".tfl": ".tflite"}
+_OTHER_SPELLINGS = dict.fromkeys((".lite", ".tfl", *PACKED_SUFFIXES), ".tflite")
 _RESTRICTED_OPTIONS = ("trainable", "state", "weights_dtype", "quantization", "qdq_types")
 
 

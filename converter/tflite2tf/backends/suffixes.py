@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from tflite2tf.containers.kinds import ARCHIVE_SUFFIXES, SOURCE_SUFFIXES
+from tflite2tf.containers.kinds import APP_SUFFIXES, ARCHIVE_SUFFIXES, PACKED_SUFFIXES
 from tflite2tf.errors import UsageError
 from tflite2tf.text.quoting import printable
 
 _OTHER_RUNTIMES = "write .onnx or a SavedModel, and give that to its own converter"
 _KINDS_AND_WAYS = {
-    SOURCE_SUFFIXES: ("C source", "write a .tflite, and run `xxd -i` on it"),
-    (".task",): ("a MediaPipe bundle", "write a .tflite, and put it into a copy of the bundle with `zip -0`"),
-    (".litertlm",): ("a LiteRT-LM bundle", "write a .tflite, and pack it with litert-lm-builder"),
+    PACKED_SUFFIXES: ("a container", "write a .tflite, and run `convert` on that"),
     ARCHIVE_SUFFIXES: ("an archive", "write a .tflite or another format, and pack that"),
     (".h5", ".hdf5"): ("Keras 2", "write .keras for Keras 3"),
     (".pt", ".pth", ".pte", ".pt2"): ("PyTorch", "write .py, which on Keras's torch back end is a torch.nn.Module"),
@@ -25,8 +23,22 @@ _KINDS_AND_WAYS = {
 }
 
 
+def refuse_app(destination: Path) -> None:
+    suffix = destination.suffix.lower()
+    if suffix not in APP_SUFFIXES:
+        return
+    way = "write the .tflite or .task, put it in the place of the old one in the app's project, and build the app again"
+    if suffix == ".apk":
+        way += "; without the project, put it into a copy of the APK with `zip -0`, then run zipalign and apksigner"
+    raise UsageError(
+        f"{printable(destination.name)} would be an app, which tflite2tf does not write, as it must be signed again;"
+        f" {way}"
+    )
+
+
 def refuse_foreign_suffix(destination: Path) -> None:
     """Raises UsageError if the suffix is that of a format which we do not write."""
+    refuse_app(destination)
     suffix = destination.suffix.lower()
     for suffixes, (kind, way) in _KINDS_AND_WAYS.items():
         if suffix in suffixes:

@@ -7,9 +7,11 @@ from tflite2tf.api.converting import convert
 from tflite2tf.api.results import ConversionResult
 from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.backends.protocol import Written
+from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.cli.arguments import conversion_options
 from tflite2tf.cli.printing import print_json, print_signatures, warn
 from tflite2tf.containers import open_contents
+from tflite2tf.containers.kinds import PACKED_SUFFIXES
 from tflite2tf.errors import UsageError
 from tflite2tf.text.quoting import listed, printable
 from tflite2tf.text.wildcards import expanded
@@ -53,6 +55,8 @@ def _print_result(result: ConversionResult) -> None:
 
         print()
         print_validation(result.validation)
+    if format is TFLITE and result.destination.suffix.lower() in PACKED_SUFFIXES:
+        return  # it is used as its source was
     print("\nTo use it:\n")
     for line in backend_of(format).snippet(
         format, result.destination, Written(result.signatures, result.init_op, result.state)

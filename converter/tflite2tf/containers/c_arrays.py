@@ -7,10 +7,12 @@ An array is a model if it has the identifier TFL3. Nothing is compiled, and no m
 """
 
 import re
-from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from collections.abc import Iterator
+from functools import cached_property, lru_cache, partial
+from itertools import islice
+from typing import NamedTuple
 
-from tflite2tf.containers.c_literals import element_bytes, separate_literals, unescaped
+from tflite2tf.containers.c_literals import element_bytes, plain_code, unescaped
 from tflite2tf.containers.entries import Entry
 from tflite2tf.containers.kinds import Kind, kind_of
 from tflite2tf.errors import InvalidModelError
@@ -18,48 +20,82 @@ from tflite2tf.limits import Budget
 from tflite2tf.text.quoting import quoted
 
 _BRACED = re.compile(rb"\{([^{}]{100,})(\}?)")  # no model is shorter
-_ADJACENT_STRINGS = re.compile(rb'"[\d"\s]*"\s*([;,})#]?)')
+_ADJACENT_STRINGS = re.compile(rb'("["\s]*")\s*([;,})#]?)')
+_STRING = re.compile(rb'"( *)"')
+_FIRST_ELEMENTS = re.compile(rb"(?:[^,]*,){1,8}")
 _DECORATION = re.compile(
     rb"\[\[.*?\]\]|\b(?:__attribute__|__declspec|alignas|_Alignas)\s*\((?:[^()]|\([^()]*\)|\(\w*\([^()]*\)\))*\)"
 )
 _DECLARED_LENGTH = re.compile(rb"_(?i:len|length|size)\b\s*=?\s*(\d{1,12})[uUlL]*\s*[;\r\n]")
 _ELEMENT_WIDTHS = (1, 2, 4, 8)  # some tools write words, to have the array aligned
-_NEARBY_BYTES = 1000  # of the text around an array, which holds its declaration, and its first elements
+_NEARBY_BYTES = 1000  # of the text before an array, which holds its declaration
 _CHUNK_BYTES = 2**20
 
 
+class CArray(NamedTuple):
+    """Where a model stands in its source."""
+
+    name: str  # empty for a bare list, which another file includes between braces
+    start: int  # of all between its braces, or of its string literals
+    end: int
+    width: int = 1  # of an element, in bytes
+    is_string: bool = False
+    is_closed: bool = True
+    size: int = 0  # if its declaration gives a number
+
+
+class CSource:
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+        self.code = plain_code(text)
+        self.arrays = list(self._find_arrays())
+
+    def read(self, array: CArray) -> memoryview:
+        """Returns the bytes that a compiler would make of the array."""
+        if not array.is_closed:
+            raise InvalidModelError("the array is cut short: it has no end")
+        declared = array.size or self._lengths.get(array.name.lower(), 0)
+        if array.is_string:
+            decoded = b"".join(unescaped(self.text[slice(*span)]) for span in self.strings(array.start, array.end))
+            declared -= 1  # a length may count the zero that ends a string
+        else:
+            decoded = _elements(self.code, array.start, array.end, array.width)
+        _check_length(len(decoded), declared)
+        return memoryview(decoded)
+
+    def strings(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """Yields the span of the text between each pair of quotes."""
+        return (found.span(1) for found in _STRING.finditer(self.code, start, end))
+
+    @cached_property
+    def _lengths(self) -> dict[str, int]:
+        return _declared_lengths(self.code)
+
+    def _find_arrays(self) -> Iterator[CArray]:
+        code = self.code
+        if width := _element_width(code, 0, len(code)):
+            yield CArray("", 0, len(code), width)
+        for braced in _BRACED.finditer(code):
+            if width := _element_width(code, *braced.span(1)):
+                name, size = _declaration(code, braced.start())
+                yield CArray(name, *braced.span(1), width, is_closed=bool(braced[2]), size=size)
+        for run in _ADJACENT_STRINGS.finditer(code):
+            first = (self.text[start:end][:_NEARBY_BYTES] for start, end in islice(self.strings(*run.span(1)), 8))
+            if kind_of(b"".join(map(unescaped, first))) is Kind.MODEL:
+                name, size = _declaration(code, run.start())
+                yield CArray(name, *run.span(1), is_string=True, is_closed=bool(run[2]), size=size)
+
+
 def c_array_entries(data: memoryview, budget: Budget) -> Iterator[Entry]:
-    code, strings = separate_literals(bytes(data))
-    lengths = _declared_lengths(code)
-
-    def model(start: int, is_closed: bool, decode: Callable[[], bytes], spare: int = 0) -> Entry:
-        """A length may count `spare` bytes more: the zero that ends a string."""
-        name, size = _declaration(code[max(start - _NEARBY_BYTES, 0) : start])
-
-        def read() -> memoryview:
-            if not is_closed:
-                raise InvalidModelError("the array is cut short: it has no end")
-            decoded = decode()
-            _check_length(len(decoded), (size or lengths.get(name.lower(), 0)) - spare)
-            return memoryview(decoded)
-
-        return Entry(name, 0, lambda: b"\0\0\0\0TFL3", read, is_model=True)
-
-    if width := _element_width(code[:_NEARBY_BYTES]):  # a bare list, for another file to include between braces
-        yield model(0, True, partial(_elements, code, 0, len(code), width))
-    for array in _BRACED.finditer(code):
-        start, end = array.span(1)
-        if width := _element_width(code[start : min(start + _NEARBY_BYTES, end)]):
-            yield model(array.start(), bool(array[2]), partial(_elements, code, start, end, width))
-    for run in _ADJACENT_STRINGS.finditer(code):
-        pieces = [strings[int(number)] for number in re.findall(rb'"(\d+)"', run[0])]
-        if kind_of(b"".join(unescaped(piece[:_NEARBY_BYTES]) for piece in pieces[:8])) is Kind.MODEL:
-            yield model(run.start(), bool(run[1]), partial(_joined, pieces), spare=1)
+    source = CSource(bytes(data))
+    for place, array in enumerate(source.arrays):
+        yield Entry(array.name, 0, lambda: b"\0\0\0\0TFL3", partial(source.read, array), is_model=True, place=place)
 
 
-def _element_width(start: bytes) -> int | None:
-    """The size of an element at which the list begins as a model does."""
-    first = start.split(b",", 8)[:8]
+def _element_width(code: bytes, start: int, end: int) -> int | None:
+    """Returns the size of an element at which the list begins as a model does."""
+    found = _FIRST_ELEMENTS.match(code, start, end)
+    first = found[0].split(b",") if found else []
     for width in _ELEMENT_WIDTHS:
         elements = [element_bytes(text, width) or b"" for text in first[: 8 // width]]
         if kind_of(b"".join(elements)) is Kind.MODEL:
@@ -85,13 +121,9 @@ def _elements(code: bytes, start: int, end: int, width: int) -> bytes:
     return b"".join(chunks)
 
 
-def _joined(pieces: list[bytes]) -> bytes:
-    return b"".join(map(unescaped, pieces))
-
-
-def _declaration(before: bytes) -> tuple[str, int]:
-    """The array's name, and its size if that is given as a number, from the text that leads up to its elements."""
-    statement = re.split(rb"[;}]", before)[-1].rstrip(b"{= \t\r\n")
+def _declaration(code: bytes, start: int) -> tuple[str, int]:
+    """Returns the array's name, and its size if that is given as a number, from the text that leads up to `start`."""
+    statement = re.split(rb"[;}]", code[max(start - _NEARBY_BYTES, 0) : start])[-1].rstrip(b"{= \t\r\n")
     statement = _DECORATION.sub(b" ", re.sub(rb"(?m)^[ \t]*#.*\n", b"", statement))
     if arrays := re.findall(rb"\b(\w+)\s*\[\s*(\d{1,12}\b(?=\s*\]))?", statement):
         name, size = arrays[-1]

@@ -1,14 +1,17 @@
 """The numbers, characters and strings of C source."""
 
 import re
+from codecs import BOM_UTF8
 from functools import lru_cache
 
+CHARACTER = rb"'(?P<character>[^'\\\n]|\\[^\n]\w{0,2})'"
 _COMMENT_OR_LITERAL = re.compile(
-    rb"""(?=[/"'])(?:
-        //[^\n]* | /\*.*?(?:\*/|\Z)
-      | "(?P<string>[^\n]*?(?<!\\)(?:\\\\)*)(?:"|\n|\Z)
-      | '(?P<character>[^'\\\n]|\\[^\n]\w{0,2})'
-    )""",
+    rb"""(?=[/"'\\])(?:
+        //.*?(?:(?<!\\)(?<!\\\r)(?=\r?\n)|\Z) | /\*.*?(?:\*/|\Z) | \\\r?\n
+      | (?P<string>".*?(?:(?<!\\)(?:\\\\)*(?:"|(?<!\\\r)\n)|\Z))
+      | %s
+    )"""
+    % CHARACTER,
     re.DOTALL | re.VERBOSE,
 )
 _TYPE = rb"(?:std::)?(?:(?:un)?signed)?(?:char|byte|u?int\d+_t|u8)"
@@ -16,23 +19,26 @@ _TYPE = rb"(?:std::)?(?:(?:un)?signed)?(?:char|byte|u?int\d+_t|u8)"
 _ELEMENT = re.compile(rb"(?:\(%s\)|%s|static_cast<%s>)?\(?([-+]?)(0x[0-9a-f]+|0b[01]+|\d+)[ul]*\)?" % ((_TYPE,) * 3))
 _SPLIT_NUMBER = re.compile(rb"[\da-f]\s+\d")
 _LONGEST_ELEMENT = 80
-_ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|.)", re.DOTALL)
+_ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|\r\n|.)", re.DOTALL)
 _CONTROL_CODES = dict(zip(b"abtnvfre", b"\a\b\t\n\v\f\r\x1b"))
 
 
-def separate_literals(source: bytes) -> tuple[bytes, list[bytes]]:
-    """The code without comments, and its strings. In the code, a character is a number, and a string is `"index"`."""
-    strings: list[bytes] = []
+def plain_code(source: bytes) -> bytes:
+    """Returns the source with everything in its place, but comments, continuations and the text of strings blanked.
+
+    A character becomes its number.
+    """
 
     def replacement(found: re.Match[bytes]) -> bytes:
-        if found["string"] is not None:
-            strings.append(found["string"])
-            return b'"%d"' % (len(strings) - 1)
-        return b"%d" % unescaped(found["character"])[0] if found["character"] else b" "
+        if found["string"]:
+            return b'"'.ljust(len(found[0]) - 1) + b'"' if len(found[0]) > 1 else b" "
+        number = b"%d" % unescaped(found["character"])[0] if found["character"] else b""
+        return number.ljust(len(found[0]))
 
-    joined = source.removeprefix(b"\xef\xbb\xbf").replace(b"\\\r\n", b"").replace(b"\\\n", b"")
-    code = _COMMENT_OR_LITERAL.sub(replacement, joined)
-    return re.sub(rb"byte\{ ?(\w+) ?\}", rb"byte(\1)", code), strings
+    code = _COMMENT_OR_LITERAL.sub(replacement, source)
+    if code.startswith(BOM_UTF8):
+        code = code.removeprefix(BOM_UTF8).rjust(len(code))
+    return re.sub(rb"byte\{( ?\w+ *)\}", rb"byte(\1)", code)
 
 
 def element_bytes(text: bytes, width: int) -> bytes | None:
@@ -58,6 +64,8 @@ def unescaped(literal: bytes) -> bytes:
 
 @lru_cache(maxsize=2**11)
 def _escaped_byte(escape: bytes) -> bytes:
+    if escape.endswith(b"\n"):  # the string goes on in the next line
+        return b""
     if escape.startswith(b"x") and len(escape) > 1:
         return bytes([int(escape[1:], 16)])
     if escape[0] in b"01234567":

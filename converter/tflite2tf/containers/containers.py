@@ -14,7 +14,7 @@ from tflite2tf.containers.entries import Entry, UnreadableError
 from tflite2tf.containers.kinds import HEAD_BYTES, MODEL_SUFFIXES, SOURCE_SUFFIXES, Kind, kind_of
 from tflite2tf.containers.language_models import litertlm_entries
 from tflite2tf.containers.mapping import Data
-from tflite2tf.containers.model_file import Companion, Membership, ModelFile
+from tflite2tf.containers.model_file import Companion, Holder, Membership, ModelFile
 from tflite2tf.containers.other_formats import describe_file
 from tflite2tf.containers.streams import gzip_entries, tar_entries
 from tflite2tf.containers.zips import zip_entries
@@ -44,12 +44,13 @@ class Container:
         self._path, self._size = path, len(data)
         self._budget = UNPACKED_BYTES.budget(len(data))
         self._models: dict[str, Entry] = {}
+        self._holders: dict[str, tuple[Holder, ...]] = {}  # of each model
         self._others: dict[str, Entry] = {}
         self._entries_left = MOST_ENTRIES
         view = memoryview(data)
         with self._explaining(""):
             if (kind := kind_of(bytes(view[:HEAD_BYTES]))) in _READERS:
-                self._add_entries("", kind, view, 1)
+                self._add_entries("", kind, view, ())
 
     @property
     def other_names(self) -> list[str]:
@@ -62,18 +63,20 @@ class Container:
         """A gzip, or a bare list of numbers, gives its model no name."""
         return path or (self._path.stem if self._path else "model")
 
-    def _add_entries(self, outer: str, kind: Kind, data: memoryview, depth: int) -> None:
-        if depth > MOST_CONTAINER_DEPTH:
+    def _add_entries(self, outer: str, kind: Kind, data: memoryview, holders: tuple[Holder, ...]) -> None:
+        if len(holders) >= MOST_CONTAINER_DEPTH:
             raise LimitError(f"it has containers within containers more than {MOST_CONTAINER_DEPTH} deep")
+        name = outer or (self._path.name if self._path else "")
         for entry in _READERS[kind](data, self._budget):
             self._entries_left -= 1
             if self._entries_left < 0:
                 raise LimitError(f"it has more than {MOST_ENTRIES:,} files")
             path = "/".join(filter(None, (outer, entry.name)))
             if not posixpath.basename(path).startswith("._"):  # macOS adds one such for each file
-                self._add(path, entry._replace(read=cache(entry.read)), depth)
+                holder = Holder(kind, name, data, entry.place)
+                self._add(path, entry._replace(read=cache(entry.read)), (*holders, holder))
 
-    def _add(self, path: str, entry: Entry, depth: int) -> None:
+    def _add(self, path: str, entry: Entry, holders: tuple[Holder, ...]) -> None:
         name = posixpath.basename(path).removesuffix(".gz")
         # A bundle for a language model names its members by their roles.
         is_model = entry.is_model or name.lower().endswith(MODEL_SUFFIXES) or name.startswith("TF_LITE_")
@@ -81,7 +84,7 @@ class Container:
             kind = kind_of(entry.head())
             may_be_source = not path or name.lower().endswith(SOURCE_SUFFIXES)
             if kind in _READERS and not entry.is_model and (kind is not Kind.TEXT or may_be_source):
-                self._add_entries(path, kind, entry.read(), depth + 1)
+                self._add_entries(path, kind, entry.read(), holders)
                 return
             is_model |= kind is Kind.MODEL
         except LimitError:
@@ -92,7 +95,9 @@ class Container:
         if not is_model:
             self._others.setdefault(path, entry)
             return
-        self._models[unused_name(path, self._models)] = entry
+        path = unused_name(path, self._models)
+        self._models[path] = entry
+        self._holders[path] = holders
         if len(self._models) > MOST_MEMBERS:
             raise LimitError(f"it has more than {MOST_MEMBERS:,} models")
 
@@ -106,7 +111,9 @@ class Container:
             name: Companion(self._others[other].size, partial(self._read_other, other)) for name, other in found.items()
         }
         external = partial(self._external, path, [])
-        member = Membership(self._name(path), self._label(path), self._path, self._size, external, companions)
+        member = Membership(
+            self._name(path), self._label(path), self._path, self._size, external, companions, self._holders[path]
+        )
         return ModelFile(data, None, {}, member)
 
     def _read_other(self, path: str) -> memoryview:

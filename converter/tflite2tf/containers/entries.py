@@ -20,6 +20,7 @@ class Entry(NamedTuple):
     read: Callable[[], memoryview]  # checks it, if the container has checksums
     is_model: bool = False  # the container says so
     weights: Entry | None = None  # the model's external buffers, if the container says which they are
+    place: int = 0  # its number in a zip's directory, or among the sections or arrays
 
     @staticmethod
     def stored(name: str, view: memoryview) -> Entry:

@@ -6,7 +6,9 @@ from enum import Enum
 HEAD_BYTES = 4096  # enough to tell what a file is
 MODEL_SUFFIXES = (".tflite", ".lite", ".tfl", ".task", ".litertlm")
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".ino")
-ARCHIVE_SUFFIXES = (".zip", ".apk", ".aab", ".aar", ".xapk", ".ipa", ".gz", ".tgz", ".tar")
+APP_SUFFIXES = (".apk", ".aab", ".xapk", ".ipa")  # which are signed
+ARCHIVE_SUFFIXES = (".zip", ".aar", ".gz", ".tgz", ".tar", *APP_SUFFIXES)
+PACKED_SUFFIXES = (".task", ".litertlm", *SOURCE_SUFFIXES)  # of the files that a .tflite is written into
 
 
 class Kind(Enum):

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from tflite2tf.containers.entries import Entry, UnreadableError, part
@@ -18,19 +19,17 @@ _FILE_NAMES: dict[int, str] = {
 
 
 def litertlm_entries(data: memoryview, budget: Budget) -> Iterator[Entry]:
-    try:
+    with explaining_header():
         sections = read_sections(data)
-    except VersionError as error:
-        raise UnreadableError(str(error)) from error
-    except DamageError as error:
-        raise InvalidModelError(f"{error}; download it again") from error
     check_count(len(sections), MOST_MEMBERS, "sections")
     views = {section: part(data, section.begin, section.end, f"section {n}") for n, section in enumerate(sections)}
     for number, section in enumerate(sections):
         if section.kind == Kind.MODEL:
             weights = _weights_of(section, sections)
             entry = Entry.stored(section.model_type or f"section_{number}", views[section])
-            yield entry._replace(is_model=True, weights=weights and Entry.stored("weights", views[weights]))
+            yield entry._replace(
+                is_model=True, place=number, weights=weights and Entry.stored("weights", views[weights])
+            )
         elif section.kind in _FILE_NAMES:
             is_one_of_several = sum(other.kind == section.kind for other in sections) > 1
             prefix = f"{section.model_type}_" if is_one_of_several and section.model_type else ""
@@ -39,6 +38,16 @@ def litertlm_entries(data: memoryview, budget: Budget) -> Iterator[Entry]:
                 size = int.from_bytes(views[section][:8], "little")
                 entry = entry._replace(size=size, read=partial(_inflated, views[section][8:], size, budget))
             yield entry
+
+
+@contextmanager
+def explaining_header() -> Iterator[None]:
+    try:
+        yield
+    except VersionError as error:
+        raise UnreadableError(str(error)) from error
+    except DamageError as error:
+        raise InvalidModelError(f"{error}; download it again") from error
 
 
 def _weights_of(model: Section, sections: list[Section]) -> Section | None:

@@ -3,6 +3,7 @@
 import io
 import mmap
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -44,6 +45,18 @@ def release_pages(view: memoryview) -> None:
     """Lets go of the mapped pages that have been read, which count as the process's memory until then."""
     if isinstance(view.obj, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         view.obj.madvise(mmap.MADV_DONTNEED)
+
+
+def chunks(view: memoryview) -> Iterator[memoryview]:
+    """Yields the bytes piece by piece, so that only one piece of a mapped file is in memory."""
+    for start in range(0, len(view), CHUNK_BYTES):
+        yield view[start : start + CHUNK_BYTES]
+        release_pages(view)
+
+
+def are_equal(first: memoryview, second: memoryview) -> bool:
+    """Compares as `==` would, but far faster, and without keeping mapped pages."""
+    return len(first) == len(second) and all(bytes(a) == bytes(b) for a, b in zip(chunks(first), chunks(second)))
 
 
 def release_pages_of(array: Array) -> None:

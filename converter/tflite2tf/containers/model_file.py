@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from tflite2tf.containers.kinds import Kind
 from tflite2tf.containers.mapping import Data, map_file
 from tflite2tf.errors import InvalidModelError
 from tflite2tf.limits import UNPACKED_BYTES
@@ -21,6 +22,15 @@ class Companion(NamedTuple):
     read: Callable[[], memoryview]
 
 
+class Holder(NamedTuple):
+    """One of the containers that lie around a model."""
+
+    kind: Kind
+    name: str  # of its file; empty if it has none
+    data: memoryview
+    place: int  # of the entry that is the model, or holds it
+
+
 class Membership(NamedTuple):
     """What a model has from its container."""
 
@@ -30,6 +40,7 @@ class Membership(NamedTuple):
     container_bytes: int
     external: Callable[[str], Data]  # a file of weights, by the name that the model gives it
     companions: Mapping[str, Companion]
+    holders: tuple[Holder, ...]  # the outermost first
 
 
 class ModelFile(NamedTuple):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from tflite2tf.containers.kinds import HEAD_BYTES, MODEL_SUFFIXES, Kind, kind_of
-from tflite2tf.containers.mapping import map_file
+from tflite2tf.containers.mapping import are_equal, map_file
 from tflite2tf.containers.model_file import ModelFile
 from tflite2tf.errors import InvalidModelError, UsageError
 from tflite2tf.text.quoting import listed, printable, quoted
@@ -47,6 +47,19 @@ class Contents(NamedTuple):
         short = [name for name in self.members if wanted in _spellings(name)]
         inside = [name for name in self.members if any(wanted in _spellings(outer) for outer in _holders(name))]
         return exact or short or inside
+
+    def counterpart(self, name: str) -> str | None:
+        """Returns the member that has this name in another container, which may hold this one. None if none has."""
+        return max((own for own in self.members if f"/{name}".endswith(f"/{own}")), key=len, default=None)
+
+    def changed_in(self, copy: Contents) -> list[str]:
+        """Returns the members whose counterparts in the copy have other bytes."""
+        counterparts = {name: own for name in self.members if (own := copy.counterpart(name))}
+        return [
+            name
+            for name, own in counterparts.items()
+            if not are_equal(memoryview(self.members[name]().data), memoryview(copy.members[own]().data))
+        ]
 
     def open(self, member: str | None = None) -> ModelFile:
         names = self.named(member)

@@ -10,7 +10,7 @@ from functools import partial
 
 from tflite2tf.containers.entries import Entry, UnreadableError, part
 from tflite2tf.containers.kinds import HEAD_BYTES
-from tflite2tf.containers.mapping import CHUNK_BYTES, DataStream, release_pages
+from tflite2tf.containers.mapping import DataStream, chunks, release_pages
 from tflite2tf.errors import InvalidModelError
 from tflite2tf.limits import Budget
 
@@ -29,13 +29,14 @@ _BYTES_FOR_A_HEAD = {
 
 
 def zip_entries(data: memoryview, budget: Budget) -> Iterator[Entry]:
-    for info in _directory(data):
+    for place, info in enumerate(zip_directory(data)):
         if not info.filename.endswith("/"):
             name = info.filename.replace("\\", "/")  # as some Windows tools write it
-            yield Entry(name, info.file_size, partial(_head, data, info), partial(_read, data, info, budget))
+            read = partial(zip_member, data, info, budget)
+            yield Entry(name, info.file_size, partial(_head, data, info), read, place=place)
 
 
-def _directory(data: memoryview) -> list[zipfile.ZipInfo]:
+def zip_directory(data: memoryview) -> list[zipfile.ZipInfo]:
     cut_short = InvalidModelError("its zip directory is missing or broken, as when it is cut short; download it again")
     try:
         with zipfile.ZipFile(DataStream(data)) as archive:
@@ -70,13 +71,14 @@ def _head(data: memoryview, info: zipfile.ZipInfo) -> bytes:
     return bytes(_unpacked(packed, info.compress_type, min(HEAD_BYTES, info.file_size)))
 
 
-def _read(data: memoryview, info: zipfile.ZipInfo, budget: Budget) -> memoryview:
+def zip_member(data: memoryview, info: zipfile.ZipInfo, budget: Budget) -> memoryview:
+    """Returns the member's contents, once their checksum is verified."""
     packed = _packed(data, info)
     budget.spend(info.file_size)
     view, checksum = memoryview(_unpacked(packed, info.compress_type, info.file_size)), 0
-    for start in range(0, len(view), CHUNK_BYTES):
-        checksum = zlib.crc32(view[start : start + CHUNK_BYTES], checksum)
-        release_pages(data)
+    for chunk in chunks(view):
+        checksum = zlib.crc32(chunk, checksum)
+    release_pages(data)
     if (len(view), checksum) != (info.file_size, info.CRC):
         raise InvalidModelError("its checksum is wrong; download it again")
     return view

@@ -78,6 +78,7 @@ class Destination:
         self._sources = [resolved(source) for source in sources]
         self._known_stamps: object = None  # of the files that were found to be an earlier export
         self.notes: list[str] = []
+        self.warnings: list[str] = []
         with self._explaining():
             self._target = resolved(spelling)
             self._check()
