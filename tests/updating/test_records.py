@@ -19,6 +19,7 @@ import tflite2tf
 from tests.support.models import build, feed, op, random, result
 from tests.support.networks import cnn, integer_cnn
 from tests.support.recurrent import lstm, lstm_parameters
+from tests.support.recurrent_loops import layer, simple_cell
 from tests.support.runtimes import assert_same
 from tests.support.tuning import keras_weights, read_weights, tuned_source, updated
 from tflite2tf.backends.keras import KerasBackend, layer_names, preparation
@@ -94,11 +95,11 @@ def built_and_saved(folder):
 
 
 def cloned_with_dropout(folder):
-    def call(layer, *arguments, **keywords):
-        return keras.layers.Dropout(0.1)(layer(*arguments, **keywords))
+    def call(each, *arguments, **keywords):
+        return keras.layers.Dropout(0.1)(each(*arguments, **keywords))
 
     model = built(tflite2tf.convert(MODEL, folder / "m.py", outputs="features").destination)
-    clone = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=call)
+    clone = keras.models.clone_model(model, clone_function=lambda each: each, call_function=call)
     return fitted(keras.Model(clone.input, clone.output, name="another"), folder / "tuned.keras")
 
 
@@ -240,6 +241,16 @@ def test_a_class_of_the_source_keeps_the_record_too(case, options, tmp_path):
     assert "class " in source.read_text()
     assert open_export(tmp_path / "tuned.keras").origins == open_export(source).origins
     assert tflite2tf.update(data, tmp_path / "tuned.keras", tmp_path / "new.tflite").changed
+
+
+def test_a_generated_class_leaves_the_record_to_a_stock_layer(tmp_path):
+    """Keras could not save it again, once it had been loaded with a policy map."""
+    unusual = layer(lambda x, state: [op("SIN", each) for each in simple_cell(x, state)])
+    source = tflite2tf.convert(build(op("SOFTMAX", unusual, beta=1.0)).data, tmp_path / "m.py").destination
+    assert "self.add_weight(" in source.read_text()
+    built(source).save(tmp_path / "once.keras")
+    keras.saving.load_model(tmp_path / "once.keras").save(tmp_path / "twice.keras")
+    assert open_export(tmp_path / "twice.keras").origins == open_export(source).origins
 
 
 def test_the_record_changes_neither_the_summary_nor_training(tmp_path):

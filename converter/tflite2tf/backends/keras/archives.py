@@ -62,7 +62,7 @@ def write_keras_file(path: Path, saved: Path, record: Record) -> None:
         lambda address: b"%d" % numbers.setdefault(address[0], len(numbers) + 1),
         members[_CONFIGURATION],
     )
-    if record.as_names()[0].encode() not in members[_CONFIGURATION]:  # no layer has weights, so none has the record
+    if record.as_names()[0].encode() not in members[_CONFIGURATION]:  # it has no layer that could hold the record
         members[RECORD_NAME] = record.to_json().encode()
     write_archive(path, members.items(), _KERAS_MARK)
 

@@ -80,12 +80,18 @@ def keep_record(model, keys):
 
     Keras saves the keys of a policy map. These match no layer, so they change nothing.
     """
-    weighted = [layer for layer in model.layers if layer.weights]
-    if not keys or not weighted:
+    unwrapped = [getattr(layer, "layer", layer) for layer in model.layers]
+    holders = [
+        layer
+        for layer in unwrapped
+        if type(layer).get_config is not keras.Layer.get_config  # which fails on a map
+        and not isinstance(layer, keras.layers.InputLayer)
+    ]
+    if not keys or not holders:
         return
-    layer = getattr(weighted[-1], "layer", weighted[-1])  # inside a wrapper
-    policy = layer.dtype_policy
+    holder = ([layer for layer in holders if layer.weights] or holders)[-1]
+    policy = holder.dtype_policy
     if not isinstance(policy, keras.dtype_policies.DTypePolicyMap):
-        layer.dtype_policy = keras.dtype_policies.DTypePolicyMap(
+        holder.dtype_policy = keras.dtype_policies.DTypePolicyMap(
             policy.name, dict.fromkeys(keys, policy)
         )
