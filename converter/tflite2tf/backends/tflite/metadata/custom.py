@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from tflite2tf.backends.tflite.metadata.anchors import resized_anchors
 from tflite2tf.backends.tflite.metadata.entries import with_content
-from tflite2tf.backends.tflite.metadata.shapes import changed_sizes, is_resized
+from tflite2tf.backends.tflite.metadata.shapes import changed_sizes, image_sides, is_resized
+from tflite2tf.cards import plain_shape
 from tflite2tf.ir import Model, Value
 from tflite2tf.text.quoting import printable
 from tflite2tf_schema import metadata_tables as tables
@@ -47,27 +51,43 @@ def _detector(model: Model, custom: Fields, inputs: Sequence[Kept], outputs: Seq
     if not kept or len(kept) < len(outputs):
         model.notes.append(f"{name} is left out, as outputs that it decodes are gone.")
         return None
-    resized = [end for end in (*inputs, *kept) if is_resized(end.was, end.value)]
-    if not resized:
+    if not any(is_resized(end.was, end.value) for end in (*inputs, *kept)):
         return custom
-    may_be_classes = name == tables.DETECTOR_NAME and len(resized) == 1 and resized[0] in kept
-    if may_be_classes and (corrected := _with_class_count(custom, resized[0])) is not None:
-        return corrected
-    model.notes.append(f"{name} is left out, as its anchors are for the old size; MediaPipe needs new ones.")
-    return None
-
-
-def _with_class_count(custom: Fields, output: Kept) -> Fields | None:
-    """Returns the entry for scores that differ only in their number of classes; else None."""
-    options = Fields.root(tables.DETECTOR, custom["data"])
-    decoding = options["tensors_decoding_options"]
-    count = output.value.shape[-1] if output.value.shape and output.value.rank == 3 else None
-    are_scores = output.entry["content"]["type"] != tables.BOXES
-    changed = {axis: size for axis, size in changed_sizes(output.was, output.value).items() if axis > 0}
-    if not are_scores or not isinstance(count, int) or changed != {2: decoding["num_classes"]}:
+    options = None
+    if name == tables.DETECTOR_NAME:
+        options = _corrected(Fields.root(tables.DETECTOR, custom["data"]), inputs, kept)
+    if options is None:
+        model.notes.append(f"{name} is left out, as its anchors are for the old size; MediaPipe needs new ones.")
         return None
-    options = options.replace(tensors_decoding_options=decoding.replace(num_classes=count))
+    decoding = options["tensors_decoding_options"]
+    model.notes.append(f"{name} is now for {decoding['num_boxes']} anchors and {decoding['num_classes']} classes.")
     return custom.replace(data=pack(options, tables.DETECTOR_IDENTIFIER))
+
+
+def _corrected(options: Fields, inputs: Sequence[Kept], outputs: Sequence[Kept]) -> Fields | None:
+    """Returns a detector's options for another size of image or number of classes; or None if they are in doubt."""
+    if len(inputs) != 1 or len(outputs) != 2:
+        return None
+    boxes, scores = sorted(outputs, key=lambda output: output.entry["content"]["type"] != tables.BOXES)
+    shape = plain_shape(scores.value.shape) or ()
+    if len(shape) != 3 or None in shape[1:] or 2 in changed_sizes(boxes.was, boxes.value):
+        return None
+    decoding = options["tensors_decoding_options"].replace(num_boxes=shape[1], num_classes=shape[2])
+    options = options.replace(tensors_decoding_options=decoding)
+    if not is_resized(inputs[0].was, inputs[0].value):
+        return None if is_resized(boxes.was, boxes.value) else options
+
+    old_height, old_width = image_sides(inputs[0].was) or (None, None)
+    height, width = image_sides(inputs[0].value) or (None, None)
+    if not (old_height and old_width and height and width):
+        return None
+    holder = options["ssd_anchors_options"]["fixed_anchors_schema"]
+    old = np.array([[anchor[name] for name in tables.ANCHOR] for anchor in holder["anchors"]]).reshape(-1, 4)
+    new = resized_anchors(old, boxes.value, (width / old_width, height / old_height))
+    if new is None or len(new) != shape[1]:
+        return None
+    holder = holder.replace(anchors=[Fields(tables.ANCHOR, **dict(zip(tables.ANCHOR, row))) for row in new.tolist()])
+    return options.replace(ssd_anchors_options=options["ssd_anchors_options"].replace(fixed_anchors_schema=holder))
 
 
 def _with_undecoded_boxes(table: Fields) -> Fields:
