@@ -1,9 +1,13 @@
 """TFLITE_METADATA as Google's tools write it. A table is a dict by the field's position in the schema."""
 
+import zipfile
+
 import flatbuffers
 import numpy as np
 
+import tflite2tf
 from tests.support.files import edited, with_packed_files
+from tflite2tf_schema.metadata import read_metadata
 from tflite2tf_schema.tflite import bindings as fb
 
 AXIS_LABELS, VALUE_LABELS = 2, 3
@@ -21,7 +25,7 @@ def _written(builder, value):
             builder.PrependUOffsetTRelative(item)
         return builder.EndVector()
     offsets = {field: _written(builder, item) for field, item in value.items() if not isinstance(item, np.number)}
-    builder.StartObject(10)
+    builder.StartObject(max(value, default=0) + 1)
     for field, item in value.items():
         if field in offsets:
             builder.PrependUOffsetTRelativeSlot(field, offsets[field], 0)
@@ -78,3 +82,12 @@ def with_blob(case, blob):
 def described(case, inputs=(), outputs=(), files=None, **about):
     data = with_blob(case, metadata_blob(inputs, outputs, **about))
     return with_packed_files(data, files) if files else data
+
+
+def stored(path):
+    """A file's metadata, and the contents of its packed files."""
+    metadata = read_metadata(tflite2tf.load(path).metadata["TFLITE_METADATA"].numpy().tobytes())
+    if not zipfile.is_zipfile(path):
+        return metadata, {}
+    with zipfile.ZipFile(path) as archive:
+        return metadata, {name: archive.read(name) for name in archive.namelist()}

@@ -1,5 +1,7 @@
 """What the metadata says of inputs: that they are photos or sound, and how those become numbers."""
 
+import numpy as np
+
 from tflite2tf.backends.tflite.metadata.entries import image_axes, image_channels, with_content, with_normalization
 from tflite2tf.backends.tflite.metadata.numbers import warn_if_ignored, with_pixel_statistics
 from tflite2tf.cards import plain_shape
@@ -13,6 +15,8 @@ from tflite2tf_schema.fields import Fields
 from tflite2tf_schema.metadata import read_entry
 
 DEFAULT_SAMPLE_RATE = 16_000
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_SMALLEST_FLOAT = float(np.finfo(np.float32).tiny)
 _FEWEST_SAMPLES = 4000  # of an input that is taken for sound without being told: a quarter of a second
 
 
@@ -74,6 +78,8 @@ def _normalized(model: Model, value: Value, entry: Fields, fitting: Fitting) -> 
     said = read_entry(entry)
     mean = fitting.mean or said.mean or (0.0,)
     std = fitting.std or (said.std if said.std and 0 not in said.std else (1.0,))
+    if not all(abs(number) <= _LARGEST_FLOAT for number in (*mean, *std)) or min(map(abs, std)) < _SMALLEST_FLOAT:
+        raise UsageError("the mean and the deviation are stored as float32, which cannot hold these")
     channels = image_channels(value)
     counts = {len(mean), len(std)} - {1}
     expected = channels or (plain_shape(value.shape) or (1,))[-1]
