@@ -1,12 +1,19 @@
 """What a model's TFLITE_METADATA says of it, and of each input and output."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from tflite2tf.analyses.described_ends import (
+    RewrittenMetadata,
+    Side,
+    described_graph,
+    entry_positions,
+    present_ends,
+    values_of,
+)
 from tflite2tf.cards import Port, is_normalized_by_the_app
-from tflite2tf.errors import UsageError
 from tflite2tf.ir import DType, Model, Signature, Value
-from tflite2tf.record.finding import record_in_metadata
 from tflite2tf.text.quoting import printable
 from tflite2tf_schema.metadata import ANCHOR_OFFSETS, NAME, ModelMetadata, TensorMetadata, read_metadata
 from tflite2tf_schema.tables import DamageError
@@ -32,26 +39,23 @@ def metadata_of(model: Model) -> ModelMetadata | None:
 
 
 def described_ends(model: Model, signature: Signature) -> Described:
-    """Returns the entries for those that are still the file's own inputs and outputs, after any passes."""
+    """Returns the entries for those of its inputs and outputs that the metadata describes, after any passes."""
     metadata = metadata_of(model)
-    origin = signature.graph.origin
-    if metadata is None or origin is None or origin.subgraph != 0:
+    described = described_graph(model, signature.graph) if metadata else None
+    if metadata is None or described is None or described.position != 0:
         return Described({}, {})
-    try:
-        cut = record_in_metadata(model.metadata).options  # a .tflite that we have cut keeps the metadata of the whole
-    except UsageError:
-        return Described({}, {})
+
+    def by_name(side: Side, ends: Mapping[str, Value], entries: Sequence[TensorMetadata]) -> dict[str, TensorMetadata]:
+        if len(entries) != len(described.ends[side]):
+            return {}
+        positions = entry_positions(described.ends[side], present_ends(model, signature.graph, side))
+        found = zip(values_of(signature.graph, side), positions)
+        by_value = {value: entries[position] for value, position in found if position is not None}
+        return {name: by_value[value] for name, value in ends.items() if value in by_value}
+
     return Described(
-        {} if cut.inputs else _by_name(signature.inputs, origin.inputs, metadata.inputs),
-        {} if cut.outputs else _by_name(signature.outputs, origin.outputs, metadata.outputs),
+        by_name("input", signature.inputs, metadata.inputs), by_name("output", signature.outputs, metadata.outputs)
     )
-
-
-def _by_name(
-    ends: Mapping[str, Value], indices: Sequence[int], entries: Sequence[TensorMetadata]
-) -> dict[str, TensorMetadata]:
-    by_tensor = dict(zip(indices, entries)) if len(indices) == len(entries) else {}
-    return {name: by_tensor[v.tensor_index] for name, v in ends.items() if v.origin and v.tensor_index in by_tensor}
 
 
 def as_computed(entry: TensorMetadata, output: Value) -> TensorMetadata:
@@ -83,13 +87,16 @@ def metadata_lines(model: Model) -> list[str]:
         lines.append(f"Its inputs come from {_short(metadata.tokenizer)}.")
     for signature in model.signatures.values():
         inputs, outputs = described_ends(model, signature)
-        lines += [_line("Input", name, entry, signature.inputs[name]) for name, entry in inputs.items()]
-        lines += [_line("Output", name, entry, signature.outputs[name]) for name, entry in outputs.items()]
+        lines += [_line(model, "Input", name, entry, signature.inputs[name]) for name, entry in inputs.items()]
+        lines += [_line(model, "Output", name, entry, signature.outputs[name]) for name, entry in outputs.items()]
     return [printable(line) for line in dict.fromkeys(lines) if line]
 
 
-def _line(side: str, name: str, entry: TensorMetadata, value: Value) -> str:
-    said = _sentences([_short(entry.description), *_facts(as_computed(entry, value), value, side == "Input")])
+def _line(model: Model, side: str, name: str, entry: TensorMetadata, value: Value) -> str:
+    entry = as_computed(entry, value)
+    if isinstance(model.metadata[NAME], RewrittenMetadata) and not value.is_quantized:
+        value = replace(value, quantization=None)  # the entry no longer speaks of the codes that it once had
+    said = _sentences([_short(entry.description), *_facts(entry, value, side == "Input")])
     alias = f" ({_short(entry.name)})" if entry.name not in ("", name) else ""
     if said:
         return f"{side} {_short(name)}{alias}: {said}"

@@ -11,6 +11,7 @@ from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.files.contents import mapped, starts_with
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
+from tflite2tf_schema.metadata import NAME as METADATA_NAME
 
 if TYPE_CHECKING:
     from tflite2tf.runtimes.export_file import ExportFile, ReadTflite
@@ -25,6 +26,10 @@ class TfliteBackend(Backend):
         from tflite2tf.backends.tflite.writer import TfliteWriter
         from tflite2tf.record.finding import with_record
 
+        if METADATA_NAME in model.metadata:
+            from tflite2tf.backends.tflite.metadata.following import follow_conversion
+
+            follow_conversion(model, options)
         model.metadata = with_record(model.metadata, options)
         writer = TfliteWriter(model)
         writer.write(path)
@@ -33,8 +38,6 @@ class TfliteBackend(Backend):
             for name in writer.dropped_metadata
         ]
         notes += writer.repair_notes
-        if options.changed() and "TFLITE_METADATA" in model.metadata:
-            notes.append("TFLITE_METADATA is kept as it was, and still describes the original inputs and outputs.")
         return Written(model_signatures(model), notes=notes)
 
     def try_out(self, model: Model, options: Options, format: Format) -> None:

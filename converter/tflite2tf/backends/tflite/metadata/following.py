@@ -13,6 +13,7 @@ from tflite2tf.analyses.described_ends import (
     entry_positions,
     main_first,
     present_ends,
+    unfollowed_edits,
     values_of,
 )
 from tflite2tf.backends.tflite.metadata import descriptions
@@ -24,6 +25,7 @@ from tflite2tf.backends.tflite.metadata.shapes import changed_sizes, former_axes
 from tflite2tf.backends.tflite.metadata.storing import store, stored_root
 from tflite2tf.backends.tflite.subgraph import is_as_read
 from tflite2tf.ir import Graph, Model, Value
+from tflite2tf.options import Options
 from tflite2tf.text.quoting import listed, quoted
 from tflite2tf_schema import metadata_tables as tables
 from tflite2tf_schema.fields import Fields
@@ -40,11 +42,22 @@ def follow_edits(model: Model, original: Model | None = None) -> None:
     if original is not None:
         _adopt(model, original)
     if not _is_unedited(model):
-        rewrite_if_stale(model)
+        _rewrite_if_stale(model)
 
 
-def rewrite_if_stale(model: Model) -> None:
-    """Also mends what an older release left in a file that it cut. Damaged metadata stays, with a warning."""
+def follow_conversion(model: Model, options: Options) -> None:
+    """Follows the edits of a model whose record these options are about to replace.
+
+    An older record is all that marks its file's metadata as stale, so that is mended even without an edit.
+    """
+    if options.changed() and unfollowed_edits(model) != Options():
+        _rewrite_if_stale(model)
+    else:
+        follow_edits(model)
+
+
+def _rewrite_if_stale(model: Model) -> None:
+    """Rewrites the metadata, unless it still holds. Damaged metadata stays, with a warning."""
     notes, warnings = list(model.notes), list(model.warnings)
     try:
         if (root := stored_root(model)) is not None:
