@@ -8,7 +8,7 @@ where they lie:
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import flatbuffers
@@ -18,7 +18,7 @@ from tflite2tf_schema.tables import DamageError, Table
 
 _ALIGNMENT = 16  # the most that a field asks for
 _WIDEST_NUMBER = 8
-_REACH = 2**14  # of a table's fields after its start, and of its children's vtables before it; a vtable spans 2**16
+_REACH = 2**14  # of a table's fields, and of its children's vtables before them; a vtable spans 2**16
 _MOST_CARRIED_BYTES = 2**26
 _NUMBER_NAMES = {"?": "Bool", "b": "Int8", "B": "Uint8", "i": "Int32", "I": "Uint32", "f": "Float32"}
 
@@ -47,7 +47,7 @@ class _Packer:
 
         present = {name: kind for name, kind in fields.schema.items() if name in fields}
         offsets = {name: self._field(fields, name) for name, kind in present.items() if not isinstance(kind, str)}
-        old_start = self._carry_table(stored, max(unknown.values()), leads_on) if stored and unknown else 0
+        old_start = self._carry_fields(stored.data, unknown.values(), leads_on) if stored and unknown else 0
 
         builder = self.builder
         builder.StartObject(max(unknown, default=len(fields.schema) - 1) + 1)
@@ -100,15 +100,15 @@ class _Packer:
             self._whole_copies[id(table.data)] = self._carry(bytes(table.data))
         return self._whole_copies[id(table.data)] - table.position
 
-    def _carry_table(self, table: Table, last_place: int, leads_on: bool) -> int:
-        """Copies its fields, and what they may lead to. Returns the offset that the old position 0 would have."""
-        assert table.position is not None
-        if last_place - table.position > _REACH or last_place >= len(table.data):
+    def _carry_fields(self, data: bytes | memoryview, places: Collection[int], leads_on: bool) -> int:
+        """Copies fields, and what they may lead to. Returns the offset that the old position 0 would have."""
+        first, last = min(places), max(places)
+        if last - first > _REACH or last >= len(data):
             raise DamageError("a table's fields lie outside it")
-        start = max(table.position - _REACH, 0) if leads_on else table.position
+        start = max(first - _REACH, 0) if leads_on else first
         start -= start % _ALIGNMENT
-        end = len(table.data) if leads_on else last_place + _WIDEST_NUMBER
-        return self._carry(bytes(table.data[start:end]) + bytes(_WIDEST_NUMBER)) + start
+        end = len(data) if leads_on else last + _WIDEST_NUMBER
+        return self._carry(bytes(data[start:end]) + bytes(_WIDEST_NUMBER)) + start
 
     def _carry(self, data: bytes) -> int:
         """Returns the offset of the first byte, which is aligned as a flatbuffer's is."""

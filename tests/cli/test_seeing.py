@@ -53,7 +53,7 @@ def test_the_metadata_is_told_and_the_signature_keeps_its_names(cli):
 
 def test_the_metadata_of_an_end_that_is_cut_off_is_not_told(tmp_path):
     cut = tflite2tf.convert(SORTER, tmp_path / "cut.tflite", outputs="logits")
-    assert cut.notes[:2] == LINES[:2] and not any("kinds" in note for note in cut.notes)
+    assert cut.notes[:2] == LINES[:2] and not any(note.startswith("Output") for note in cut.notes)
     assert metadata_lines(tflite2tf.load(cut.destination)) == LINES[:2]
 
 

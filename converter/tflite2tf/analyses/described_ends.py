@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
 from tflite2tf.errors import UsageError
-from tflite2tf.ir import Constant, DType, Graph, Model, Value
+from tflite2tf.ir import Constant, Graph, Model, Value
 from tflite2tf.options import Options
 from tflite2tf.record.finding import record_in_metadata
 from tflite2tf.record.format import RECORD_NAME
@@ -31,20 +29,38 @@ class DescribedGraph(NamedTuple):
     ends: dict[Side, list[End]]  # one for each entry
 
 
-class RewrittenMetadata(Constant):
-    """TFLITE_METADATA that describes the graphs as they were when it was made, and no longer as the file has them."""
+class MetadataBlob(Constant):
+    """TFLITE_METADATA that remembers what it describes, however the op graph is edited afterward."""
 
-    __slots__ = ("graphs",)
+    __slots__ = ("graphs", "is_the_files")
 
-    def __init__(self, data: bytes, model: Model, graphs: Sequence[Graph]) -> None:
-        super().__init__(DType.UINT8, (len(data),), lambda: np.frombuffer(data, np.uint8))
-        self.graphs = {
-            _subgraph(graph): DescribedGraph(position, {side: present_ends(model, graph, side) for side in SIDES})
-            for position, graph in enumerate(graphs)
-        }
+    def __init__(self, stored: Constant, graphs: Mapping[Graph, DescribedGraph], *, is_the_files: bool = False) -> None:
+        super().__init__(stored.dtype, stored.shape, stored.numpy)
+        self.graphs = {_subgraph(graph): described for graph, described in graphs.items()}
+        self.is_the_files = is_the_files  # then the other graphs are described as the file has them
 
-    def describe(self, graph: Graph, described: DescribedGraph) -> None:
-        self.graphs[_subgraph(graph)] = described
+
+def remember_ends(model: Model) -> None:
+    """Notes what the metadata of a newly typed model describes. What the file records of outputs may be stale."""
+    graphs = {}
+    for graph in {signature.graph for signature in model.signatures.values()}:
+        if described := described_graph(model, graph):
+            graphs[graph] = described._replace(
+                ends={side: _as_present(model, graph, side, described) for side in SIDES}
+            )
+    model.metadata[NAME] = MetadataBlob(model.metadata[NAME], graphs, is_the_files=True)
+
+
+def _as_present(model: Model, graph: Graph, side: Side, described: DescribedGraph) -> list[End]:
+    present = present_ends(model, graph, side)
+    by_position = dict(zip(entry_positions(described.ends[side], present), present))
+    return [by_position.get(position, end) for position, end in enumerate(described.ends[side])]
+
+
+def is_rewritten(model: Model) -> bool:
+    """Tells whether the metadata has been made for the op graph, and is no longer that of its file."""
+    blob = model.metadata.get(NAME)
+    return isinstance(blob, MetadataBlob) and not blob.is_the_files
 
 
 def main_first(model: Model) -> list[Graph]:
@@ -62,6 +78,8 @@ def present_ends(model: Model, graph: Graph, side: Side) -> list[End]:
     """Returns the graph's inputs or outputs as they now are."""
     names: dict[Value, set[tuple[str, str]]] = {}
     for key, signature in model.signatures.items():
+        if signature.graph is not graph:
+            continue
         for name, value in (signature.inputs if side == "input" else signature.outputs).items():
             names.setdefault(value, set()).add((key, name))
     return [
@@ -77,9 +95,9 @@ def present_ends(model: Model, graph: Graph, side: Side) -> list[End]:
 def described_graph(model: Model, graph: Graph) -> DescribedGraph | None:
     """Returns what the metadata would describe of this graph, if it has a table at that position."""
     blob = model.metadata.get(NAME)
-    if isinstance(blob, RewrittenMetadata):
-        return blob.graphs.get(_subgraph(graph))
-    if graph.origin is None:
+    if isinstance(blob, MetadataBlob) and _subgraph(graph) in blob.graphs:
+        return blob.graphs[_subgraph(graph)]
+    if graph.origin is None or is_rewritten(model):
         return None
     cut = unfollowed_edits(model)
     if cut is None:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tflite2tf.analyses.described_ends import (
-    RewrittenMetadata,
     Side,
     described_graph,
     entry_positions,
+    is_rewritten,
     present_ends,
     values_of,
 )
@@ -94,7 +94,7 @@ def metadata_lines(model: Model) -> list[str]:
 
 def _line(model: Model, side: str, name: str, entry: TensorMetadata, value: Value) -> str:
     entry = as_computed(entry, value)
-    if isinstance(model.metadata[NAME], RewrittenMetadata) and not value.is_quantized:
+    if is_rewritten(model) and not value.is_quantized:
         value = replace(value, quantization=None)  # the entry no longer speaks of the codes that it once had
     said = _sentences([_short(entry.description), *_facts(entry, value, side == "Input")])
     alias = f" ({_short(entry.name)})" if entry.name not in ("", name) else ""

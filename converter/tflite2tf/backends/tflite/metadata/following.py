@@ -1,16 +1,16 @@
 """Makes the metadata follow whatever has been done to a model's inputs and outputs."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from tflite2tf.analyses.described_ends import (
     SIDES,
     DescribedGraph,
     End,
-    RewrittenMetadata,
+    MetadataBlob,
     Side,
     described_graph,
     entry_positions,
+    is_rewritten,
     main_first,
     present_ends,
     unfollowed_edits,
@@ -36,8 +36,8 @@ from tflite2tf_schema.tables import DamageError
 def follow_edits(model: Model, original: Model | None = None) -> None:
     """Rewrites the metadata of a typed model, unless it still holds. It may be called after each of several edits.
 
-    An end is known by the tensor that it came from. With `original`, the model is first given that one's metadata and
-    packed files, and its ends are known by their names in the signatures, so it may come from any file.
+    An end is known by its name in the signature, or else by the tensor that it came from. With `original`, the model
+    is first given that one's metadata and packed files; then only the names count, so it may come from any file.
     """
     if original is not None:
         _adopt(model, original)
@@ -101,7 +101,7 @@ def _follow(model: Model, root: Fields) -> None:
 
 def _is_unedited(model: Model) -> bool:
     """What a file records of its outputs' shapes may be stale, and is no sign of an edit."""
-    if isinstance(model.metadata.get(NAME), RewrittenMetadata) or not is_as_read(model):
+    if is_rewritten(model) or not is_as_read(model):
         return False
     return all(
         graph.origin is not None
@@ -117,19 +117,13 @@ def _adopt(model: Model, original: Model) -> None:
     model.metadata = {name: blob for name, blob in model.metadata.items() if name != NAME}
     if NAME not in original.metadata:
         return
-    blob = RewrittenMetadata(original.metadata[NAME].numpy().tobytes(), model, [])
+    graphs = {}
     for key, signature in model.signatures.items():
         source = original.signatures.get(key)
-        described = source and described_graph(original, source.graph)
-        if source and described:
-            ends = {side: _by_name(described.ends[side], present_ends(original, source.graph, side)) for side in SIDES}
-            blob.describe(signature.graph, described._replace(ends=ends))
-    model.metadata[NAME] = blob
-
-
-def _by_name(described: Sequence[End], present: Sequence[End]) -> list[End]:
-    names = {position: end.names for position, end in zip(entry_positions(described, present), present)}
-    return [End(None, names.get(position, frozenset()), end.was) for position, end in enumerate(described)]
+        if source and (described := described_graph(original, source.graph)):
+            ends = {side: [end._replace(tensor=None) for end in described.ends[side]] for side in SIDES}
+            graphs[signature.graph] = described._replace(ends=ends)
+    model.metadata[NAME] = MetadataBlob(original.metadata[NAME], graphs)
 
 
 def _lost_sizes(model: Model, graph: Graph, described: DescribedGraph | None) -> list[int]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from tflite2tf.analyses.described_ends import RewrittenMetadata, unfollowed_edits
-from tflite2tf.ir import Graph, Model
+import numpy as np
+
+from tflite2tf.analyses.described_ends import SIDES, DescribedGraph, MetadataBlob, present_ends, unfollowed_edits
+from tflite2tf.ir import Constant, Graph, Model
 from tflite2tf.record.finding import with_record
 from tflite2tf.text.quoting import listed
 from tflite2tf_schema import metadata_tables as tables
@@ -20,7 +22,11 @@ def stored_root(model: Model) -> Fields | None:
 
 def store(model: Model, root: Fields, graphs: Sequence[Graph], old_root: Fields | None) -> None:
     """Stores tables that describe these graphs as they now are, and drops the files that only the old ones name."""
-    blob = RewrittenMetadata(pack(root, tables.IDENTIFIER), model, graphs)
+    described = {
+        graph: DescribedGraph(position, {side: present_ends(model, graph, side) for side in SIDES})
+        for position, graph in enumerate(graphs)
+    }
+    blob = MetadataBlob(Constant.of(np.frombuffer(pack(root, tables.IDENTIFIER), np.uint8)), described)
     unused = set(file_names(old_root) if old_root else ()) - set(file_names(root))
     if dropped := [name for name in model.packed_files if name in unused]:
         model.packed_files = {name: file for name, file in model.packed_files.items() if name not in unused}
