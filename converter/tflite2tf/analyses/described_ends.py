@@ -45,9 +45,8 @@ def remember_ends(model: Model) -> None:
     graphs = {}
     for graph in {signature.graph for signature in model.signatures.values()}:
         if described := described_graph(model, graph):
-            graphs[graph] = described._replace(
-                ends={side: _as_present(model, graph, side, described) for side in SIDES}
-            )
+            ends = {side: _as_present(model, graph, side, described) for side in SIDES}
+            graphs[graph] = described._replace(ends=ends)
     model.metadata[NAME] = MetadataBlob(model.metadata[NAME], graphs, is_the_files=True)
 
 

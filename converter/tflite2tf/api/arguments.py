@@ -54,9 +54,12 @@ def file_of(source: Source | ModelFile | Model, member: str | None = None) -> Mo
     """Returns the bytes that LiteRT can run. An op graph is written as it now is, with the user's edits."""
     if not isinstance(source, Model):
         return open_source(source, member)
+    from tflite2tf.backends.tflite.metadata import follow_edits
     from tflite2tf.backends.tflite.writer import model_bytes
 
-    return open_source(model_bytes(model_of(source, member)))
+    model = model_of(source, member)
+    follow_edits(model)
+    return open_source(model_bytes(model))
 
 
 def _as_constants(blobs: Mapping[str, object], field: str) -> dict[str, Constant]:

@@ -12,6 +12,7 @@ from tflite2tf.errors import UsageError
 from tflite2tf.ir import Array
 from tflite2tf.options import RESIZINGS
 
+DEFAULT_SAMPLE_RATE = 16_000
 HIGHEST_SAMPLE_RATE = 768_000
 
 

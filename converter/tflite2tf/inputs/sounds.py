@@ -10,13 +10,12 @@ import soxr
 from tflite2tf.cards import Port
 from tflite2tf.errors import UsageError
 from tflite2tf.inputs.arrays import as_type
-from tflite2tf.inputs.fitting import HIGHEST_SAMPLE_RATE, Fitted, Fitting
+from tflite2tf.inputs.fitting import DEFAULT_SAMPLE_RATE, HIGHEST_SAMPLE_RATE, Fitted, Fitting
 from tflite2tf.ir import Array, DType
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.text.quoting import printable, quoted
 
 _MISSING_DATA = re.compile(r"(data|SSND) : \d+ \(should be \d+\)")  # as libsndfile logs it
-_DEFAULT_RATE = 16_000
 _LOWEST_FILE_RATE = 50
 _MOST_CHANNELS = 2  # that an axis is taken for, unless the metadata says more
 
@@ -72,7 +71,7 @@ def _at_rate(path: Path, port: Port, fitting: Fitting, steps: list[str]) -> Arra
     if is_cut:
         steps.append(f"{printable(path.name)} ends after {len(sound) / own_rate:.3g} s, before its header says it does")
     said = port.metadata.sample_rate if port.metadata.sample_rate <= HIGHEST_SAMPLE_RATE else 0
-    rate = fitting.sample_rate or said or _DEFAULT_RATE
+    rate = fitting.sample_rate or said or DEFAULT_SAMPLE_RATE
     cause = "as asked" if fitting.sample_rate else "as the metadata says" if said else "by default (see --sample-rate)"
     steps.append(f"{'at' if rate == own_rate else f'resampled from {own_rate} to'} {rate} Hz, {cause}")
     sound = sound if rate == own_rate else soxr.resample(sound, own_rate, rate)

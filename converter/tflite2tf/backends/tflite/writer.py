@@ -5,6 +5,7 @@ from copy import copy
 from pathlib import Path
 from typing import Any
 
+from tflite2tf.analyses.described_ends import main_first
 from tflite2tf.backends.tflite import flatbuffer
 from tflite2tf.backends.tflite.repairs import repair
 from tflite2tf.backends.tflite.subgraph import SubgraphWriter, is_as_read
@@ -27,7 +28,9 @@ class TfliteWriter:
         last. `with_new_shapes` then writes the inferred shapes, in place of the file's.
         """
         self._model = model
-        graphs = _in_their_places(model) if in_place else _main_first(model)
+        if not in_place:
+            model.graphs[:] = main_first(model)
+        graphs = _in_their_places(model) if in_place else model.graphs
         self._tables = Tables(model, graphs)
         keeping = Keeping(in_place, with_new_shapes, is_as_read(model))
         self._writers = {graph: SubgraphWriter(graph, self._tables, keeping) for graph in graphs}
@@ -91,14 +94,6 @@ class TfliteWriter:
             )
             for graph in root.subgraphs
         ]
-
-
-def _main_first(model: Model) -> list[Graph]:
-    """Sorts the model's graphs so that a signature has the first, which LiteRT prepares by itself."""
-    if not any(signature.graph is model.graphs[0] for signature in model.signatures.values()):
-        main = next(iter(model.signatures.values())).graph
-        model.graphs.sort(key=lambda graph: graph is not main)
-    return model.graphs
 
 
 def _in_their_places(model: Model) -> list[Graph]:

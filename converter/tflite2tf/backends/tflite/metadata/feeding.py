@@ -6,7 +6,7 @@ from tflite2tf.backends.tflite.metadata.entries import image_axes, image_channel
 from tflite2tf.backends.tflite.metadata.numbers import warn_if_ignored, with_pixel_statistics
 from tflite2tf.cards import plain_shape
 from tflite2tf.errors import UsageError
-from tflite2tf.inputs.fitting import Fitting
+from tflite2tf.inputs.fitting import DEFAULT_SAMPLE_RATE, Fitting
 from tflite2tf.ir import DType, Graph, Model, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.text.quoting import quoted
@@ -14,7 +14,6 @@ from tflite2tf_schema import metadata_tables as tables
 from tflite2tf_schema.fields import Fields
 from tflite2tf_schema.metadata import read_entry
 
-DEFAULT_SAMPLE_RATE = 16_000
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _SMALLEST_FLOAT = float(np.finfo(np.float32).tiny)
 _FEWEST_SAMPLES = 4000  # of an input that is taken for sound without being told: a quarter of a second

@@ -100,15 +100,16 @@ def _follow(model: Model, root: Fields) -> None:
 
 
 def _is_unedited(model: Model) -> bool:
-    """What a file records of its outputs' shapes may be stale, and is no sign of an edit."""
-    if is_rewritten(model) or not is_as_read(model):
+    """Tells whether it is as its file has it. Then even metadata that never fitted stays as it is."""
+    if is_rewritten(model) or not is_as_read(model) or len(model.graphs) != len(model.file_table.subgraphs):
         return False
-    return all(
-        graph.origin is not None
-        and graph.origin.subgraph == position
-        and graph.origin.outputs == tuple(value.origin and value.origin.tensor for value in graph.outputs)
-        for position, graph in enumerate(main_first(model))
-    ) and len(model.graphs) == len(model.file_table.subgraphs)
+    for graph in model.graphs:
+        outputs = tuple(value.origin and value.origin.tensor for value in graph.outputs)
+        if graph.origin is None or graph.origin.outputs != outputs:
+            return False
+    ends = [value for graph in model.graphs for value in (*graph.inputs, *graph.outputs)]
+    has_same_scales = all(value.origin and value.quantization is value.origin.quantization for value in ends)
+    return has_same_scales and main_first(model)[0] is model.graphs[0]
 
 
 def _adopt(model: Model, original: Model) -> None:
