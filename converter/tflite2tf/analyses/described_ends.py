@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from tflite2tf.errors import UsageError
-from tflite2tf.ir import Constant, Graph, Model, Value
+from tflite2tf.ir import Constant, Graph, Model, Signature, Value
 from tflite2tf.options import Options
 from tflite2tf.record.finding import record_in_metadata
 from tflite2tf.record.format import RECORD_NAME
-from tflite2tf_schema.metadata import NAME
+from tflite2tf_schema.metadata import NAME, TensorMetadata
 
 Side: TypeAlias = Literal["input", "output"]
 SIDES: tuple[Side, ...] = ("input", "output")
@@ -79,7 +79,7 @@ def present_ends(model: Model, graph: Graph, side: Side) -> list[End]:
     for key, signature in model.signatures.items():
         if signature.graph is not graph:
             continue
-        for name, value in (signature.inputs if side == "input" else signature.outputs).items():
+        for name, value in _named(signature, side).items():
             names.setdefault(value, set()).add((key, name))
     return [
         End(
@@ -104,6 +104,23 @@ def described_graph(model: Model, graph: Graph) -> DescribedGraph | None:
     inputs = [] if cut.inputs else _as_in_file(graph.inputs, graph.origin.inputs)
     outputs = [] if cut.outputs else _as_in_file(graph.outputs, graph.origin.outputs)
     return DescribedGraph(graph.origin.subgraph, {"input": inputs, "output": outputs})
+
+
+def entries_by_name(
+    model: Model, signature: Signature, side: Side, entries: Sequence[TensorMetadata]
+) -> dict[str, TensorMetadata]:
+    """Returns which of the first table's entries is for each of the signature's inputs, or outputs."""
+    described = described_graph(model, signature.graph)
+    if described is None or described.position != 0 or len(entries) != len(described.ends[side]):
+        return {}
+    positions = entry_positions(described.ends[side], present_ends(model, signature.graph, side))
+    found = zip(values_of(signature.graph, side), positions)
+    by_value = {value: entries[position] for value, position in found if position is not None}
+    return {name: by_value[value] for name, value in _named(signature, side).items() if value in by_value}
+
+
+def _named(signature: Signature, side: Side) -> dict[str, Value]:
+    return signature.inputs if side == "input" else signature.outputs
 
 
 def unfollowed_edits(model: Model) -> Options | None:

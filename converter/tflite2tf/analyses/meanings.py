@@ -1,17 +1,9 @@
 """What a model's TFLITE_METADATA says of it, and of each input and output."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tflite2tf.analyses.described_ends import (
-    Side,
-    described_graph,
-    entry_positions,
-    is_rewritten,
-    present_ends,
-    values_of,
-)
 from tflite2tf.cards import Port, is_normalized_by_the_app
 from tflite2tf.ir import DType, Model, Signature, Value
 from tflite2tf.text.quoting import printable
@@ -41,21 +33,12 @@ def metadata_of(model: Model) -> ModelMetadata | None:
 def described_ends(model: Model, signature: Signature) -> Described:
     """Returns the entries for those of its inputs and outputs that the metadata describes, after any passes."""
     metadata = metadata_of(model)
-    described = described_graph(model, signature.graph) if metadata else None
-    if metadata is None or described is None or described.position != 0:
+    if metadata is None:
         return Described({}, {})
+    from tflite2tf.analyses.described_ends import entries_by_name  # most models have no metadata
 
-    def by_name(side: Side, ends: Mapping[str, Value], entries: Sequence[TensorMetadata]) -> dict[str, TensorMetadata]:
-        if len(entries) != len(described.ends[side]):
-            return {}
-        positions = entry_positions(described.ends[side], present_ends(model, signature.graph, side))
-        found = zip(values_of(signature.graph, side), positions)
-        by_value = {value: entries[position] for value, position in found if position is not None}
-        return {name: by_value[value] for name, value in ends.items() if value in by_value}
-
-    return Described(
-        by_name("input", signature.inputs, metadata.inputs), by_name("output", signature.outputs, metadata.outputs)
-    )
+    inputs = entries_by_name(model, signature, "input", metadata.inputs)
+    return Described(inputs, entries_by_name(model, signature, "output", metadata.outputs))
 
 
 def as_computed(entry: TensorMetadata, output: Value) -> TensorMetadata:
@@ -93,6 +76,8 @@ def metadata_lines(model: Model) -> list[str]:
 
 
 def _line(model: Model, side: str, name: str, entry: TensorMetadata, value: Value) -> str:
+    from tflite2tf.analyses.described_ends import is_rewritten
+
     entry = as_computed(entry, value)
     if is_rewritten(model) and not value.is_quantized:
         value = replace(value, quantization=None)  # the entry no longer speaks of the codes that it once had

@@ -1,20 +1,23 @@
 """Creates or changes the metadata, in the form that MediaPipe's tasks accept."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tflite2tf.analyses.described_ends import main_first
 from tflite2tf.backends.tflite.metadata.detections import with_detection_entries
-from tflite2tf.backends.tflite.metadata.feeding import with_described_inputs
 from tflite2tf.backends.tflite.metadata.following import follow_edits, followed_tables
-from tflite2tf.backends.tflite.metadata.labels import with_new_labels
 from tflite2tf.backends.tflite.metadata.storing import store, stored_root
 from tflite2tf.errors import InvalidModelError
-from tflite2tf.inputs.fitting import Fitting
 from tflite2tf.ir import Model
 from tflite2tf_schema import metadata_tables as tables
 from tflite2tf_schema.fields import Fields
 from tflite2tf_schema.metadata import NAME
 from tflite2tf_schema.tables import DamageError
+
+if TYPE_CHECKING:
+    from tflite2tf.inputs.fitting import Fitting
 
 _FIRST_VERSION = "1.0.0"
 _VERSION_WITH_AUDIO = "1.3.0"
@@ -34,6 +37,8 @@ def set_metadata(
     New labels replace the old ones and their translations. With `retrained`, the classes are other ones even if they
     are as many, so a score calibration goes too. Raises UsageError for what does not fit the model.
     """
+    from tflite2tf.inputs.fitting import Fitting  # a plain conversion loads this file too
+
     fitting = Fitting.checked(mean, std, sample_rate=sample_rate)
     follow_edits(model)
     if labels is None and fitting == Fitting():
@@ -45,6 +50,9 @@ def set_metadata(
 
 
 def _describe(model: Model, labels: Sequence[str] | None, fitting: Fitting, retrained: bool) -> None:
+    from tflite2tf.backends.tflite.metadata.feeding import with_described_inputs
+    from tflite2tf.backends.tflite.metadata.labels import with_new_labels
+
     old_root = stored_root(model)
     root = old_root or Fields(tables.MODEL)
     graphs = main_first(model)
