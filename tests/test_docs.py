@@ -46,7 +46,7 @@ def follow(examples, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/recipes.md", "docs/api.md", "docs/onnx.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/recipes.md", "docs/api.md", "docs/onnx.md", "docs/metadata.md"])
 def test_the_commands_and_code_run(page, follow):
     follow(page)
 

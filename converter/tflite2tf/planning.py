@@ -18,6 +18,7 @@ from tflite2tf.passes.pipeline import infer_types, inline, run_pass
 from tflite2tf.passes.references import with_plain_names
 from tflite2tf.passes.shape_inference import stale_records
 from tflite2tf.text.quoting import quoted
+from tflite2tf_schema.metadata import NAME as METADATA_NAME
 
 
 def typed_model(file: ModelFile) -> Model:
@@ -27,6 +28,10 @@ def typed_model(file: ModelFile) -> Model:
     except InvalidModelError as error:
         raise type(error)(f"{file.label}: {error}") from error
     model.warnings += stale_records(model)
+    if METADATA_NAME in model.metadata:
+        from tflite2tf.analyses.described_ends import remember_ends
+
+        remember_ends(model)
     return model
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +27,7 @@ from tflite2tf.planning import naming_sound_signatures, prepare, typed_model
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from tflite2tf.api.labels import Labels
     from tflite2tf.validator.results import ValidationResult
 
 
@@ -43,11 +45,16 @@ def convert(
     format: str | None = None,
     force: bool = False,
     validate: bool = False,
+    labels: Labels | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    sample_rate: int | None = None,
     **options: Unpack[ConversionOptions],
 ) -> ConversionResult:
     """Converts a model or container, its bytes, or an op graph. The options are those of `tflite2tf convert`.
 
     With `validate`, an export that differs from the original raises ValidationError and is not written.
+    `labels`, `mean`, `std` and `sample_rate` go into the metadata of a .tflite.
     """
     path = path_of(destination, "the destination")
     chosen = format_of(path, format)
@@ -57,6 +64,9 @@ def convert(
     settings = options_for(chosen, options)
     if validate and backend.session_class() is None:
         raise UsageError(f"validation needs a format that can be run, which {chosen.name} is not")
+    is_described = any(given is not None for given in (labels, mean, std, sample_rate))
+    if is_described and chosen is not TFLITE:
+        raise UsageError("--labels, --mean, --std and --sample-rate write metadata, which only a TFLite model has")
     original = model_of(source, member) if isinstance(source, Model) and not validate else file_of(source, member)
 
     file = None if isinstance(source, Model) or isinstance(original, Model) else original
@@ -71,6 +81,11 @@ def convert(
         kind = Kind("export in this format", is_earlier, not chosen.suffix, backend.owns, chosen.companion)
         target = Destination(path, kind, force, filter(None, [file and file.source_path]))
     model = prepare(original if isinstance(original, Model) else typed_model(original), settings, chosen)
+    if is_described:
+        from tflite2tf.api.labels import labels_of
+        from tflite2tf.backends.tflite.metadata import set_metadata
+
+        set_metadata(model, labels=labels_of(labels), mean=mean, std=std, sample_rate=sample_rate)
     with target.staged(is_read_back=validate) as staging:
         result = _write(model, settings, chosen, staging)
         if validate and isinstance(original, ModelFile):

@@ -125,6 +125,11 @@ def _add_convert(convert: argparse.ArgumentParser) -> None:
     )
     convert.add_argument("--force", action="store_true", help="replace an earlier export")
     _add_conversion_options(convert.add_argument_group("what the export computes"))
+    metadata = convert.add_argument_group("metadata of a .tflite, for MediaPipe and `run`")
+    metadata.add_argument("--labels", metavar="FILE", help="the classes' names, one a line")
+    metadata.add_argument("--mean", type=_numbers, metavar="M|R,G,B", help="an image is fed as (pixel - mean) / std")
+    metadata.add_argument("--std", type=_numbers, metavar="S|R,G,B", help="the deviation, of pixels from 0 to 255")
+    metadata.add_argument("--sample-rate", type=int, metavar="HZ", help="the input is sound at this rate")
 
 
 def _add_validate(validate: argparse.ArgumentParser) -> None:

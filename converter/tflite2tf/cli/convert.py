@@ -16,11 +16,11 @@ from tflite2tf.errors import UsageError
 from tflite2tf.text.quoting import listed, printable
 from tflite2tf.text.wildcards import expanded
 
+_REQUEST = ("format", "force", "validate", "labels", "mean", "std", "sample_rate")
+
 
 def run(arguments: Namespace) -> int:
-    options = conversion_options(arguments) | {
-        name: getattr(arguments, name) for name in ("format", "force", "validate")
-    }
+    options = conversion_options(arguments) | {name: getattr(arguments, name) for name in _REQUEST}
     arguments.models = [path for text in arguments.models for path in expanded(text)]
     first = Path(arguments.models[0])
     is_folder = first.is_dir() and not (first / "saved_model.pb").exists()
