@@ -45,6 +45,8 @@ STYLES = {
     "std::array": f"constexpr std::array<uint8_t, {len(MODEL)}> g_model = {{{{{HEX}}}}};",
     "std::vector": f"const std::vector<unsigned char> g_model{{{HEX}}};",
     "a macro": "#define g_model { \\\n" + HEX.replace("\n", " \\\n") + " }\n",
+    "a continued comment": "// neither this \\\n nor {this, is code\n" + array(HEX),
+    "a long comment first": array("/*" + " licence" * 300 + " */\n  " + HEX),
     "Windows": "\ufeff" + (GUARDED + array(HEX)).replace("\n", "\r\n"),
     "decimal": array(",".join(map(str, MODEL))),
     "signed": array(listing(SIGNED, "{:4}".format)),
@@ -97,12 +99,14 @@ LINES = xxd(MODEL).splitlines(keepends=True)
         (b"".join([*LINES[:9], b"#if A\n", *LINES[9:]]), 'has "#if A'),
         (array(HEX + ", 256").encode(), 'has "256" where a number of 8 bits'),
         (array(HEX + ", 1 2").encode(), 'has "1 2"'),
+        (array(HEX + ", 0x1 2").encode(), 'has "0x1 2"'),
+        (array(HEX + ", 0x0x").encode(), 'has "0x0x"'),
         (array(HEX + ",, 2").encode(), 'has ""'),
         (b"extern const unsigned char g_model[];", "no C array that holds a TFLite model"),
         (xxd(MODEL).decode().encode("utf-16"), "save it as UTF-8"),
         (b"<html><pre>" + xxd(MODEL), "saved web page"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_what_is_not_a_whole_array_is_named(source, message):
     with pytest.raises(InvalidModelError, match=message):

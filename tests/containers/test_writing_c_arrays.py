@@ -13,9 +13,9 @@ from tests.containers.test_c_arrays import HEX, MODEL, STYLES, array
 from tests.support.containers import c_strings, listing, task, xxd, zipped
 from tests.support.models import build, constant, feed, op
 from tflite2tf import UnsupportedError, UsageError, ValidationError
-from tflite2tf.api.tflite_destination import TfliteDestination
 from tflite2tf.containers import open_source
 from tflite2tf.containers.packing import own_source
+from tflite2tf.containers.packing.sources import write_source
 
 NEW = build(op("ADD", feed(900, dtype="uint8"), constant(np.arange(900) % 256, "uint8"))).data
 NEW += bytes(-len(NEW) % 8)
@@ -30,12 +30,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 def rewritten(source, model=NEW, member=None):
     """Returns the new text, and the warnings."""
     Path("model.cc").write_bytes(source if isinstance(source, bytes) else source.encode())
-    target = TfliteDestination(Path("out.cc"), open_source("model.cc", member), force=False)
-    with target.staged() as staging:
-        staging.write_bytes(model)
-    text = target.path.read_bytes().decode()
-    target.path.unlink()
-    return text, target.warnings
+    _, warnings = write_source(open_source("model.cc", member), memoryview(model), Path("out"), Path("out.cc"))
+    return Path("out").read_bytes().decode(), warnings
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -64,10 +60,12 @@ def test_the_result_is_what_the_users_tool_would_write(make):
         "ARRAY const int g_model_len __attribute__((used)) = (int){0};",
         "ARRAY const struct blob model = {{g_model, {0}}};",
         "ARRAY const int g_model_len = sizeof(g_model) - 0; const int g_model_size = 96;",
+        "ARRAY int g_model_len = {0}; void f() {{ if (g_model_len == 5)\n n = g_model_len % 4; g_model_len = f(3); }}",
+        "ARRAY int g_model_len = {0}; char data[] = {{1, 2}}; int data_len = {old};",
         "#define N {0}\nconst uint8_t g_model[N] = {{ELEMENTS}}; uint8_t copy[N];",
         "const uint8_t g_model[{0}] = {{ELEMENTS}}; int g_model_len = {0}; short sound[] = {{1, {old}, 3}};",
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_each_way_to_give_the_length(form):
     def source(data):
@@ -83,7 +81,8 @@ def test_lengths_in_words_and_stale_ones():
         elements = listing(words, "0x{:08x}".format)
         return f"uint32_t net[{len(words)}] = {{{elements}}};\nint net_len = {stale or len(data)};"
 
-    assert rewritten(source(MODEL, stale=7), NEW[:-1])[0] == source(NEW[:-1] + b"\0")
+    for stale in (7, "2 * 64"):
+        assert rewritten(source(MODEL, stale), NEW[:-1])[0] == source(NEW[:-1] + b"\0")
 
 
 def test_a_number_that_may_be_the_length_by_chance_is_named_and_left():
@@ -102,18 +101,20 @@ def test_other_arrays_of_the_same_length_keep_theirs(member, position):
 
 
 def test_a_size_that_two_models_share_is_refused():
-    source = f"#define N {OLD_LENGTH}\nchar a[N] = {{{HEX}}};\nchar b[N] = {{{HEX}}};"
+    source = f"#define N {OLD_LENGTH}\nchar a[N] = {{{HEX}}};\nchar b[N] = {{{HEX}}};\nchar copy[N + 1];"
     with pytest.raises(UnsupportedError, match="N is the size of several arrays"):
-        rewritten(source, member="a")
-    assert os.listdir() == ["model.cc"]
+        tflite2tf.convert(source.encode(), "out.cc", member="a")
+    assert not os.listdir()
 
 
 def test_a_length_in_a_header_is_named():
     header = f"#pragma once\nconstexpr unsigned int g_model_size = {OLD_LENGTH};\nextern const char g_model[];\n"
     Path("data.h").write_text(header)
     Path("unrelated.h").write_text(header)
-    _, (warning,) = rewritten('#include "app/models/data.h"\n' + array(HEX))
-    assert "g_model_size" in warning and "line 2 of data.h" in warning and f"make it {NEW_LENGTH}" in warning
+    Path("model.cc").write_text('#include "app/models/data.h"\n' + array(HEX))
+    (warning,) = tflite2tf.convert("model.cc", "out.cc", input_shape={"t0": [2, 256]}).warnings
+    length = len(open_source("out.cc").data)
+    assert "g_model_size" in warning and "line 2 of data.h" in warning and f"make it {length}" in warning
     assert Path("data.h").read_text() == header
 
     _, (warning,) = rewritten(f"char g_model[ELSEWHERE] = {{{HEX}}};")

@@ -44,11 +44,14 @@ class TfliteDestination:
         `may_be_unchanged` the caller may write the source's very bytes, so `force` replaces a copy of them too.
         `takes_any_suffix` lets a plain file have the suffix of another format.
         """
-        self._spelling, self._file, self._may_be_unchanged = path, file, may_be_unchanged
+        self._spelling = path
+        self._file = file
+        self._may_be_unchanged = may_be_unchanged
         self._suffix = path.suffix.lower()
         self.is_packed = self._suffix in PACKED_SUFFIXES
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self._earlier_digest = b""
         self._check_suffix(takes_any_suffix)
         sources = [file.source_path if file else None, *protected]
         kind = destination.Kind(self._description(), self._is_earlier)
@@ -108,9 +111,16 @@ class TfliteDestination:
         if self._is_bundle:
             return is_seal_intact(path)
         if self.is_packed:
+            import hashlib
+
             from tflite2tf.containers.packing.sources import is_earlier_source
 
-            return is_earlier_source(path, self._file, self._is_ours)
+            # It is asked again before the file is replaced, and the answer takes as long as writing it.
+            digest = hashlib.sha256(map_file(path)).digest()
+            if digest != self._earlier_digest and not is_earlier_source(path, self._file, self._is_ours):
+                return False
+            self._earlier_digest = digest
+            return True
         return self._is_ours(memoryview(map_file(path)))
 
     def _is_ours(self, model: memoryview) -> bool:

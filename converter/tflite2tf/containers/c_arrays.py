@@ -112,13 +112,30 @@ def _elements(code: bytes, start: int, end: int, width: int) -> bytes:
             raise InvalidModelError(f"the array has {shown} where a number of {8 * width} bits should be")
         return element
 
-    body, chunks, position = code[start:end].rstrip().removesuffix(b","), [], 0
+    body = code[start:end].rstrip().removesuffix(b",")
+    chunks = []
+    position = 0
     while position <= len(body):  # in chunks, since a list of all the elements would take 100 times the model's size
         comma = body.find(b",", position + _CHUNK_BYTES)
         stop = len(body) if comma < 0 else comma
-        chunks.append(b"".join(map(encoded, body[position:stop].split(b","))))
+        chunk = body[position:stop]
+        plain = _plain_hex(chunk) if width == 1 else None
+        chunks.append(plain or b"".join(map(encoded, chunk.split(b","))))
         position = stop + 1
     return b"".join(chunks)
+
+
+def _plain_hex(elements: bytes) -> bytes | None:
+    """Returns the bytes if each element is like 0x1c, as most are. This is many times faster than one by one."""
+    packed = elements.translate(None, b" \t\r\n") + b","
+    count = len(packed) // 5
+    if (packed[::5], packed[1::5], packed[4::5]) != (b"0" * count, b"x" * count, b"," * count):
+        return None
+    try:
+        decoded = bytes.fromhex(elements.replace(b"0x", b"  ").replace(b",", b" ").decode())
+    except ValueError:
+        return None
+    return decoded if len(decoded) == count else None
 
 
 def _declaration(code: bytes, start: int) -> tuple[str, int]:

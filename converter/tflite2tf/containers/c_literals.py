@@ -6,11 +6,11 @@ from functools import lru_cache
 
 CHARACTER = rb"'(?P<character>[^'\\\n]|\\[^\n]\w{0,2})'"
 _COMMENT_OR_LITERAL = re.compile(
-    rb"""(?=[/"'\\])(?:
+    rb"""
         //.*?(?:(?<!\\)(?<!\\\r)(?=\r?\n)|\Z) | /\*.*?(?:\*/|\Z) | \\\r?\n
-      | (?P<string>".*?(?:(?<!\\)(?:\\\\)*(?:"|(?<!\\\r)\n)|\Z))
+      | "(?P<string>.*?(?:(?<!\\)(?:\\\\)*(?:"|(?<!\\\r)\n)|\Z))
       | %s
-    )"""
+    """
     % CHARACTER,
     re.DOTALL | re.VERBOSE,
 )
@@ -31,7 +31,7 @@ def plain_code(source: bytes) -> bytes:
 
     def replacement(found: re.Match[bytes]) -> bytes:
         if found["string"]:
-            return b'"'.ljust(len(found[0]) - 1) + b'"' if len(found[0]) > 1 else b" "
+            return b'"'.ljust(len(found[0]) - 1) + b'"'
         number = b"%d" % unescaped(found["character"])[0] if found["character"] else b""
         return number.ljust(len(found[0]))
 

@@ -10,7 +10,7 @@ in doubt: `kArenaSize` may do so by chance.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tflite2tf.containers.c_arrays import CArray, CSource
@@ -25,7 +25,9 @@ _START_OF_STATEMENT = re.compile(rb"[;}]|#[^\n]*\n")
 _NAME = re.compile(rb"\b[A-Za-z_]\w*")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _AFTER_A_SIZE = re.compile(rb"\s*>\s*(?:const\b)?[\s&]*(\w+)")  # of a std::array
-_END_OF_VALUE = re.compile(rb"[ \t)]*(?:[;,}\r\n]|\Z)")
+_ARRAY_NAME = re.compile(rb"\b([A-Za-z_]\w*)\s*\[")
+_BEFORE_A_VALUE = re.compile(rb'(?:[\w\s()"]*=)?(?:[\s({]|\([\w\s]+\))*')  # attributes, and then casts
+_REST_OF_VALUE = re.compile(rb"(?:[ \t]*[-+*/][ \t]*\d\w*)*(?=[ \t)]*(?:[;,}\r\n]|\Z))")  # numbers alone
 _STATEMENT_BYTES = 300
 _NAMED_AFTER_IT, _IN_ITS_DECLARATION = 100, 200  # fits that are closer than any of shared words
 
@@ -49,7 +51,7 @@ class _Number(NamedTuple):
     start: int
     end: int
     value: int
-    is_whole_value: bool  # of a variable or a macro, and not part of an expression
+    end_of_value: int | None  # if it begins the value of a variable or a macro, and that has only numbers
 
 
 class Lengths:
@@ -82,44 +84,43 @@ class Lengths:
         return self._source.code[slice(*_size_span(self._source, self._array))].decode(errors="replace")
 
     def in_file(self, file: CSource) -> Iterator[Length]:
-        for name, numbers in _numbers_by_name(
-            file, {array.name for array in self._source.arrays}, self._size_names
-        ).items():
+        arrays = {array.name for array in self._source.arrays}
+        sizes = {name for names in self._size_names.values() for name in names}
+        for name, numbers in _numbers_by_name(file, arrays, sizes).items():
             fits = {array: self._fit(name, array) for array in self._source.arrays}
             best = max(fits.values())
             if fits[self._array] < best:
                 continue
             rivals = [array for array, fit in fits.items() if fit == best]
-            is_in_doubt = not best
-            if best and len(rivals) == len(numbers):  # as in the branches of an #if
-                numbers = [numbers[rivals.index(self._array)]]
-            elif len(rivals) > 1:
-                is_in_doubt = True
+            definitions = [number for number in numbers if number.end_of_value or name in arrays]
+            is_shared = len(rivals) > 1
+            if best and is_shared and len(definitions) == len(rivals):  # one for each, as in the branches of an #if
+                numbers = [definitions[rivals.index(self._array)]]
+                is_shared = False
+            if is_shared and best == _IN_ITS_DECLARATION and self._new_bytes != self._old_bytes:
+                raise UnsupportedError(f"{name} is the size of several arrays, and only one changes; give each its own")
+            is_in_doubt = is_shared or not best
             for number in numbers:
-                if new := self._new_value(name, number):
-                    if is_in_doubt and best == _IN_ITS_DECLARATION and new != number.value:
-                        raise UnsupportedError(
-                            f"{name} is the size of several arrays, and only one of them changes; give each its own"
-                        )
-                    yield Length(number.start, number.end, name, new, is_in_doubt)
+                if number.value in self._new_of:
+                    yield Length(number.start, number.end, name, self._new_of[number.value], is_in_doubt)
+                elif number.end_of_value and self._is_stale(name, number.value):
+                    yield Length(number.start, number.end_of_value, name, self._new_bytes, is_in_doubt)
 
     def _fit(self, name: str, array: CArray) -> int:
         """Returns how surely this is the name of that array's length. 0 if nothing says so."""
         if name in self._size_names[array]:
             return _IN_ITS_DECLARATION
-        if name == array.name or _is_named_after(name, array):
+        if name == array.name or _is_named_after(name, array.name):
             return _NAMED_AFTER_IT
         words, own = _words(name), _words(array.name)
         if _is_length(name) and words <= own | _LENGTH_WORDS | _PLAIN_WORDS:
             return 1 + len(words & own - _PLAIN_WORDS)
         return 0
 
-    def _new_value(self, name: str, number: _Number) -> int | None:
-        if number.value in self._new_of:
-            return self._new_of[number.value]
-        # A length may have been stale. But `model_size = 96` is more likely that of a picture.
-        is_likely = not name.lower().endswith("_size") or 2 * number.value > self._old_bytes
-        return self._new_bytes if number.is_whole_value and _is_named_after(name, self._array) and is_likely else None
+    def _is_stale(self, name: str, value: int) -> bool:
+        """Returns whether it is the length despite its value. `model_size = 96` is more likely that of a picture."""
+        is_far_smaller = 2 * value < self._old_bytes
+        return _is_named_after(name, self._array.name) and not (name.lower().endswith("_size") and is_far_smaller)
 
 
 def _size_span(source: CSource, array: CArray) -> tuple[int, int]:
@@ -130,37 +131,41 @@ def _size_span(source: CSource, array: CArray) -> tuple[int, int]:
     return found.span(found.lastindex or 0) if found else (0, 0)
 
 
-def _numbers_by_name(
-    file: CSource, arrays: set[str], size_names: Mapping[CArray, list[str]]
-) -> dict[str, list[_Number]]:
-    """Returns the numbers outside models and other tables, by the name that each most likely belongs to."""
-    sizes = {name for names in size_names.values() for name in names}
+def _numbers_by_name(file: CSource, arrays: set[str], sizes: set[str]) -> dict[str, list[_Number]]:
+    """Returns the numbers outside models and other tables, by the name that each most likely belongs to.
+
+    `arrays` are the names of the models, and `sizes` the names in their declared sizes.
+    """
     numbers = defaultdict(list)
-    for found in _numbers(file):
+    for found in filter(lambda found: found[1], _outside_models(file, _TABLE_OR_NUMBER)):
         before = file.code[max(found.start() - _STATEMENT_BYTES, 0) : found.start()]
         statement = _START_OF_STATEMENT.split(before)[-1]
-        names = _names(statement)
-        if following := _AFTER_A_SIZE.match(file.code, found.end()):
-            names = _names(following[1])
-        # In a list such as an enum's, a name holds only up to the next comma. An array's reaches over it.
+        # In a list such as an enum's, a name holds only up to the next comma. A model's reaches over it.
         nearest = _names(statement.rpartition(b",")[2])
-        telling = [
-            name for name in names if name in arrays or (name in nearest and (name in sizes or _is_length(name)))
-        ]
+        lengths = {name for name in nearest if name in sizes or _is_length(name)}
+        following = _AFTER_A_SIZE.match(file.code, found.end())
+        telling = [name for name in _names(following[1] if following else statement) if name in arrays | lengths]
         if not telling and not nearest:
             continue
-        digits = found[1].replace(b"'", b"")
-        is_whole = bool(_END_OF_VALUE.match(file.code, found.end())) and not re.search(
-            rb"[-+*/<>\[][\s(]*\Z", statement
-        )
-        numbers[(telling or nearest)[-1]].append(_Number(*found.span(1), int(digits, 0), is_whole))
-    return numbers
+        name = (telling or nearest)[-1]
+        is_value = _BEFORE_A_VALUE.fullmatch(statement.rpartition(name.encode())[2])
+        rest = _REST_OF_VALUE.match(file.code, found.end()) if is_value else None
+        value = int(found[1].replace(b"'", b""), 0)
+        end_of_value = rest and (rest.end() if rest[0] else found.end(1))
+        numbers[name].append(_Number(*found.span(1), value, end_of_value))
+
+    others = {found[1].decode() for found in _outside_models(file, _ARRAY_NAME)} - arrays
+    return {
+        name: found
+        for name, found in numbers.items()
+        if name in sizes or not any(_is_named_after(name, other) for other in others)
+    }
 
 
-def _numbers(file: CSource) -> Iterator[re.Match[bytes]]:
+def _outside_models(file: CSource, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
     bounds = [0, *sorted(bound for array in file.arrays for bound in (array.start, array.end)), len(file.code)]
     for start, end in zip(bounds[::2], bounds[1::2]):
-        yield from (found for found in _TABLE_OR_NUMBER.finditer(file.code, start, end) if found[1])
+        yield from pattern.finditer(file.code, start, end)
 
 
 def _names(code: bytes) -> list[str]:
@@ -175,5 +180,6 @@ def _is_length(name: str) -> bool:
     return bool(_words(name) & _LENGTH_WORDS) and not name.endswith("_t")
 
 
-def _is_named_after(name: str, array: CArray) -> bool:
-    return name.lower() in (f"{array.name}_{word}".lower() for word in ("len", "length", "size"))
+def _is_named_after(name: str, array: str) -> bool:
+    stem, _, ending = name.lower().rpartition("_")
+    return stem == array.lower() and ending in ("len", "length", "size")

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from itertools import islice, pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -33,12 +32,11 @@ class Style(NamedTuple):
     def text(self, model: memoryview, width: int = 1) -> Iterator[bytes]:
         """Yields the elements, piece by piece. The model must fill a whole number of them."""
         elements = np.frombuffer(model, f"<u{width}").data
-        spelled = lru_cache(maxsize=2**16)(self.spelled)
+        spelled = [self.spelled(byte) for byte in range(256)].__getitem__ if width == 1 else self.spelled
         yield self.before
         for start in range(0, len(elements), self.per_line):
-            if start:
-                yield self.line_break
-            yield self.separator.join(map(spelled, elements[start : start + self.per_line]))
+            line = self.separator.join(map(spelled, elements[start : start + self.per_line]))
+            yield self.line_break + line if start else line
         yield self.after
 
 
