@@ -112,7 +112,7 @@ def test_a_length_in_a_header_is_named():
     Path("data.h").write_text(header)
     Path("unrelated.h").write_text(header)
     Path("model.cc").write_text('#include "app/models/data.h"\n' + array(HEX))
-    (warning,) = tflite2tf.convert("model.cc", "out.cc", input_shape={"t0": [2, 256]}).warnings
+    (warning,) = tflite2tf.convert("model.cc", "out.cc", labels=[str(n) for n in range(256)]).warnings
     length = len(open_source("out.cc").data)
     assert "g_model_size" in warning and "line 2 of data.h" in warning and f"make it {length}" in warning
     assert Path("data.h").read_text() == header
