@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 import tflite2tf
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import Array, Signature, Value
+from tflite2tf.quantization.ranges import real_range
 
 STEPS = 20
 RATE = 1e-5

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, TypedDict
@@ -18,7 +17,6 @@ CHOICES = {
 KERAS_BACKENDS = ("tensorflow", "jax", "torch")
 RESIZINGS = ("stretch", "crop", "pad")  # how a photo gets the size of an input
 VERBOSE_VARIABLE = "TFLITE2TF_VERBOSE"  # set in the environment, it lets the runtimes' logs through
-RECORD_NAME = "tflite2tf_options"  # of the node, or the TFLite metadata entry, that records an export's options
 
 
 class ConversionOptions(TypedDict, total=False):
@@ -65,16 +63,6 @@ class Options(NamedTuple):
     def changed(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
         return {name: value for name, value in self._asdict().items() if value != self._field_defaults[name]}
-
-    def to_json(self) -> str:
-        return json.dumps(self.changed(), sort_keys=True) if self.changed() else ""
-
-    @staticmethod
-    def from_json(text: str | bytes) -> Options:
-        try:
-            return Options.checked(dict(json.loads(text or "{}")))
-        except (ValueError, TypeError) as error:
-            raise UsageError("the export's record of its options is damaged") from error
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -110,7 +110,7 @@ def test_the_typed_options_are_the_real_ones():
         assert typing.get_args(typing.get_args(hints[name])[0]) == choices
 
 
-@pytest.mark.parametrize("name", ["convert", "to_graph_def"])
+@pytest.mark.parametrize("name", ["convert", "to_graph_def", "validate", "update"])
 def test_help_lists_the_options(name):
     assert set(Options._fields) <= set(inspect.signature(getattr(tflite2tf, name)).parameters)
 

@@ -3,7 +3,6 @@
 from collections import Counter
 
 from tflite2tf.analyses.dependence import data_dependent
-from tflite2tf.analyses.weight_uses import holds_real_numbers
 from tflite2tf.ir import Graph, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Values
@@ -14,7 +13,7 @@ def names_before_choices(graph: Graph) -> tuple[str, ...]:
     varying, chosen = data_dependent(graph), set[Value]()
     last: list[Value] = []
     for node in graph.nodes:
-        operands = [value for value in node.operands if value in varying and holds_real_numbers(value)]
+        operands = [value for value in node.operands if value in varying and value.holds_reals]
         if (operands and _chooses(node)) or not chosen.isdisjoint(node.operands):
             last += [value for value in operands if value not in chosen and value.producer]
             chosen.update(node.outputs)

@@ -54,10 +54,6 @@ def is_distinctive(constant: Constant) -> bool:
     return len(np.unique(constant.numpy().ravel()[::stride])) >= _LEAST_DIFFERENT_NUMBERS
 
 
-def holds_real_numbers(value: Value) -> bool:
-    return value.holds_reals
-
-
 def signatures_reaching(model: Model) -> dict[Graph, frozenset[str]]:
     """Returns the keys of the signatures that run each graph."""
     keys: dict[Graph, frozenset[str]] = dict.fromkeys(model.graphs, frozenset())

@@ -10,7 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite2tf.api.arguments import file_of, path_of
+from tflite2tf.api.arguments import file_of, path_of, shows_options
 from tflite2tf.backends import format_of
 from tflite2tf.backends.suffixes import refuse_foreign_suffix
 from tflite2tf.containers import Source
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@shows_options
 def update(
     source: Source | Model,
     tuned: str | os.PathLike[str],

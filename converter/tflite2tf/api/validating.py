@@ -10,7 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite2tf.api.arguments import file_of, path_of
+from tflite2tf.api.arguments import file_of, path_of, shows_options
 from tflite2tf.api.converting import convert
 from tflite2tf.backends import DEFAULT_FORMAT, FORMATS, backend_of
 from tflite2tf.backends.protocol import Format
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@shows_options
 def validate(
     source: Source | Model,
     converted: str | os.PathLike[str] | None = None,

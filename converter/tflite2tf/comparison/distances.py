@@ -6,9 +6,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.comparison.magnitudes import ordinary_peak
 from tflite2tf.ir import Array, Value
+from tflite2tf.quantization.ranges import real_range
 
 _Key = TypeVar("_Key", bound=Hashable)
 

@@ -205,14 +205,6 @@ class Graph:
         for node in self.nodes:
             yield from node.outputs
 
-    def consumers(self) -> dict[Value, list[Node]]:
-        """The nodes that read each value, once for each operand."""
-        readers: dict[Value, list[Node]] = {}
-        for node in self.nodes:
-            for value in node.operands:
-                readers.setdefault(value, []).append(node)
-        return readers
-
     def replace(self, old: Value, new: Value) -> None:
         """Has everything that reads `old` read `new`: nodes, the graph's outputs and its signatures."""
         for node in list(old._reads):

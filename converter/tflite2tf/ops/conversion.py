@@ -6,7 +6,7 @@ import numpy as np
 
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, DType, Node, Quantization, Shape, Value, dims
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_raised
 from tflite2tf.ops.rules import always, declared, describe, from_option, like, same_shape, traced
 from tflite2tf.ops.traits import (
     Axes,
@@ -73,7 +73,7 @@ define(
     "input",
     dtype=always(DType.FLOAT32),
     shape=same_shape,
-    fold=lambda node, x: x.astype(np.float32) if DType.of(x).is_float else None,  # codes are never folded
+    fold=lambda node, x: x.astype(np.float32, copy=False) if DType.of(x).is_float else None,  # codes are never folded
     folds_lazily=True,
     traits=computing(Axes.ELEMENTWISE),
 )
@@ -116,7 +116,7 @@ class FakeQuantization(NamedTuple):
     narrow_range: bool = False  # the lowest code is not used
 
 
-define(
+define_raised(
     "FakeQuantize",
     "input",
     options=FakeQuantization,

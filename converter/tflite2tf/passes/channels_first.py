@@ -16,7 +16,7 @@ from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import integers
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.passes.rewiring import NodeList, entry_graphs
+from tflite2tf.passes.rewriting.nodes import NodeList, entry_graphs
 from tflite2tf.passes.transposes import cancel_transposes
 
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)

@@ -15,7 +15,7 @@ from dataclasses import replace
 from tflite2tf.ir import Constant, DType, Model, Node, Value
 from tflite2tf.ops.convolution import Conv2DOptions
 from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.passes.rewiring import NodeList
+from tflite2tf.passes.rewriting.nodes import NodeList
 
 
 def dense_as_convolution(model: Model) -> Model:

@@ -17,7 +17,6 @@ from dataclasses import replace
 from typing import Any
 
 from tflite2tf.analyses.float_forms import why_no_float_form
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
@@ -27,8 +26,9 @@ from tflite2tf.ops.traits import Codes, Product
 from tflite2tf.passes.dense_as_convolution import dense_as_convolution
 from tflite2tf.passes.implied_clamps import append_clamps
 from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.passes.rewiring import NodeList, detach_output, entry_graphs
+from tflite2tf.passes.rewriting.nodes import NodeList, detach_output, entry_graphs
 from tflite2tf.quantization.codes import code_limits
+from tflite2tf.quantization.ranges import real_range
 from tflite2tf.quantization.scales import bias_quantization
 
 _CELL_STATE = 19

@@ -24,7 +24,7 @@ from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.idle_counters import remove_idle_counters
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.recurrent_state import expose_recurrent_state
-from tflite2tf.passes.rewiring import NodeList, entry_graphs
+from tflite2tf.passes.rewriting.nodes import NodeList, entry_graphs
 from tflite2tf.text.quoting import quoted
 
 

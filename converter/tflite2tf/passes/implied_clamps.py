@@ -2,10 +2,11 @@
 
 import math
 
-from tflite2tf.analyses.ranges import natural_range, real_range
+from tflite2tf.analyses.ranges import natural_range
 from tflite2tf.ir import DType, Node
 from tflite2tf.ops import traits_of
-from tflite2tf.passes.rewiring import NodeList, detach_output
+from tflite2tf.passes.rewriting.nodes import NodeList, detach_output
+from tflite2tf.quantization.ranges import real_range
 
 
 def append_clamps(nodes: NodeList, node: Node, index: int) -> None:

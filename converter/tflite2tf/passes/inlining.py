@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tflite2tf.ir import Graph, Model, Node, Value
-from tflite2tf.passes.rewiring import uncompared
+from tflite2tf.passes.rewriting.nodes import uncompared
 
 
 def inline_composites(model: Model) -> Model:

@@ -10,7 +10,7 @@ from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Graph, Model, Node, Value, dims
 from tflite2tf.ops.language_models import INTERNAL_CACHE
 from tflite2tf.ops.state import VarHandleOptions
-from tflite2tf.passes.rewiring import NodeList, entry_graphs
+from tflite2tf.passes.rewriting.nodes import NodeList, entry_graphs
 
 
 def expose_caches(model: Model) -> Model:

@@ -19,7 +19,6 @@ from dataclasses import replace
 import numpy as np
 
 from tflite2tf.analyses.float_forms import why_no_float_form
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import DType, Graph, Model, Node, Quantization, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
@@ -29,7 +28,8 @@ from tflite2tf.ops.rules import same_quantization
 from tflite2tf.ops.traits import Axes, Codes, Values
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
-from tflite2tf.passes.rewiring import NodeList, entry_graphs
+from tflite2tf.passes.rewriting.nodes import NodeList, entry_graphs
+from tflite2tf.quantization.ranges import real_range
 from tflite2tf.quantization.scales import bias_quantization
 
 ACTIVATION_CODES = (DType.INT8, DType.UINT8, DType.INT16, DType.UINT16)

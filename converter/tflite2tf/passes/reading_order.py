@@ -13,7 +13,7 @@
 
 from tflite2tf.analyses.effects import has_effects
 from tflite2tf.ir import Graph, Model, Node
-from tflite2tf.passes.rewiring import entry_graphs
+from tflite2tf.passes.rewriting.nodes import entry_graphs
 
 
 def in_reading_order(model: Model) -> Model:

@@ -12,7 +12,7 @@
 
 from tflite2tf.ir import Graph, Model, Value
 from tflite2tf.ops import definition_of
-from tflite2tf.passes.rewiring import uncompared
+from tflite2tf.passes.rewriting.nodes import uncompared
 
 
 def expose_recurrent_state(model: Model) -> Model:

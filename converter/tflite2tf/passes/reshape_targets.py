@@ -12,7 +12,7 @@
 """
 
 from tflite2tf.ir import DType, Model
-from tflite2tf.passes.rewiring import NodeList
+from tflite2tf.passes.rewriting.nodes import NodeList
 
 
 def fix_reshape_targets(model: Model) -> Model:

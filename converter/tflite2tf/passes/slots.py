@@ -23,7 +23,7 @@ from tflite2tf.analyses.weight_uses import is_distinctive
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
-from tflite2tf.passes.rewiring import uncompared
+from tflite2tf.passes.rewriting.nodes import uncompared
 from tflite2tf.record.file_tensors import FileTensor, Untying
 
 

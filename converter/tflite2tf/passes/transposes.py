@@ -19,7 +19,7 @@ from tflite2tf.ir import Constant, DType, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import integers, same_quantization
 from tflite2tf.ops.traits import Axes
-from tflite2tf.passes.rewiring import NodeList, uncompared
+from tflite2tf.passes.rewriting.nodes import NodeList, uncompared
 
 
 def cancel_transposes(model: Model) -> Model:

@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite2tf.analyses.weight_uses import Use, holds_real_numbers, is_distinctive, signatures_reaching, weight_uses
+from tflite2tf.analyses.weight_uses import Use, is_distinctive, signatures_reaching, weight_uses
 from tflite2tf.ir import Constant, Graph, Model, Node, Value
 from tflite2tf.ir.constant import Derivation
 
@@ -65,7 +65,7 @@ def _shared_constants(model: Model) -> dict[Constant, list[_Tensor]]:
     tensors: dict[Constant, list[_Tensor]] = defaultdict(list)
     for graph, keys in signatures_reaching(model).items():
         for node in graph.nodes:
-            if node.op == "Const" and holds_real_numbers(node.output):
+            if node.op == "Const" and node.output.holds_reals:
                 tensors[node.options].append(_Tensor(node, graph, keys))
     return {constant: found for constant, found in tensors.items() if len({each.signatures for each in found}) > 1}
 

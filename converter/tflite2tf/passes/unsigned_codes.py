@@ -27,7 +27,7 @@ from tflite2tf.ops.traits import Axes, Values
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
 from tflite2tf.passes.qdq import is_plain_activation
-from tflite2tf.passes.rewiring import NodeList, entry_graphs
+from tflite2tf.passes.rewriting.nodes import NodeList, entry_graphs
 
 _OFFSET = 128
 _SAFE_WEIGHT = 64  # 2 * 255 * 64 < 2**15

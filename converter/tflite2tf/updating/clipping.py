@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from tflite2tf.analyses.ranges import natural_range, real_range
+from tflite2tf.analyses.ranges import natural_range
 from tflite2tf.backends.tflite.original import Original
 from tflite2tf.containers import ModelFile
 from tflite2tf.inputs import Data, Fitting, read_calls
@@ -14,6 +14,7 @@ from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Codes
 from tflite2tf.options import Options
 from tflite2tf.planning import cut_down, typed_model
+from tflite2tf.quantization.ranges import real_range
 from tflite2tf.runtimes.litert import NoKernels
 from tflite2tf.runtimes.worker import LITERT, started
 from tflite2tf.updating.results import Clipping, UpdateResult

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from tflite2tf.analyses.structure import unpacking
 from tflite2tf.ir import Constant, DType, Model, Node, Quantization, Value
-from tflite2tf.passes.rewiring import uncompared
+from tflite2tf.passes.rewriting.nodes import uncompared
+from tflite2tf.passes.slots import Place, Slot
 from tflite2tf.updating.rounding import Stored, growth
 from tflite2tf.updating.scales import Scales
-from tflite2tf.updating.slots import Place, Slot, unpacking
 
 
 class Editor:

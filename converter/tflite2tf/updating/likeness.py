@@ -10,7 +10,8 @@ import numpy as np
 
 from tflite2tf.ir import Array
 from tflite2tf.passes.slots import Slot
-from tflite2tf.updating.rounding import steps_of, stored_reals
+from tflite2tf.quantization.codes import steps_of
+from tflite2tf.updating.rounding import stored_reals
 
 Layout: TypeAlias = Callable[[Array], Array]  # rearranges one slot's numbers as another has them
 

@@ -7,13 +7,12 @@ import numpy as np
 
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, Quantization
-from tflite2tf.quantization.codes import code_limits, exact_reals, unrounded_codes
-from tflite2tf.quantization.codes import steps_of as steps_of
+from tflite2tf.passes.slots import Slot
+from tflite2tf.quantization.codes import code_limits, exact_reals, steps_of, unrounded_codes
 from tflite2tf.quantization.scales import peaks, widened
 from tflite2tf.quantization.small_changes import extra_steps
 from tflite2tf.text.quoting import quoted
 from tflite2tf.updating.scales import Scales
-from tflite2tf.updating.slots import Slot
 
 _FINE_BITS = 32  # a type as wide as this loses nothing by rounding to the nearest
 _ROOM_FOR_SUMS = 2  # a bias that has outgrown its integers gets half of their range, as products are added to it

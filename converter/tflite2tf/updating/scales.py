@@ -8,8 +8,8 @@ import numpy as np
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Codes, Parameters, Product
+from tflite2tf.passes.slots import Slot
 from tflite2tf.quantization.scales import bias_quantization
-from tflite2tf.updating.slots import Slot
 
 _SUMS = (DType.INT32, DType.INT64)
 _NORMALIZED_STEP = 2.0**-10  # of an integer LSTM's values, between its layer normalization and their weights

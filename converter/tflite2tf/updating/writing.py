@@ -8,12 +8,12 @@ from tflite2tf.backends.tflite.writer import TfliteWriter
 from tflite2tf.containers import ModelFile
 from tflite2tf.importer import import_model
 from tflite2tf.ir import Constant, Model
+from tflite2tf.passes.slots import Slot
 from tflite2tf.text.quoting import listed
 from tflite2tf.updating.editing import Editor
 from tflite2tf.updating.results import ChangedTensor, UpdateResult
 from tflite2tf.updating.rounding import Stored, growth
 from tflite2tf.updating.scales import Scales
-from tflite2tf.updating.slots import Slot
 
 _DENSER = 1.05  # a sparse tensor that has this many times its former entries is worth a warning
 

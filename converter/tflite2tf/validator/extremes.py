@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.analyses.integer_uses import largest_values
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.analyses.state_slots import written_slots
 from tflite2tf.comparison.side_by_side import Call, Run
 from tflite2tf.ir import Array, DType, Value
 from tflite2tf.ops import traits_of
+from tflite2tf.quantization.ranges import real_range
 from tflite2tf.runtimes.worker import TIMEOUT_SECONDS, RuntimeUnavailable
 from tflite2tf.validator.checks import Checks
 from tflite2tf.validator.inputs import Feeds, InputPlan, as_input, sample, takes_real_numbers, with_symmetric_weights

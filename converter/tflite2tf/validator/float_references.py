@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.comparison.magnitudes import peak
 from tflite2tf.errors import Tflite2tfError
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.options import Options
+from tflite2tf.quantization.ranges import real_range
 from tflite2tf.runtimes.litert import LiteRTSession
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.validator.saturating_recurrences import SaturatingRecurrence, saturates

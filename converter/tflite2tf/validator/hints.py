@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import DType, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
+from tflite2tf.quantization.ranges import real_range
 from tflite2tf.validator.inputs import takes_real_numbers
 from tflite2tf_schema import metadata
 

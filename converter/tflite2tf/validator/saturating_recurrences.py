@@ -5,10 +5,10 @@ Those keep the places where the integer kernel saturates. LiteRT's float kernels
 
 import numpy as np
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.ops.lstm import Gate, lstm_layers
 from tflite2tf.ops.recurrent import is_batch_major, is_sequence
+from tflite2tf.quantization.ranges import real_range
 
 _INPUT_SUM_LIMIT = 8  # int16 with three integer bits
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.comparison.gaps import differs_in_non_finite, distribution_gap, float_gap, integer_gap, mismatch
 from tflite2tf.comparison.magnitudes import ordinary_peak, peak, unmasked_peak
 from tflite2tf.containers.mapping import release_pages_of
 from tflite2tf.ir import Array, DType, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes, Values
+from tflite2tf.quantization.ranges import real_range
 from tflite2tf.validator.float_references import FloatResult
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
 from tflite2tf.validator.rounding_noise import dynamic_range_noise, weight_noise

@@ -3,9 +3,7 @@
 import re
 
 from tflite2tf.analyses.bounds.intervals import LARGEST_SIZE, Interval, spanning
-from tflite2tf.analyses.operands import data_operands as data_operands
-from tflite2tf.analyses.operands import moves_data as moves_data
-from tflite2tf.analyses.operands import position_operands as position_operands
+from tflite2tf.analyses.operands import data_operands, moves_data, position_operands
 from tflite2tf.ir import DType, Graph, Node, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes

@@ -19,7 +19,6 @@ from tflite2tf.codegen.expressions import Code, Name, call, literal, one_or_list
 from tflite2tf.codegen.statements import Body
 from tflite2tf.ir import Model, Node, Signature, Value
 from tflite2tf.ir.graph import CarriedState
-from tflite2tf.options import Options
 
 
 class Network(NamedTuple):
@@ -37,7 +36,7 @@ class Network(NamedTuple):
     card: Card
 
 
-def network_of(model: Model, options: Options, allows_classes: bool, taps: Sequence[Value] = ()) -> Network:
+def network_of(model: Model, allows_classes: bool, taps: Sequence[Value] = ()) -> Network:
     """Raises UnsupportedError with every problem. The Keras model gets an attribute that lists the `taps`."""
     builder = ModelBuilder(model, allows_classes)
     body = builder.body

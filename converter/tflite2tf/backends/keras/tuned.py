@@ -64,7 +64,7 @@ class _Fresh:
     """The source that a conversion writes today. It may have other layers than the one that was tuned."""
 
     def __init__(self, export: ExportFile, original: Original, scratch: Path) -> None:
-        network = network_of(original.convert(), export.options, allows_classes=export.format == PYTHON.name)
+        network = network_of(original.convert(), allows_classes=export.format == PYTHON.name)
         self.inputs = network.signature.inputs
         self.path = scratch / "fresh.py"
         self.origins = write_source(network, export.options, self.path).origins or {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.registry import FORMS
 from tflite2tf.backends.keras.layer_classes import title
@@ -14,6 +13,7 @@ from tflite2tf.backends.keras.vocabulary import ops
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call, unless_default
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model, Node, Value, dims
+from tflite2tf.quantization.ranges import real_range
 
 
 def stock_layers_suffice(model: Model) -> bool:

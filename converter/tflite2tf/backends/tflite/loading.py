@@ -14,7 +14,7 @@ from tflite2tf.ir import DType, Model, Node, Value
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.ops import traits_of
 from tflite2tf.passes.new_sizes import follows_new_sizes
-from tflite2tf.passes.rewiring import NodeList
+from tflite2tf.passes.rewriting.nodes import NodeList
 from tflite2tf.runtimes.model_bytes import Loadable, TemporaryModel, fits_the_pipe
 
 

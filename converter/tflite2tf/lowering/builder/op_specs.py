@@ -74,3 +74,14 @@ def op_spec(name: str) -> OpSpec:
         {attr.name: frozenset(attr.allowed_values.list.type) for attr in types if attr.allowed_values.list.type},
         definition.is_stateful,
     )
+
+
+def plain_attr(value: Any, kind: str) -> Any:
+    """Returns an attr as a Python value. Those of a Flex op are still protobuf messages."""
+    field = {"bool": "b", "float": "f", "int": "i", "string": "s"}.get(kind.removeprefix("list(").removesuffix(")"))
+    is_list = kind.startswith("list(")
+    if field and hasattr(value, "WhichOneof"):
+        value = getattr(value.list if is_list else value, field)
+    if field and is_list and value is not None:
+        return list(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -10,8 +10,7 @@ from tflite2tf.ir import Array, Dim, DType, Node, dims
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.registry import no_exact_lowering
-from tflite2tf.lowering.target import FLOAT32_EXACT, FLOAT64_EXACT, Contraction, Target
-from tflite2tf.lowering.target import Factor as Factor
+from tflite2tf.lowering.target import FLOAT32_EXACT, FLOAT64_EXACT, Contraction, Factor, Target
 
 _CHUNK = 2**22  # weights that are looked at in one go
 _LONGEST_SUM = 2**31  # LiteRT counts in int32

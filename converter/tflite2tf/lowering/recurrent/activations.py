@@ -1,10 +1,10 @@
 """The activations of recurrent layers, which, unlike other fused ones, include TANH and SIGN_BIT."""
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import Node, Value
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.plain.activation import fused_activation
+from tflite2tf.quantization.ranges import real_range
 
 
 def activated(node: Node, x: Tensor) -> Tensor:

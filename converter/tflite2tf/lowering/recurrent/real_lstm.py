@@ -1,6 +1,5 @@
 """An LSTM's arithmetic on floats, with float weights or the 8-bit ones of a hybrid model."""
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Node, Value
 from tflite2tf.lowering.builder import emit
@@ -10,6 +9,7 @@ from tflite2tf.lowering.recurrent.operands import Operands, require_type
 from tflite2tf.lowering.recurrent.products import real_input_sums, real_product, real_weights
 from tflite2tf.lowering.registry import no_exact_lowering
 from tflite2tf.ops.lstm import AUX_INPUT, INTEGER_GATE_LIMIT, Gate, LstmLayer
+from tflite2tf.quantization.ranges import real_range
 
 _EPSILON = 1e-8
 

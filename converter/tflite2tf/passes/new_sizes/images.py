@@ -7,7 +7,7 @@ from tflite2tf.ops.reduction import ReducerOptions
 from tflite2tf.ops.rules import entries, same_quantization
 from tflite2tf.ops.windows import windows
 from tflite2tf.passes.new_sizes.site import Site, Size
-from tflite2tf.passes.rewiring import detach_output
+from tflite2tf.passes.rewriting.nodes import detach_output
 
 _REDUCTIONS = {"AVERAGE_POOL_2D": "MEAN", "MAX_POOL_2D": "REDUCE_MAX"}
 _POOL_FIELDS = {1: ("filter_height", "stride_h"), 2: ("filter_width", "stride_w")}

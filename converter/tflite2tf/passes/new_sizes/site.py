@@ -7,7 +7,7 @@ from tflite2tf.ir import DType, Model, Node, Shape, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.generation import ShapeOptions
 from tflite2tf.ops.traits import Axes
-from tflite2tf.passes.rewiring import NodeList
+from tflite2tf.passes.rewriting.nodes import NodeList
 
 Size: TypeAlias = int | Value  # a value is an int32 vector with one element
 

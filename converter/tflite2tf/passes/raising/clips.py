@@ -17,7 +17,6 @@ from tflite2tf.ir import Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
 from tflite2tf.ops.raised.activations import ClipOptions
-from tflite2tf.passes.rewiring import uncompared
 from tflite2tf.passes.rewriting.constants import lone_number
 from tflite2tf.passes.rewriting.declining import attempt, present, require
 from tflite2tf.passes.rewriting.matching import (
@@ -28,6 +27,7 @@ from tflite2tf.passes.rewriting.matching import (
     is_private,
     private_chain,
 )
+from tflite2tf.passes.rewriting.nodes import uncompared
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 
 CLAMPS = (*RELUS, "Clip")

@@ -6,7 +6,7 @@ from tflite2tf.ir import DType, Model, Signature, Value, dims
 from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops.layout import SqueezeOptions
 from tflite2tf.passes.rebatching.plans import Plan
-from tflite2tf.passes.rewiring import NodeList, uncompared
+from tflite2tf.passes.rewriting.nodes import NodeList, uncompared
 
 
 def add_front_axes(model: Model, signature: Signature, plan: Plan) -> None:

@@ -23,7 +23,7 @@ from tflite2tf.passes.rebatching.plans import Plan, free_inputs, used_inputs
 from tflite2tf.passes.rebatching.state import rebatch_state
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, shape_of
 from tflite2tf.passes.rebatching.walk import Walk
-from tflite2tf.passes.rewiring import uncompared
+from tflite2tf.passes.rewriting.nodes import uncompared
 from tflite2tf.text.quoting import quoted
 
 

@@ -17,7 +17,7 @@ from tflite2tf.ops.rules import replace_dim
 from tflite2tf.ops.traits import Values
 from tflite2tf.passes.rebatching.sizes import BatchSizes
 from tflite2tf.passes.rebatching.tracker import FIRST, SCALARS, Tracker, shape_of
-from tflite2tf.passes.rewiring import uncompared
+from tflite2tf.passes.rewriting.nodes import uncompared
 
 
 def loop_over_rows(tracker: Tracker, nodes: Sequence[Node], results: Sequence[Value]) -> None:

@@ -11,7 +11,7 @@ from tflite2tf.ops.reduction import reduced_axes
 from tflite2tf.ops.rules import entries, integers
 from tflite2tf.ops.traits import Axes, Traits, Values
 from tflite2tf.passes.rebatching.tracker import FIRST, SCALARS, Tracker, elements_before, lost, mixes_rows, shape_of
-from tflite2tf.passes.rewiring import detach_output
+from tflite2tf.passes.rewriting.nodes import detach_output
 from tflite2tf.text.quoting import quoted
 
 Rule: TypeAlias = Callable[[Tracker, Node], BatchPosition | None]

@@ -6,7 +6,7 @@ from tflite2tf.ir import Dim, DType, Value
 from tflite2tf.ops.conversion import CastOptions
 from tflite2tf.ops.generation import ShapeOptions
 from tflite2tf.ops.layout import ReshapeOptions
-from tflite2tf.passes.rewiring import NodeList
+from tflite2tf.passes.rewriting.nodes import NodeList
 
 
 class BatchSizes:

@@ -8,7 +8,7 @@ from tflite2tf.ops import definition_of
 from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rebatching.rules import rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
-from tflite2tf.passes.rewiring import entry_graphs
+from tflite2tf.passes.rewriting.nodes import entry_graphs
 from tflite2tf.text.quoting import quoted
 
 _WAY_OUT = "; or pass --state reset, or write ONNX or Keras, whose state is passed in and out with any batch"

@@ -11,7 +11,7 @@ from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rebatching.row_loop import loop_over_rows
 from tflite2tf.passes.rebatching.tracker import FIRST, MixedRows, Tracker, lost, shape_of
 from tflite2tf.passes.rebatching.widening import follow_or_widen
-from tflite2tf.passes.rewiring import detach_output
+from tflite2tf.passes.rewriting.nodes import detach_output
 from tflite2tf.text.quoting import quoted
 
 

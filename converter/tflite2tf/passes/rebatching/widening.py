@@ -18,7 +18,7 @@ from tflite2tf.ops.matmul import BatchMatMulOptions
 from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.rebatching.rules import constant_operand, follow
 from tflite2tf.passes.rebatching.tracker import FIRST, SCALARS, Tracker, lost, shape_of
-from tflite2tf.passes.rewiring import detach_output
+from tflite2tf.passes.rewriting.nodes import detach_output
 
 _WIDENERS: dict[Axes | str, Callable[[Tracker, Node], None]] = {}
 

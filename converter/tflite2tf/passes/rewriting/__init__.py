@@ -17,6 +17,7 @@ it replaces the chain's last node, and the nodes before that go once nothing rea
 
     rules       runs a rule over a model, and replaces nodes
     new_nodes   builds what replaces them
+    nodes       a list of new nodes, and small edits that other passes use too
     declining   how a rule says no
     walks       bounded walks through the graph, which keep a pass linear in the model's size
     matching    questions about a node, and about who reads a chain

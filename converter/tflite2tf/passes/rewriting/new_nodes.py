@@ -7,8 +7,8 @@ from typing import Any
 from tflite2tf.ir import Array, Constant, DType, Node, Shape, Value
 from tflite2tf.ops import DEFINITIONS
 from tflite2tf.ops.layout import ReshapeOptions
-from tflite2tf.passes.rewiring import NodeList, detach_output, uncompared
 from tflite2tf.passes.rewriting.matching import activation_of
+from tflite2tf.passes.rewriting.nodes import NodeList, detach_output, uncompared
 from tflite2tf.passes.rewriting.reshapes import earlier_forms, form_with_shape, reshape_target
 from tflite2tf.passes.rewriting.weights import Weight
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.activations import activation_argument
 from tflite2tf.backends.keras.forms.registry import form_of
@@ -12,6 +11,7 @@ from tflite2tf.backends.keras.parameters import Weight, weights_among
 from tflite2tf.backends.keras.vocabulary import indexed, ops
 from tflite2tf.codegen.expressions import ALL, Code, unless_default
 from tflite2tf.ir import DType, Node, Value, dims
+from tflite2tf.quantization.ranges import real_range
 
 
 @form_of("SVDF")

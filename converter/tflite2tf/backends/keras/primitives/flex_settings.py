@@ -1,12 +1,10 @@
 """The settings of Flex ops, which may be any that TensorFlow has, and not only those that the lowerings use."""
 
-from typing import Any
-
 from tflite2tf.errors import UnsupportedError
+from tflite2tf.lowering.builder.op_specs import plain_attr
 from tflite2tf.lowering.builder.scope import Primitive
 from tflite2tf_schema.tensorflow import op_definitions
 
-_FIELDS = {"bool": "b", "float": "f", "int": "i", "string": "s"}
 # The values that keras.ops cannot express.
 _LACKING = {"Truncate": True, "incompatible_shape_error": False}
 
@@ -16,16 +14,7 @@ def read_flex_settings(primitive: Primitive) -> None:
     if not any(hasattr(value, "WhichOneof") for value in primitive.attrs.values()):
         return
     kinds = {attr.name: attr.type for attr in op_definitions()[primitive.op].attr}
-    primitive.attrs = {name: _plain(value, kinds[name]) for name, value in primitive.attrs.items()}
+    primitive.attrs = {name: plain_attr(value, kinds[name]) for name, value in primitive.attrs.items()}
     for name, value in _LACKING.items():
         if primitive.attrs.get(name) is value:
             raise UnsupportedError(f"keras.ops has nothing for TensorFlow's {primitive.op} with {name}={value}")
-
-
-def _plain(value: Any, kind: str) -> Any:
-    field = _FIELDS.get(kind.removeprefix("list(").removesuffix(")"))
-    if field is None or not hasattr(value, "WhichOneof"):
-        return value
-    if kind.startswith("list("):
-        return list(getattr(value.list, field))
-    return value.s.decode(errors="replace") if kind == "string" else getattr(value, field)

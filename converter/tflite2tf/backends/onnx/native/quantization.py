@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.backends.onnx.graph.build import clamp_before, clip, lone_number, onnx
 from tflite2tf.backends.onnx.native.registry import FormFunction
 from tflite2tf.backends.onnx.translation import before_transpose
@@ -15,6 +14,7 @@ from tflite2tf.ops.traits import Codes, Product, Values
 from tflite2tf.passes.qdq import is_plain_activation, rescaling_may_overflow
 from tflite2tf.passes.unsigned_codes import paired_operators
 from tflite2tf.quantization.codes import nearest_codes
+from tflite2tf.quantization.ranges import real_range
 
 _FUSED = ("Add", "Conv", "Gemm", "MatMul", "Mul")
 # ONNX Runtime may move a DequantizeLinear past these, or remove them.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tflite2tf.analyses.meanings import codes_of, format_numbers
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.backends.tflite.metadata.entries import image_channels, with_normalization, with_statistics
 from tflite2tf.cards import Port, is_normalized_by_the_app
 from tflite2tf.ir import Array, DType, Model, Value
 from tflite2tf.quantization.codes import nearest_codes
+from tflite2tf.quantization.ranges import real_range
 from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.fields import Fields
 from tflite2tf_schema.metadata import TensorMetadata, read_entry

@@ -18,9 +18,9 @@ from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
 from tflite2tf.passes.raising.recurrent.layers import has_layers
 from tflite2tf.passes.raising.recurrent.views import SAME_ORDER, SWAPPED, View, append_view, ignores_shape, view_of
-from tflite2tf.passes.rewiring import uncompared
 from tflite2tf.passes.rewriting.declining import present, require
 from tflite2tf.passes.rewriting.matching import is_private
+from tflite2tf.passes.rewriting.nodes import uncompared
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 from tflite2tf.passes.rewriting.walks import MOST_STEPS, nearby
 

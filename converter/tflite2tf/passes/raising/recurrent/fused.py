@@ -10,7 +10,6 @@
 
 from typing import NamedTuple
 
-from tflite2tf.analyses.ranges import real_range
 from tflite2tf.ir import DType, Model, Node, Value, dims
 from tflite2tf.ops.joining import ConcatenationOptions
 from tflite2tf.ops.lstm import AUX_INPUT, INTEGER_GATE_LIMIT, LstmLayer, lstm_layers
@@ -26,6 +25,7 @@ from tflite2tf.passes.rewriting.new_nodes import NewNodes, hand_over
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 from tflite2tf.passes.rewriting.slices import WHOLE
 from tflite2tf.passes.rewriting.weights import Weight
+from tflite2tf.quantization.ranges import real_range
 
 _LSTMS = ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM")
 _RNNS = ("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN")

@@ -1,6 +1,5 @@
-"""Edits that several passes share."""
+"""Small edits of nodes, which every pass may use."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +8,6 @@ import numpy as np
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Value
 from tflite2tf.ir.origins import TensorOrigin
 from tflite2tf.ops import DEFINITIONS
-
-
-def replace_uses(model: Model, graph: Graph, replacements: Mapping[Value, Value]) -> None:
-    for old, new in replacements.items():
-        graph.replace(old, new)
-
-
-def replace_outputs(model: Model, graph: Graph, replacements: Mapping[Value, Value]) -> None:
-    for old, new in replacements.items():
-        graph.replace_output(old, new)
 
 
 class NodeList(list[Node]):
@@ -38,7 +27,7 @@ class NodeList(list[Node]):
 
 
 def uncompared(origin: TensorOrigin | None) -> TensorOrigin | None:
-    """For a value that keeps a tensor's record, but is not that tensor to the validator."""
+    """Returns the origin for a value that is written like that tensor, but is not that tensor to the validator."""
     return origin and origin._replace(subgraph=-1)
 
 
