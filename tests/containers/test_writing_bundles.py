@@ -11,7 +11,7 @@ import pytest
 
 import tflite2tf
 from tests.support import containers
-from tests.support.containers import gzipped, litertlm, task, zipped
+from tests.support.containers import gzipped, litertlm, task, xxd, zipped
 from tests.support.models import build, constant, feed, op
 from tflite2tf import InvalidModelError, UsageError, ValidationError
 from tflite2tf.cli.main import main
@@ -175,6 +175,22 @@ def test_a_bundle_that_does_not_read_back_is_not_kept(monkeypatch):
     with pytest.raises(ValidationError, match="does not read back"):
         tflite2tf.convert(task(FILES), "out.task", member="net")
     assert not os.listdir()
+
+
+@pytest.mark.parametrize("name", ["in.task", "in.cc"])
+def test_update_writes_into_the_container(name):
+    source = saved(name, task(FILES) if name == "in.task" else xxd(OTHER) + xxd(NET, "net"))
+    out = name.replace("in", "out")
+    weights = dict(np.load(tflite2tf.convert(NET, "weights.npz").destination))
+    tflite2tf.update(source, "weights.npz", out, member="net")
+    assert open_source(out, "net").data == NET
+
+    (key,) = (key for key, array in weights.items() if array.shape == (5000,))
+    np.savez("tuned.npz", **{key: weights[key] + 1})
+    tflite2tf.update(source, "tuned.npz", out, member="net", force=True)
+    assert open_source(out, "net").data == tflite2tf.update(NET, "tuned.npz", "m.tflite").destination.read_bytes()
+    alone = tflite2tf.update(source, "weights.npz", "alone.tflite", member="net")
+    assert f"write a {source.suffix} to" in alone.notes[-1]
 
 
 def test_a_result_is_validated_by_the_member_that_changed(capsys):

@@ -58,7 +58,7 @@ def convert(
     """
     path = path_of(destination, "the destination")
     chosen = format_of(path, format)
-    if format is None and chosen is not TFLITE:
+    if format is None:
         refuse_foreign_suffix(path)
     backend = backend_of(chosen)
     settings = options_for(chosen, options)

@@ -22,7 +22,6 @@ from tflite2tf.containers.mapping import are_equal, map_file
 from tflite2tf.errors import UsageError
 from tflite2tf.files import destination
 from tflite2tf.files.seals import BLANK_CHECKSUM, SEAL_NAME, is_seal_intact, seal
-from tflite2tf.text.quoting import printable
 
 
 class TfliteDestination:
@@ -35,6 +34,7 @@ class TfliteDestination:
         force: bool,
         protected: Iterable[Path] = (),
         *,
+        command: str = "this",
         may_be_unchanged: bool = False,
         takes_any_suffix: bool = False,
     ) -> None:
@@ -42,7 +42,7 @@ class TfliteDestination:
 
         `file` is the source, or None for an op graph. Neither it nor the `protected` files are ever replaced. With
         `may_be_unchanged` the caller may write the source's very bytes, so `force` replaces a copy of them too.
-        `takes_any_suffix` lets a plain file have the suffix of another format.
+        `takes_any_suffix` lets a plain file have the suffix of another format. `command` is named in errors.
         """
         self._spelling = path
         self._file = file
@@ -52,7 +52,7 @@ class TfliteDestination:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self._earlier_digest = b""
-        self._check_suffix(takes_any_suffix)
+        self._check_suffix(command, takes_any_suffix)
         sources = [file.source_path if file else None, *protected]
         kind = destination.Kind(self._description(), self._is_earlier)
         self._target = destination.Destination(path, kind, force, filter(None, sources))
@@ -83,8 +83,9 @@ class TfliteDestination:
                 self._pack(plain, final)
             else:
                 yield final
+                self._note_container()
 
-    def _check_suffix(self, takes_any_suffix: bool) -> None:
+    def _check_suffix(self, command: str, takes_any_suffix: bool) -> None:
         path = self._spelling
         refuse_app(path)
         if self._is_bundle:
@@ -95,8 +96,7 @@ class TfliteDestination:
         elif not self.is_packed and not takes_any_suffix:
             refuse_foreign_suffix(path)
             if (promised := format_of(path)).suffix not in ("", TFLITE.suffix):
-                name = printable(path.name)
-                raise UsageError(f"this writes a .tflite, not {name}; for the {promised.title}, run `convert` on that")
+                raise UsageError(f"{command} writes a .tflite; for the {promised.title}, run `convert` on that")
 
     @property
     def _is_bundle(self) -> bool:
@@ -127,6 +127,18 @@ class TfliteDestination:
         if self._may_be_unchanged and self._file and are_equal(model, memoryview(self._file.data)):
             return True
         return kind_of(bytes(model[:HEAD_BYTES])) is Kind.MODEL and is_laid_out_by_us(model)
+
+    def _note_container(self) -> None:
+        file = self._file
+        if file is None or file.member is None or file.source_path is None:
+            return
+        from tflite2tf.containers.packing.bundles import fitting_suffixes
+
+        suffixes = fitting_suffixes(file)
+        if file.member.holders[-1].kind is Kind.TEXT:
+            suffixes.append(".cc")
+        instead = f", or write a {' or '.join(suffixes)} to have that done" if suffixes else ""
+        self.notes.append(f"It is the model alone; put it in the place of {file.label}{instead}.")
 
     def _pack(self, plain: Path, final: Path) -> None:
         from tflite2tf.containers.packing.bundles import bundles_around, write_bundle

@@ -5,24 +5,21 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tflite2tf.api.arguments import file_of, path_of, shows_options
-from tflite2tf.backends import format_of
-from tflite2tf.backends.suffixes import refuse_foreign_suffix
+from tflite2tf.api.tflite_destination import TfliteDestination
 from tflite2tf.containers import Source
 from tflite2tf.errors import UnsupportedError, UsageError
-from tflite2tf.files.destination import Destination, Kind
 from tflite2tf.inputs import Data, Fitting
 from tflite2tf.ir import Model
 from tflite2tf.options import ConversionOptions, Options
 from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
 from tflite2tf.text.quoting import printable
 from tflite2tf.updating.results import UpdateResult
-from tflite2tf.updating.update import WRITTEN_FORMAT, Update, is_earlier_result
+from tflite2tf.updating.update import Update
 from tflite2tf.validator.validation import Request
 
 if TYPE_CHECKING:
@@ -62,13 +59,10 @@ def update(
         raise UsageError(f"the seed may not be negative, but is {seed}")
     if not tuned_path.exists():
         raise UsageError(f"{label} does not exist")
-    refuse_foreign_suffix(path)
-    if (promised := format_of(path)).suffix not in ("", WRITTEN_FORMAT.suffix):
-        raise UsageError(f"update writes a {WRITTEN_FORMAT.suffix}; for the {promised.title}, run `convert` on that")
     request = Request(data, seed, fitting=Fitting.checked(mean, std, resize, sample_rate), tries_extremes=False)
 
-    kind = Kind(f"{WRITTEN_FORMAT.suffix} file of ours", partial(is_earlier_result, original=file))
-    target = Destination(path, kind, force, list(filter(None, (file.source_path, tuned_path))))
+    target = TfliteDestination(path, file, force, [tuned_path], command="update", may_be_unchanged=True)
+    file = target.without_companions(file)
     with (
         exclusive_use(),
         tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch,
@@ -81,6 +75,6 @@ def update(
         except RuntimeFailure as error:
             raise UsageError(f"{label} cannot be loaded: {error}") from error
     result.destination = target.path
-    if file.member and file.source_path:
-        result.notes.append(f"It is the model alone; put it in the place of {file.label}.")
+    result.notes += target.notes
+    result.warnings += target.warnings
     return result

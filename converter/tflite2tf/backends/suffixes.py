@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from tflite2tf.containers.kinds import APP_SUFFIXES, ARCHIVE_SUFFIXES, PACKED_SUFFIXES
+from tflite2tf.containers.kinds import APP_SUFFIXES, ARCHIVE_SUFFIXES
 from tflite2tf.errors import UsageError
 from tflite2tf.text.quoting import printable
 
 _OTHER_RUNTIMES = "write .onnx or a SavedModel, and give that to its own converter"
 _KINDS_AND_WAYS = {
-    PACKED_SUFFIXES: ("a container", "write a .tflite, and run `convert` on that"),
     ARCHIVE_SUFFIXES: ("an archive", "write a .tflite or another format, and pack that"),
     (".h5", ".hdf5"): ("Keras 2", "write .keras for Keras 3"),
     (".pt", ".pth", ".pte", ".pt2"): ("PyTorch", "write .py, which on Keras's torch back end is a torch.nn.Module"),

@@ -13,12 +13,11 @@ import numpy as np
 from tflite2tf.analyses.choices import names_before_choices
 from tflite2tf.analyses.structure import fingerprint, stored_operands
 from tflite2tf.analyses.weight_uses import signatures_reaching
-from tflite2tf.backends import BACKENDS, FORMATS, backend_of
+from tflite2tf.backends import BACKENDS, FORMATS
 from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.containers import ModelFile, open_source
 from tflite2tf.errors import UsageError, ValidationError
 from tflite2tf.exports import on_keras_backend
-from tflite2tf.files.contents import mapped
 from tflite2tf.ir import Array, Constant, DType, Model
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.copying import copy_model
@@ -41,16 +40,10 @@ from tflite2tf.updating.tracing import sources_of, tuned_reals
 from tflite2tf.updating.writing import write_changes
 from tflite2tf.validator.validation import Request
 
-WRITTEN_FORMAT = TFLITE
 _LAYERS_NOT_COMPARED = (
     "another release of tflite2tf wrote the tuned model's layers, so an edit of them that moves the outputs less than"
     " rounding does would go unnoticed"
 )
-
-
-def is_earlier_result(path: Path, original: ModelFile) -> bool:
-    """Returns whether --force may replace it. An update that changes no weight writes the original's very bytes."""
-    return backend_of(TFLITE).wrote(path, TFLITE) or memoryview(mapped(path)) == memoryview(original.data)
 
 
 def _open(path: Path, original: Model) -> tuple[TunedReader, ExportFile]:
