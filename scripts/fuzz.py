@@ -30,6 +30,7 @@ from tflite2tf.api.inspecting import describe_model
 from tflite2tf.containers import open_source
 from tflite2tf.errors import Tflite2tfError
 from tflite2tf.ir import DType, format_model
+from tflite2tf_schema.metadata import NAME as METADATA_NAME
 from tflite2tf_schema.tflite import FILE_IDENTIFIER, OPERATOR_NAMES, TENSOR_TYPE_NAMES, bindings, items
 
 MOST_SECONDS = 10
@@ -48,6 +49,22 @@ _OPTIONS: tuple[dict[str, Any], ...] = (
     {"inputs": "t2"},
     {"outputs": "t2"},
     {"state": "explicit", "weights_dtype": "float16"},
+)
+_METADATA = METADATA_NAME.encode()
+_EDITS: tuple[dict[str, Any], ...] = (
+    {},
+    *[{"quantization": "float"}] * 2,
+    {"batch": 3},
+    {"channels_first": True},
+    {"outputs": "t2"},
+    *[{"input_shape": {"image": [1, 16, 8, 3]}}] * 2,
+)
+_DESCRIPTIONS: tuple[dict[str, Any], ...] = (
+    *[{}] * 3,
+    *[{"labels": list("abcde")}] * 2,
+    {"mean": 127.5},
+    {"std": [1, 2, 3]},
+    {"sample_rate": 8000},
 )
 _END_BYTES = 300
 _PIECES = (
@@ -198,6 +215,14 @@ def _mutated_container(data: bytes, rng: random.Random) -> bytes:
     return data[:start] + _mutated_bytes(data[start : start + _END_BYTES], rng) + data[start + _END_BYTES :]
 
 
+def _with_mutated_metadata(data: bytes, rng: random.Random) -> bytes:
+    """Changes bytes inside TFLITE_METADATA, so that the model around it stays sound."""
+    record = bindings.ModelT.InitFromPackedBuf(data, 0)
+    [blob] = [record.buffers[entry.buffer].data.tobytes() for entry in record.metadata if entry.name == _METADATA]
+    damaged = _mutated_bytes(blob, rng).ljust(len(blob), b"\0")
+    return data.replace(blob, damaged)
+
+
 def mutated(data: bytes, rng: random.Random) -> bytes:
     if data[4:8] != FILE_IDENTIFIER:
         return _mutated_container(data, rng)
@@ -211,6 +236,16 @@ def mutated(data: bytes, rng: random.Random) -> bytes:
             builder.Finish(record.Pack(builder), file_identifier=FILE_IDENTIFIER)
             return bytes(builder.Output())
     return _mutated_bytes(data, rng)
+
+
+def _trial(data: bytes, rng: random.Random) -> tuple[bytes, str, dict[str, Any]]:
+    """Returns a mutation, a format and options. A model with metadata is mostly given to the writer of that."""
+    if data[4:8] != FILE_IDENTIFIER or _METADATA not in data or rng.random() < 0.2:
+        return mutated(data, rng), rng.choice(_FORMATS), rng.choice(_OPTIONS)
+    mutant = _with_mutated_metadata(data, rng) if rng.random() < 0.75 else mutated(data, rng)
+    if rng.random() < 0.2:
+        return mutant, rng.choice(_FORMATS), {}
+    return mutant, "tflite", rng.choice(_EDITS) | rng.choice(_DESCRIPTIONS)
 
 
 def _exercise(data: bytes, format: str, options: dict[str, Any]) -> None:
@@ -244,7 +279,7 @@ def fuzz(corpus: list[Path], seeds: range, findings: Path | None) -> Counter[str
     for seed in seeds:
         rng = random.Random(seed)
         path = rng.choice(rng.choice(list(groups.values())))
-        data, format, options = mutated(path.read_bytes(), rng), rng.choice(_FORMATS), rng.choice(_OPTIONS)
+        data, format, options = _trial(path.read_bytes(), rng)
         signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
         try:
             _exercise(data, format, options)

@@ -123,6 +123,8 @@ def test_a_map_of_classes_takes_a_label_for_each_choice():
     assert written(model, labels=list("abc"))[0].outputs[0].files == (("value labels", "labels.txt"),)
     with pytest.raises(UsageError, match="have 3 classes"):
         written(model, labels=FIVE)
+    best = build(list(op("TOPK_V2", feed(1, 5), 2, out=["float32", "int32"]))).data
+    assert [bool(entry.files) for entry in written(best, labels=FIVE)[0].outputs] == [False, True]
 
 
 def test_sound_gets_its_rate():

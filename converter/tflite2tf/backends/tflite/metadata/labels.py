@@ -17,7 +17,7 @@ from tflite2tf.backends.tflite.metadata.entries import (
 )
 from tflite2tf.cards import Port, plain_shape
 from tflite2tf.errors import InvalidModelError, UsageError
-from tflite2tf.ir import Constant, Graph, Model, Value
+from tflite2tf.ir import Constant, DType, Graph, Model, Value
 from tflite2tf.ops.rules import integers
 from tflite2tf.text.names import unused_name
 from tflite2tf.text.quoting import listed, quoted
@@ -25,6 +25,7 @@ from tflite2tf_schema import metadata_tables as tables
 from tflite2tf_schema.fields import Fields
 from tflite2tf_schema.metadata import file_names
 
+_INDEX_TYPES = (DType.INT32, DType.INT64)  # whose elements are no scores
 _FILE_NAME = "labels.txt"
 _PASSING_CLASSES_ON = ("CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "RESIZE_NEAREST_NEIGHBOR")
 
@@ -100,19 +101,23 @@ def _classes_by_position(graph: Graph, entries: Sequence[Fields]) -> dict[int, _
             found[position] = _Classes(count, tables.VALUE_LABELS)
         elif files_of(entry, tables.VALUE_LABELS) or (has_boxes and entry["name"] == "category"):
             found[position] = _Classes(None, tables.VALUE_LABELS, are_detected=has_boxes)
-        elif shape and shape[channel_axis(value)] is not None:
+        elif shape and shape[channel_axis(value)] is not None and value.dtype not in _INDEX_TYPES:
             found[position] = _Classes(shape[channel_axis(value)], tables.AXIS_LABELS)
     return found
 
 
 def _choices(value: Value) -> int | None:
     """Returns the number of classes, if its elements are the numbers of the best ones."""
+    while value.producer is not None and value.producer.op in _PASSING_CLASSES_ON:
+        value = value.producer.input(0)
     node = value.producer
-    while node is not None and node.op in _PASSING_CLASSES_ON:
-        node = node.input(0).producer
-    if node is None or node.op not in ("ARG_MAX", "ARG_MIN"):
+    if node is not None and node.op in ("ARG_MAX", "ARG_MIN"):
+        axes = integers(node.input(1))
+    elif node is not None and node.op == "TOPK_V2" and value is node.outputs[1]:
+        axes = [-1]
+    else:
         return None
-    shape, axes = plain_shape(node.input(0).shape), integers(node.input(1))
+    shape = plain_shape(node.input(0).shape)
     return shape[axes[0]] if shape and axes else None
 
 
