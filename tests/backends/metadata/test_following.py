@@ -130,6 +130,14 @@ def test_axes_move_with_the_channels():
     assert (span.number(0, "i"), span.number(1, "i")) == (2, 3)
 
 
+def test_a_file_with_its_channels_first_keeps_and_takes_labels():
+    planar = tflite2tf.convert(masker(), "planar.tflite", channels_first=True).destination
+    assert edited(planar, input_shape={"image": [1, 3, 7, 9]})[1].keys() == FILES.keys()
+    assert edited(planar, labels=list("vwxyz"))[1]["kinds.txt"].startswith(b"v")
+    with pytest.raises(tflite2tf.UsageError, match="have 5 classes"):
+        edited(planar, labels=list("abcdefgh"))
+
+
 def test_an_added_batch_axis_is_named():
     total = op(
         "FULLY_CONNECTED", op("RESHAPE", feed(6), [1, 6]), random(5, 6), random(5), table="FullyConnectedOptions"

@@ -12,11 +12,13 @@ from tflite2tf.backends.tflite.metadata.entries import (
     LABEL_FILES,
     channel_axis,
     files_of,
+    image_axes,
     without_calibration,
     without_files,
 )
+from tflite2tf.backends.tflite.metadata.storing import packed_contents
 from tflite2tf.cards import Port, plain_shape
-from tflite2tf.errors import InvalidModelError, UsageError
+from tflite2tf.errors import UsageError
 from tflite2tf.ir import Constant, DType, Graph, Model, Value
 from tflite2tf.ops.rules import integers
 from tflite2tf.text.names import unused_name
@@ -46,7 +48,7 @@ def with_new_labels(model: Model, graph: Graph, root: Fields, labels: Sequence[s
     positions, fitted = _targets(classes, entries, _checked(labels))
     contents = "".join(f"{label}\n" for label in fitted).encode()
     old_files = files_of(entries[positions[0]], *LABEL_FILES)
-    are_same = bool(old_files) and _contents(model, old_files[0]["name"]).splitlines() == contents.splitlines()
+    are_same = bool(old_files) and packed_contents(model, old_files[0]["name"]).splitlines() == contents.splitlines()
 
     # A detector's labels and its curves may be on any of its results.
     concerned = range(len(entries)) if any(classes[each].are_detected for each in positions) else positions
@@ -101,9 +103,17 @@ def _classes_by_position(graph: Graph, entries: Sequence[Fields]) -> dict[int, _
             found[position] = _Classes(count, tables.VALUE_LABELS)
         elif files_of(entry, tables.VALUE_LABELS) or (has_boxes and entry["name"] == "category"):
             found[position] = _Classes(None, tables.VALUE_LABELS, are_detected=has_boxes)
-        elif shape and shape[channel_axis(value)] is not None and value.dtype not in _INDEX_TYPES:
-            found[position] = _Classes(shape[channel_axis(value)], tables.AXIS_LABELS)
+        elif shape and value.dtype not in _INDEX_TYPES and (count := shape[_class_axis(graph, value)]):
+            found[position] = _Classes(count, tables.AXIS_LABELS)
     return found
+
+
+def _class_axis(graph: Graph, output: Value) -> int:
+    """A model that takes its images channels first gives its masks so too, unless its sides come before the classes."""
+    images = [value for value in graph.inputs if image_axes(value) == "NCHW"]
+    if not images or output.shape is None or output.rank != 4:
+        return channel_axis(output)
+    return -1 if output.shape[1:3] == (images[0].shape or ())[2:] else 1
 
 
 def _choices(value: Value) -> int | None:
@@ -151,17 +161,10 @@ def _with_fitting_curves(model: Model, entry: Fields, count: int | None) -> Fiel
     """Returns the entry without its score calibration, unless that has so many curves."""
     name = files_of(entry, tables.CALIBRATION_FILE)[0]["name"]
     try:
-        fits = len(parse_curves(_contents(model, name), name)) == count
+        fits = len(parse_curves(packed_contents(model, name), name)) == count
     except UsageError:
         fits = False
     if fits:
         return entry
     model.notes.append(f"The score calibration of {quoted(entry['name'])} is for other classes, and is left out.")
     return without_calibration(entry)
-
-
-def _contents(model: Model, name: str) -> bytes:
-    try:
-        return model.packed_files[name].numpy().tobytes() if name in model.packed_files else b""
-    except InvalidModelError:  # it is damaged, and is about to be replaced
-        return b""

@@ -1,6 +1,7 @@
 """What an entry says of axes and sizes, when the shape of its input or output changes."""
 
 from tflite2tf.backends.tflite.metadata.entries import channel_axis, files_of, without_calibration, without_files
+from tflite2tf.backends.tflite.metadata.storing import packed_contents
 from tflite2tf.cards import plain_shape
 from tflite2tf.ir import Model, Value
 from tflite2tf.text.quoting import quoted
@@ -45,14 +46,26 @@ def reshaped(model: Model, name: str, entry: Fields, was: Value, value: Value) -
         entry = _with_moved_axes(model, name, entry, axes, was.rank)
     if is_resized(was, value):
         entry = _with_default_size(entry, value)
-    if _class_count(was) not in (None, _class_count(value)) and files_of(
-        entry, tables.AXIS_LABELS, tables.CALIBRATION_FILE
-    ):
-        is_by_axis = value.producer is None or value.producer.op != "CUSTOM"  # a detector's go by its classes
-        if is_by_axis:
-            entry = without_calibration(without_files(entry, tables.AXIS_LABELS))
-            model.notes.append(f"{quoted(name)} no longer has the {_class_count(was)} classes of its metadata.")
+    axis = _class_axis(model, entry, was)
+    if axis is not None and (count := changed_sizes(was, value).get(axis)):
+        entry = without_calibration(without_files(entry, tables.AXIS_LABELS))
+        model.notes.append(f"{quoted(name)} no longer has the {count} classes of its metadata.")
     return entry
+
+
+def _class_axis(model: Model, entry: Fields, was: Value) -> int | None:
+    """Returns the axis that its labels or curves were for. The metadata does not say, but their number tells."""
+    files = files_of(entry, tables.AXIS_LABELS) or files_of(entry, tables.CALIBRATION_FILE)
+    if not files or not was.shape:
+        return None
+    count = len(packed_contents(model, files[0]["name"]).splitlines())
+    likeliest = channel_axis(was) % len(was.shape)
+    fitting = [axis for axis, size in enumerate(was.shape) if axis > 0 and size == count]
+    if likeliest in fitting:
+        return likeliest
+    if fitting:
+        return fitting[0]
+    return None if files[0]["type"] == tables.CALIBRATION_FILE else likeliest  # a detector's curves have no axis
 
 
 def _with_moved_axes(model: Model, name: str, entry: Fields, axes: list[int | None] | None, rank: int) -> Fields:
@@ -96,11 +109,6 @@ def image_sides(value: Value) -> tuple[int | None, int | None] | None:
         return (shape[1], shape[2]) if len(shape) == 3 and shape[0] == 1 else None
     is_planar = channel_axis(value) == 1 or (shape[1] in (1, 3, 4) and shape[3] not in (1, 3, 4))
     return (shape[2], shape[3]) if is_planar else (shape[1], shape[2])
-
-
-def _class_count(value: Value) -> int | None:
-    shape = plain_shape(value.shape)
-    return shape[channel_axis(value)] if shape else None
 
 
 def _has_added_batch(value: Value) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tflite2tf.analyses.described_ends import SIDES, DescribedGraph, MetadataBlob, present_ends, unfollowed_edits
+from tflite2tf.errors import InvalidModelError
 from tflite2tf.ir import Constant, Graph, Model
 from tflite2tf.record.finding import with_record
 from tflite2tf.text.quoting import listed
@@ -34,3 +35,11 @@ def store(model: Model, root: Fields, graphs: Sequence[Graph], old_root: Fields 
     if older_options := unfollowed_edits(model):  # an older record would say that the metadata is the original's
         model.metadata = with_record(model.metadata, older_options)
     model.metadata = model.metadata | {NAME: blob}
+
+
+def packed_contents(model: Model, name: str) -> bytes:
+    """Returns nothing for a file that is missing or damaged. The writer reports a damaged one, if it stays."""
+    try:
+        return model.packed_files[name].numpy().tobytes() if name in model.packed_files else b""
+    except InvalidModelError:
+        return b""
