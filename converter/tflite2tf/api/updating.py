@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tflite2tf.api.arguments import file_of, path_of, shows_options
+from tflite2tf.api.labels import Labels, labels_of
 from tflite2tf.api.tflite_destination import TfliteDestination
-from tflite2tf.containers import Source
+from tflite2tf.backends.tflite.metadata import set_metadata
+from tflite2tf.containers import ModelFile, Source
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.inputs import Data, Fitting
 from tflite2tf.ir import Model
 from tflite2tf.options import ConversionOptions, Options
+from tflite2tf.planning import typed_model
 from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
 from tflite2tf.text.quoting import printable
 from tflite2tf.updating.results import UpdateResult
@@ -37,6 +40,7 @@ def update(
     data: Data | None = None,
     seed: int = 0,
     backend: str | None = None,
+    labels: Labels | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     resize: str | None = None,
@@ -46,6 +50,7 @@ def update(
     """Writes a copy of `source` with the weights of `tuned`: a Keras export, a trainable SavedModel or an .npz.
 
     `options` are those that `tuned` was converted with. It knows them itself, unless it has lost its record.
+    `labels` go into the new file's metadata, and with them `mean`, `std` and `sample_rate`.
     """
     file = file_of(source, member)
     tuned_path = path_of(tuned, "tuned")
@@ -63,13 +68,14 @@ def update(
 
     target = TfliteDestination(path, file, force, [tuned_path], command="update", may_be_unchanged=True)
     file = target.without_companions(file)
+    described = None if labels is None else _described(file, labels, request.fitting)
     with (
         exclusive_use(),
         tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch,
         target.staged(is_read_back=True) as staging,
     ):
         try:
-            result = Update(file, tuned_path, given, backend, Path(scratch)).write(staging, request)
+            result = Update(file, tuned_path, given, backend, Path(scratch)).write(staging, request, described)
         except RuntimeUnavailable as error:
             raise UnsupportedError(str(error)) from error
         except RuntimeFailure as error:
@@ -78,3 +84,18 @@ def update(
     result.notes += target.notes
     result.warnings += target.warnings
     return result
+
+
+def _described(file: ModelFile, labels: Labels, fitting: Fitting) -> Model:
+    """Returns the original with its new metadata. Labels that do not fit are thus refused before any work."""
+    model = typed_model(file)
+    model.warnings.clear()  # those of loading are no news here
+    set_metadata(
+        model,
+        labels=labels_of(labels),
+        mean=fitting.mean,
+        std=fitting.std,
+        sample_rate=fitting.sample_rate or None,
+        retrained=True,
+    )
+    return model

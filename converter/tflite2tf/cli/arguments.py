@@ -174,6 +174,7 @@ def _add_update(update: argparse.ArgumentParser) -> None:
     update.add_argument("--force", action="store_true", help="replace an earlier result")
     update.add_argument("--seed", type=int, default=0, help="of the random inputs (default 0)")
     update.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
+    update.add_argument("--labels", metavar="FILE", help="new names for the classes, one a line, for the metadata")
     add_data_options(update, "to compare on, and to see how much each activation clips")
     _add_conversion_options(update.add_argument_group("that TUNED was converted with; an export knows its own"))
 

@@ -11,7 +11,7 @@ from tflite2tf.text.quoting import printable
 from tflite2tf.text.short_names import short_names
 from tflite2tf.updating.results import UpdateResult
 
-_REQUEST = ("member", "force", "data", "seed", "backend", *FITTING_FLAGS)
+_REQUEST = ("member", "force", "data", "seed", "backend", "labels", *FITTING_FLAGS)
 _MOST_ACTIVATIONS = 8
 
 
@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print_json(result.to_dict())
         return 0
-    _print_weights(result)
+    _print_weights(result, has_new_labels=arguments.labels is not None)
     _print_outputs(result)
     _print_clipping(result)
     for note in result.notes:
@@ -30,11 +30,12 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _print_weights(result: UpdateResult) -> None:
+def _print_weights(result: UpdateResult, has_new_labels: bool) -> None:
     label = printable(str(result.destination))
     if not result.changed:
         cause = "The weights have moved by less than the file can store" if result.outputs else "No weight has changed"
-        print(f"Wrote {label}. {cause}, so it equals the original.")
+        outcome = "only its metadata is new" if has_new_labels else "it equals the original"
+        print(f"Wrote {label}. {cause}, so {outcome}.")
         return
     print(f"Wrote {label}, with {len(result.changed)} new tensors")
     rows = []

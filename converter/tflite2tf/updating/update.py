@@ -111,11 +111,11 @@ class Update:
                     return reader.read(export, original._replace(convert=lambda: earlier), self._scratch)
             raise
 
-    def write(self, path: Path, request: Request) -> UpdateResult:
+    def write(self, path: Path, request: Request, described: Model | None = None) -> UpdateResult:
         """Raises ValidationError, and leaves a file that is not to be used, if that does not follow the tuned model."""
         result = UpdateResult(path, len(self._tuned.weights), warnings=list(self._doubts))
         changes = {slot: stored for slot, stored in self._stored.items() if _differs(slot, stored)}
-        write_changes(self._file, self._model, self._slots, changes, self._scales, result)
+        write_changes(self._file, self._model, self._slots, changes, self._scales, result, described)
         if not self._reals:
             return result
         new = open_source(path)

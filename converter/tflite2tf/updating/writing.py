@@ -25,15 +25,24 @@ def write_changes(
     changes: Mapping[Slot, Stored],
     scales: Scales,
     result: UpdateResult,
+    described: Model | None,
 ) -> None:
-    """Writes the file at the result's destination, and adds to the result what the user should know of it."""
+    """Writes the file at the result's destination, and adds to the result what the user should know of it.
+
+    `described` is the original with other metadata and packed files, if the new file is to have those.
+    """
     result.changed = [_described(slot, stored) for slot, stored in changes.items()]
     result.warnings += _storage_warnings(changes)
-    if not changes and not file.external_files:
+    if not changes and not file.external_files and described is None:
         result.destination.write_bytes(file.data)
         return
     edited = import_model(file)
     Editor(edited).store(list(slots.values()), changes, scales)
+    if described is not None:
+        edited.metadata = described.metadata
+        edited.packed_files = described.packed_files
+        result.notes += described.notes
+        result.warnings += described.warnings
     writer = TfliteWriter(edited, in_place=True)
     writer.write(result.destination)
 

@@ -187,3 +187,19 @@ def test_damaged_metadata_is_not_replaced_but_empty_metadata_is():
     with pytest.raises(tflite2tf.InvalidModelError, match="TFLITE_METADATA is damaged"):
         written(with_blob(cnn(), b"\xff" * 12), labels=FIVE)
     assert written(with_blob(cnn(), b""), labels=FIVE)[1].keys() == {"labels.txt"}
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_update_takes_labels(factor, capsys):
+    Path("old.tflite").write_bytes(translated())
+    Path("names.txt").write_text("v\nw\nx\ny\nz")
+    tflite2tf.convert("old.tflite", "weights.npz")
+    weights = dict(np.load("weights.npz"))
+    np.savez("tuned.npz", **weights | {"head/bias": weights["head/bias"] * factor})
+    with pytest.raises(UsageError, match="have 5 classes"):
+        tflite2tf.update("old.tflite", "tuned.npz", "m.tflite", labels=["few"])
+    assert main(["update", "old.tflite", "tuned.npz", "-o", "m.tflite", "--labels", "names.txt", "--std", "9"]) == 0
+    assert ("only its metadata is new" if factor == 1 else "with 1 new tensors") in capsys.readouterr().out
+    metadata, files = stored("m.tflite")
+    assert files == {"old.txt": b"v\nw\nx\ny\nz\n", "readme.md": b"hello"}
+    assert (metadata.inputs[0].std, metadata.outputs[0].calibration) == ((9,), "")
