@@ -41,11 +41,14 @@ WORKING = [
     "convert m.task -o out.onnx --validate",
     "run m.task --data photo.png",
     "run out.onnx --data photo.png",
+    "compare m.task out.tflite --data photo.png --report page.html",
+    "compare out.onnx m.task",
     "update m.task out.npz -o updated.tflite",
 ]
 LACKING = {
     "validate m.task saved": (3, "tensorflow"),
     "run saved --data photo.png": (3, "tensorflow"),
+    "compare m.task saved": (3, "tensorflow"),
     "convert m.task -o tunable --trainable": (2, "tensorflow"),
     "convert m.task -o out.keras": (3, "keras"),
     "update m.task out.py -o tuned.tflite": (3, "keras"),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tflite2tf import ir, passes
+    from tflite2tf.api.comparing import compare
     from tflite2tf.api.converting import convert, load, to_graph_def
     from tflite2tf.api.custom_ops import register_custom_op
     from tflite2tf.api.editing import find_tensor, get_weight, insert_operator, replace_weight
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from tflite2tf.api.running import run
     from tflite2tf.api.updating import update
     from tflite2tf.api.validating import validate
+    from tflite2tf.comparing.results import ComparisonResult
     from tflite2tf.errors import (
         InvalidModelError,
         ShapeError,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from tflite2tf.validator.results import ValidationResult
 
 __all__ = [
+    "ComparisonResult",
     "ConversionResult",
     "InspectionResult",
     "InvalidModelError",
@@ -42,6 +45,7 @@ __all__ = [
     "UsageError",
     "ValidationError",
     "ValidationResult",
+    "compare",
     "convert",
     "find_tensor",
     "get_weight",
@@ -61,11 +65,13 @@ __all__ = [
 ]
 
 _HOMES = {
+    "ComparisonResult": "comparing.results",
     "ConversionResult": "api.results",
     "InspectionResult": "api.inspecting",
     "RunResult": "running.results",
     "UpdateResult": "updating.results",
     "ValidationResult": "validator.results",
+    "compare": "api.comparing",
     "convert": "api.converting",
     "find_tensor": "api.editing",
     "get_weight": "api.editing",

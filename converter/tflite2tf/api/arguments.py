@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import TypeVar
 
@@ -36,6 +37,14 @@ def path_of(given: object, role: str) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise UsageError(f"{role} must be a path, not {type(given).__name__}")
     return Path(given)
+
+
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, Integral):
+        raise UsageError(f"the seed must be a whole number, not {seed!r}")
+    if seed < 0:
+        raise UsageError(f"the seed may not be negative, but is {seed}")
+    return int(seed)
 
 
 def model_of(source: Source | ModelFile | Model, member: str | None = None) -> Model:

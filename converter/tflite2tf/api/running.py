@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from numbers import Integral, Real
 from pathlib import Path
 
-from tflite2tf.analyses.label_files import parse_labels
-from tflite2tf.api.arguments import file_of, path_of
+from tflite2tf.api.arguments import path_of
 from tflite2tf.api.converting import convert
-from tflite2tf.backends import FORMATS, backend_of
+from tflite2tf.api.labels import Labels, labels_of
+from tflite2tf.api.runnables import runnable_of
+from tflite2tf.backends import FORMATS
 from tflite2tf.backends.tflite.original import Original
 from tflite2tf.containers import ModelFile, Source
-from tflite2tf.errors import InvalidModelError, UnsupportedError, UsageError
-from tflite2tf.exports import find_export, on_keras_backend, open_export, read_tflite, session_class_of
+from tflite2tf.errors import UnsupportedError, UsageError
+from tflite2tf.exports import on_keras_backend, open_export, read_tflite, session_class_of
 from tflite2tf.inputs import Data, Fitting
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
@@ -40,7 +41,7 @@ def run(
     signature: str | Sequence[str] | None = None,
     outputs: str | Sequence[str] | None = None,
     output: str | os.PathLike[str] | None = None,
-    labels: str | os.PathLike[str] | Sequence[str] | None = None,
+    labels: Labels | None = None,
     top: int = 5,
     threshold: float | None = None,
     backend: str | None = None,
@@ -60,10 +61,10 @@ def run(
     options = Options.checked({"signature": signature, "outputs": outputs})
     fitting = Fitting.checked(mean, std, resize, sample_rate)
     request = Request(
-        [] if data is None else data, fitting, Reading(top, threshold), _labels(labels), options.signature
+        [] if data is None else data, fitting, Reading(top, threshold), labels_of(labels), options.signature
     )
     target = None if output is None else destination_for_outputs(path_of(output, "the output"))
-    model = _opened(source, member)
+    model = runnable_of(source, member)
     try:
         if isinstance(model, ModelFile):
             if backend is not None:
@@ -82,49 +83,14 @@ def run(
     return result
 
 
-def _labels(labels: str | os.PathLike[str] | Sequence[str] | None) -> tuple[str, ...] | None:
-    if labels is None:
-        return None
-    if isinstance(labels, str | os.PathLike):
-        try:
-            return parse_labels(Path(labels).read_bytes(), str(labels))
-        except OSError as error:
-            raise UsageError(f"cannot read {printable(str(labels))}: {error.strerror}") from error
-    if not isinstance(labels, Iterable):
-        raise UsageError(f"labels must be a path or a list of names, not {type(labels).__name__}")
-    return tuple(labels)
-
-
-def _opened(source: Source | Model, member: str | None) -> ModelFile | ExportFile:
-    """Returns the model, or failing that the export. One that keeps TFLite's operators is a model like any other."""
-    try:
-        return file_of(source, member)
-    except InvalidModelError:
-        export = _export_at(Path(source)) if isinstance(source, str | os.PathLike) else None
-        if export is None or backend_of(FORMATS[export.format]).keeps_operators:
-            raise
-    if member is not None:
-        raise UsageError("--member applies to containers, not to an export")
-    return export
-
-
-def _export_at(path: Path) -> ExportFile | None:
-    try:
-        return find_export(path)
-    except UsageError as error:
-        if isinstance(error.__cause__, OSError) and not path.is_file():  # nothing, or a folder that is no export
-            return None
-        raise
-
-
 def _run_original(file: ModelFile, options: Options, request: Request) -> RunResult:
     try:
         with started(LITERT):
             whole = typed_model(file)
             part = cut_down(copy_model(whole), options) if options.changed() else None
             session = Original(file, whole, part).session()
-            samples, notes = run_samples(session, request)
-            return RunResult(file.label, session.runtime, samples, notes)
+            found = run_samples(session, request)  # which chooses the kernels
+            return RunResult(file.label, session.runtime, *found)
     except NoKernels as error:
         refusal = printable(str(error))
     # LiteRT's wheel lacks MediaPipe's operators, among others, but an export has them.

@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite2tf.api.arguments import file_of, path_of, shows_options
+from tflite2tf.api.arguments import checked_seed, file_of, path_of, shows_options
 from tflite2tf.api.labels import Labels, labels_of
 from tflite2tf.api.tflite_destination import TfliteDestination
 from tflite2tf.backends.tflite.metadata import set_metadata
-from tflite2tf.containers import ModelFile, Source
+from tflite2tf.containers import ModelFile, Source, open_source
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.inputs import Data, Fitting
 from tflite2tf.ir import Model
@@ -21,6 +20,7 @@ from tflite2tf.options import ConversionOptions, Options
 from tflite2tf.planning import typed_model
 from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
 from tflite2tf.text.quoting import printable
+from tflite2tf.updating.accuracy import report_accuracy
 from tflite2tf.updating.results import UpdateResult
 from tflite2tf.updating.update import Update
 from tflite2tf.validator.validation import Request
@@ -58,10 +58,7 @@ def update(
     label = printable(str(tuned_path))
     checked = Options.checked(options)
     given = {name: getattr(checked, name) for name, value in options.items() if value not in (None, False)}
-    if not isinstance(seed, Integral):
-        raise UsageError(f"the seed must be an integer, not {seed!r}")
-    if seed < 0:
-        raise UsageError(f"the seed may not be negative, but is {seed}")
+    seed = checked_seed(seed)
     if not tuned_path.exists():
         raise UsageError(f"{label} does not exist")
     request = Request(data, seed, fitting=Fitting.checked(mean, std, resize, sample_rate), tries_extremes=False)
@@ -76,6 +73,8 @@ def update(
     ):
         try:
             result = Update(file, tuned_path, given, backend, Path(scratch)).write(staging, request, described)
+            if data is not None:
+                report_accuracy(result, file, open_source(staging), data, request.fitting, labels_of(labels))
         except RuntimeUnavailable as error:
             raise UnsupportedError(str(error)) from error
         except RuntimeFailure as error:

@@ -6,11 +6,10 @@ import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite2tf.api.arguments import file_of, path_of, shows_options
+from tflite2tf.api.arguments import checked_seed, file_of, path_of, shows_options
 from tflite2tf.api.converting import convert
 from tflite2tf.backends import DEFAULT_FORMAT, FORMATS, backend_of
 from tflite2tf.backends.protocol import Format
@@ -55,7 +54,8 @@ def validate(
     """
     # These load the machinery for child processes, which converting does not need.
     from tflite2tf.exports import on_keras_backend, open_export
-    from tflite2tf.validator.html_report import REPORT, html_report
+    from tflite2tf.files.pages import REPORT
+    from tflite2tf.validator.html_report import html_report
     from tflite2tf.validator.validation import Request, validate_export
 
     path = None if converted is None else path_of(converted, "the export")
@@ -64,10 +64,7 @@ def validate(
     file = _original(source, member, path)
     overrides = Options.checked(options).changed()
     fitting = Fitting.checked(mean, std, resize, sample_rate)
-    if not isinstance(seed, Integral):
-        raise UsageError(f"the seed must be a whole number, not {seed!r}")
-    if seed < 0:
-        raise UsageError(f"the seed may not be negative, but is {seed}")
+    seed = checked_seed(seed)
     page = None if report is None else Destination(path_of(report, "the report"), REPORT, force=True)
     with tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch:
         if path is None:

@@ -179,6 +179,18 @@ def _add_update(update: argparse.ArgumentParser) -> None:
     _add_conversion_options(update.add_argument_group("that TUNED was converted with; an export knows its own"))
 
 
+def _add_compare(compare: argparse.ArgumentParser) -> None:
+    compare.add_argument("a", metavar="A", help="a .tflite, a container, or an export")
+    compare.add_argument("b", metavar="B", help="another, whose errors are measured against A")
+    add_data_options(compare, "in place of random inputs; class folders also give the accuracy")
+    compare.add_argument("--seed", type=int, default=0, help="of the random inputs (default 0)")
+    compare.add_argument("--report", metavar="FILE.html", help="write a page with the error of every layer")
+    compare.add_argument("--signature", action="append", metavar="KEY", help="compare only this one; repeatable")
+    compare.add_argument("--labels", metavar="FILE", help="one a line, in place of the models' own")
+    compare.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
+    compare.add_argument("--member-b", metavar="NAME", help="B's model, if it is not the one that --member names")
+
+
 def _add_inspect(inspect: argparse.ArgumentParser) -> None:
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--graph", action="store_true", help="print the op graph as text")
@@ -192,6 +204,7 @@ _COMMANDS = {
     "validate": ("compare an export with the original running in LiteRT", _add_validate),
     "run": ("run a model or an export on your own image, sound or arrays", _add_run),
     "update": ("write a copy of the original with the weights that you have tuned", _add_update),
+    "compare": ("measure how far two models are apart, in their outputs, layers and weights", _add_compare),
     "inspect": ("show what is in a model, and whether it will convert", _add_inspect),
     "ops": ("list the operators that are supported", None),
 }

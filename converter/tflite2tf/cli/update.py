@@ -24,6 +24,9 @@ def run(arguments: Namespace) -> int:
     _print_weights(result, has_new_labels=arguments.labels is not None)
     _print_outputs(result)
     _print_clipping(result)
+    if result.accuracy:
+        before = f"; before tuning: {result.accuracy_before}" if result.accuracy_before else ""
+        print(f"Accuracy on your data: {result.accuracy}{before}")
     for note in result.notes:
         print(f"Note: {printable(note)}")
     warn(result.warnings)

@@ -17,6 +17,7 @@ import numpy as np
 from tflite2tf.analyses.model_card import with_labels
 from tflite2tf.cards import Card, Port
 from tflite2tf.comparison.class_names import ClassNames
+from tflite2tf.comparison.scores import highest, real_values, sample_scores
 from tflite2tf.inputs import Sample
 from tflite2tf.ir import Array
 from tflite2tf.text.quoting import listed
@@ -72,7 +73,7 @@ class Tally:
 
     def add(self, sample: Sample, calls: Sequence[Mapping[str, Array]]) -> None:
         """`calls` are the outputs of each of the sample's calls, as the model gives them."""
-        if not sample.title:
+        if not sample.title or not calls:
             return
         folder = Path(os.path.abspath(sample.title)).parent
         for name in calls[0]:
@@ -107,15 +108,12 @@ def top_class(calls: Sequence[Array], port: Port, sample: Sample) -> int | None:
     if port.channels_first and series.ndim == 5:
         series = np.moveaxis(series, 2, -1)
     classes = series.shape[-1]
-    recording = next((fitted for fitted in sample.fitted.values() if fitted.is_windowed), None)
+    is_recording = any(fitted.is_windowed for fitted in sample.fitted.values())
     if not first.ndim or classes < 2 or len(port.labels) not in (0, classes):
         return None
-    if series.size > classes and recording is None:
+    if series.size > classes and not is_recording:
         return None
-    weights = np.ones(len(series))
-    weights[-1] = recording.last_window_share if recording else 1
-    scores = np.average(series.reshape(len(series), -1, classes).mean(axis=1, dtype=float), axis=0, weights=weights)
-    return int(np.nan_to_num(scores, nan=-np.inf).argmax())
+    return int(highest(sample_scores(real_values(series, port), port, sample)).item())
 
 
 class _Reading(NamedTuple):

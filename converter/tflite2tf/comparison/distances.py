@@ -38,8 +38,8 @@ def distance(value: Value, want: Array, got: Array | None) -> Distance:
     """Returns the distance in one call. Either array may hold the value's codes, or real numbers."""
     if got is None or got.shape != want.shape:
         return Distance(1, 1, 0)
-    want = _reals(value, want)
-    got = _reals(value, got)
+    want = reals_of(value, want)
+    got = reals_of(value, got)
     if want.dtype.kind not in "fc":
         return Distance(_root_mean_square(want != got) ** 2, 1, 0)
     is_number = np.isfinite(want) & np.isfinite(got)
@@ -56,7 +56,8 @@ def mean_error(want: Array, got: Array) -> float:
     return float(gaps.sum() / max(gaps.size, 1) / (ordinary_peak(want) or np.inf))
 
 
-def _reals(value: Value, array: Array) -> Array:
+def reals_of(value: Value, array: Array) -> Array:
+    """Returns the numbers that the value's codes stand for. An array of any other kind is returned as it is."""
     if value.quantization is not None and value.is_quantized and array.dtype.kind in "iu":
         return value.quantization.dequantize(array)
     return array

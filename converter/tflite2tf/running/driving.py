@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tflite2tf.analyses.model_card import with_labels
+from tflite2tf.analyses.relabelling import relabelled
 from tflite2tf.cards import Card, Port, Ports
+from tflite2tf.comparison.accuracy import Accuracy, Tally
 from tflite2tf.errors import UsageError
 from tflite2tf.inputs import Data, Fitting, Sample, read_samples
 from tflite2tf.ir import Array
@@ -27,28 +28,31 @@ class Request(NamedTuple):
     outputs: Sequence[str] = ()
 
 
-def run_samples(session: Session, request: Request) -> tuple[list[SampleResult], list[str]]:
-    """Returns the results, and notes on what was done. Each sample starts from fresh state."""
+def run_samples(session: Session, request: Request) -> tuple[list[SampleResult], list[str], Accuracy | None]:
+    """Returns the results, notes on what was done, and the accuracy. Each sample starts from fresh state."""
     card = _chosen_signatures(session.card, request.signatures)
     inner: dict[str, Tensor] = {}
     if request.outputs:
         card, inner = _chosen_outputs(card, request.outputs, session.named_tensors())
     card = {key: Ports(*map(_without_state, ports)) for key, ports in card.items()}
     if request.labels is not None:
-        card = _relabelled(card, request.labels)
+        [card] = relabelled([card], request.labels)
     inputs = {key: ports.inputs for key, ports in card.items()}
     if not request.signatures and any(inputs.values()):
         inputs = {key: ports for key, ports in inputs.items() if ports}
     results = []
+    tally = Tally({} if inner else card)
     notes: dict[str, None] = {}
     for sample in read_samples(request.data, inputs, request.fitting):
         ports = card[sample.signature].outputs
         series = _series(session, sample, list(ports), inner)
         outputs = {name: read_output(calls, ports[name], sample, request.reading) for name, calls in series.items()}
+        tally.add(sample, [dict(zip(series, arrays)) for arrays in zip(*series.values())])
         detections = read_detections(outputs, ports, sample, request.reading)
         results.append(SampleResult(sample.title, sample.signature, len(sample.calls), outputs, detections))
         notes.update(dict.fromkeys([*sample.notes, *_notes(results[-1], sample, ports, request.reading)]))
-    return results, list(notes)
+    accuracy, accuracy_notes = tally.result()
+    return results, [*notes, *accuracy_notes], accuracy
 
 
 def _series(session: Session, sample: Sample, names: list[str], inner: Mapping[str, Tensor]) -> dict[str, list[Array]]:
@@ -122,18 +126,3 @@ def _inner_tensor(name: str, tensors: Mapping[str, Tensor], ports: Ports) -> Ten
 
 def _without_state(ports: dict[str, Port]) -> dict[str, Port]:
     return {name: port for name, port in ports.items() if port.role != "state"}
-
-
-def _relabelled(card: Card, labels: tuple[str, ...]) -> Card:
-    def labelled(port: Port) -> Port:
-        holds_classes = port.dtype.startswith(("int", "uint")) and not port.codes and not port.role
-        port = port._replace(problems=())
-        return with_labels(port, labels) or port._replace(labels=labels if holds_classes else ())
-
-    card = {key: Ports(ins, {name: labelled(port) for name, port in outs.items()}) for key, (ins, outs) in card.items()}
-    outputs = [port for ports in card.values() for port in ports.outputs.values()]
-    if any(port.labels for port in outputs):
-        return card
-    counts = {port.class_count or port.shape[-1] for port in outputs if port.shape and port.role in ("", "classes")}
-    sizes = " or ".join(map(str, sorted(filter(None, counts)))) or "no"
-    raise UsageError(f"--labels has {len(labels)} lines, but the outputs have {sizes} classes")

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.cards import Port
+from tflite2tf.comparison.scores import calibrated, real_values, sample_scores
 from tflite2tf.inputs import Sample
 from tflite2tf.ir import Array
-from tflite2tf.running.calibration import calibrated
 from tflite2tf.running.results import SHARES, Detection, Label, Output
 
 DEFAULT_THRESHOLD = 0.5
@@ -22,7 +22,7 @@ class Reading(NamedTuple):
 
 def read_output(calls: list[Array], port: Port, sample: Sample, reading: Reading) -> Output:
     data = calls[0] if len(calls) == 1 else _stacked(calls)
-    real = _real_values(data, port)
+    real = real_values(data, port)
     if port.role or not real.size or real.dtype.kind not in "iuf" or len({call.shape for call in calls}) > 1:
         return Output(data, real, [])
     series = real.reshape(len(calls), *calls[0].shape)
@@ -33,13 +33,6 @@ def read_output(calls: list[Array], port: Port, sample: Sample, reading: Reading
     if not port.labels and _is_class_map(calls[0], port, sample):
         return Output(data, real, *_classes(series, (), reading.top))
     return Output(data, real, *_labels(series, port, sample, reading))
-
-
-def _real_values(data: Array, port: Port) -> Array:
-    if port.codes is None or data.dtype.kind not in "iu":
-        return data
-    _, scale, zero_point = port.codes
-    return np.asarray((data.astype(float) - zero_point) * scale, np.float32)
 
 
 def _repeats_one_row(sample: Sample) -> bool:
@@ -64,13 +57,7 @@ def _labels(series: Array, port: Port, sample: Sample, reading: Reading) -> tupl
 
 
 def _scores(series: Array, port: Port, sample: Sample, reading: Reading) -> list[list[Label]]:
-    classes = series.shape[-1]
-    scores = calibrated(series, np.arange(classes), port).reshape(len(series), -1, classes)
-    if recording := next((fitted for fitted in sample.fitted.values() if fitted.is_windowed), None):
-        weights = np.ones(len(scores))
-        weights[-1] = recording.last_window_share
-        scores = np.average(scores.mean(axis=1), axis=0, weights=weights)
-    return [_highest(row, port, reading) for row in scores.reshape(-1, classes)]
+    return [_highest(row, port, reading) for row in sample_scores(series, port, sample)]
 
 
 def _mask_shares(series: Array, port: Port) -> list[list[Label]]:

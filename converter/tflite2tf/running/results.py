@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tflite2tf.comparison.accuracy import Accuracy
 from tflite2tf.ir import Array
 from tflite2tf.text.quoting import listed, printable
 
@@ -78,6 +79,7 @@ class RunResult(NamedTuple):
     runtime: str
     samples: list[SampleResult]
     notes: list[str]
+    accuracy: Accuracy | None = None  # if the data is class folders
 
     @property
     def outputs(self) -> dict[str, Array]:
@@ -96,7 +98,8 @@ class RunResult(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `run --json` prints."""
-        return self._asdict() | {"samples": [sample.to_dict() for sample in self.samples]}
+        samples = [sample.to_dict() for sample in self.samples]
+        return self._asdict() | {"samples": samples, "accuracy": self.accuracy and self.accuracy.to_dict()}
 
 
 def _joined(name: str, arrays: list[Array]) -> dict[str, Array]:

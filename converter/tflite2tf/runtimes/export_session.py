@@ -25,6 +25,7 @@ class Setting(NamedTuple):
     # the names of its signatures. Without it, the session goes by what the export says of itself.
     model: Model | None = None
     kernels: str = REFERENCE  # for an export that runs in LiteRT
+    worker: Worker | None = None  # in place of the format's usual one, which holds only one model
 
 
 class ExportSession(Session):
@@ -36,12 +37,17 @@ class ExportSession(Session):
         super().__init__()
         self._export = export
         self._setting = setting
-        self._worker = self.worker_for(export)
+        self._worker = setting.worker or self.worker_for(export)
 
     @staticmethod
     @abstractmethod
     def worker_for(export: ExportFile) -> Worker:
         """Returns the process in which the export runs."""
+
+    @classmethod
+    def named_weights(cls, export: ExportFile, setting: Setting) -> Named:
+        """Returns the export's weights by its own names, in real numbers as far as it tells them."""
+        return {}
 
     def to_tflite(self) -> bytes:
         """Returns the export after TFLiteConverter."""

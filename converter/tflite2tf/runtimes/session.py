@@ -90,6 +90,10 @@ class Session(ABC):
         """Returns the inner tensors by the names that the runtime's own tools show."""
         return {}
 
+    def float_tensors(self, key: str) -> Mapping[str, Tensor]:
+        """Returns by name, and in their order, the floats that a signature computes. They can be tapped and pinned."""
+        return {}
+
     def reset(self) -> None:
         """Has the next calls start from fresh state."""
         self._carried.clear()

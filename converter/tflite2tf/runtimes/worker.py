@@ -14,6 +14,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,11 @@ class Worker:
         atexit.register(self.stop)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._disown)
+
+    @cached_property
+    def twin(self) -> Worker:
+        """Another process of the same kind, for a second model."""
+        return Worker(self._module, self._runtime, **self._environment)
 
     def _disown(self) -> None:
         _renew_lock()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tflite2tf.comparison.accuracy import Accuracy
 from tflite2tf.validator.results import Difference
 
 
@@ -46,6 +47,8 @@ class UpdateResult:
     changed: list[ChangedTensor] = field(default_factory=list)  # empty if the result equals the original
     outputs: list[OutputDistance] = field(default_factory=list)
     clipping: list[Clipping] = field(default_factory=list)  # only with data; what has grown most comes first
+    accuracy: Accuracy | None = None  # of the new file, if the data is class folders
+    accuracy_before: Accuracy | None = None  # of the original
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -61,6 +64,8 @@ class UpdateResult:
             "changed": [tensor._asdict() for tensor in self.changed],
             "outputs": [output.to_dict() for output in self.outputs],
             "clipping": [activation._asdict() for activation in self.clipping],
+            "accuracy": self.accuracy and self.accuracy.to_dict(),
+            "accuracy_before": self.accuracy_before and self.accuracy_before.to_dict(),
             "notes": self.notes,
             "warnings": self.warnings,
         }

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,6 +47,10 @@ def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, dict[str, A
     return first_difference(fresh, tuned), weights_by_path(tuned)
 
 
+def weights(path: str) -> dict[str, Array]:
+    return weights_by_path(_open(path))
+
+
 def load(path: str) -> None:
     _loaded.update(model=_open(path), extended={})
 
@@ -65,6 +70,25 @@ def load_with_taps(path: str, tapped_source: str, before_activation: set[int]) -
             taps.setdefault((id(partner), tap in before_activation), []).append(tap)
     _loaded["taps"] = taps
     return [tap for found in taps.values() for tap in found]
+
+
+def tap_layers() -> list[str]:
+    """Makes a tap of each layer that gives floats, and returns their names in the order of the taps."""
+    model = _loaded["model"]
+    by_depth = getattr(model, "_nodes_by_depth", {})
+    nodes = [node for depth in sorted(by_depth, reverse=True) for node in by_depth[depth] if not node.is_input]
+    calls = Counter(node.operation for node in nodes)
+    layers = [node for node in nodes if isinstance(node.operation, keras.Layer) and calls[node.operation] == 1]
+    tapped = [node for node in layers if "float" in node.outputs[0].dtype]
+    _loaded["taps"] = {(id(node.outputs[0]), False): [tap] for tap, node in enumerate(tapped)}
+    return [_with_activation(node.operation) for node in tapped]
+
+
+def _with_activation(layer: Any) -> str:
+    """Returns its name, and any activation that is fused into it. Another model may have that as a layer of its own."""
+    activation = getattr(getattr(layer, "activation", None), "__name__", "linear")
+    is_fused = activation != "linear" and not isinstance(layer, keras.layers.Activation)
+    return f"{layer.name}/{activation}" if is_fused else str(layer.name)
 
 
 def _node(tensor: Any) -> Any:

@@ -11,7 +11,7 @@ from tflite2tf.ir import Model
 from tflite2tf.options import KERAS_BACKENDS
 from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.export_session import ExportSession, Setting
-from tflite2tf.runtimes.session import Mode, Query, Results, Tap, Tensor
+from tflite2tf.runtimes.session import Mode, Named, Query, Results, Tap, Tensor
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 
 
@@ -67,6 +67,15 @@ class KerasSession(ExportSession):
     def named_tensors(self) -> Mapping[str, Tensor]:
         _, layers = self._description
         return {name: name for name in layers}
+
+    def float_tensors(self, key: str) -> Mapping[str, Tensor]:
+        self._load()
+        return {name: tap for tap, name in enumerate(self._worker.call("tap_layers"))}
+
+    @classmethod
+    def named_weights(cls, export: ExportFile, setting: Setting) -> Named:
+        worker = setting.worker or cls.worker_for(export)
+        return dict(worker.call("weights", str(loadable_path(export.path, setting.scratch))))
 
     @cached_property
     def _description(self) -> tuple[Ports, list[str]]:

@@ -8,7 +8,7 @@ from tflite2tf.cards import Card, Port, Ports, annotated
 from tflite2tf.ir import Model
 from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.export_session import ExportSession, Setting
-from tflite2tf.runtimes.session import Mode, Query, Results, Tensor
+from tflite2tf.runtimes.session import Mode, Named, Query, Results, Tensor
 from tflite2tf.runtimes.worker import RuntimeFailure, Worker
 
 ONNX_RUNTIME = Worker("tflite2tf.backends.onnx.child", "ONNX Runtime")
@@ -56,6 +56,17 @@ class OnnxSession(ExportSession):
 
     def named_tensors(self) -> Mapping[str, Tensor]:
         return {name: name for node in self._read_graph().node for name in node.output}
+
+    def float_tensors(self, key: str) -> Mapping[str, Tensor]:
+        from tflite2tf.backends.onnx.contents import float_tensors
+
+        return float_tensors(self._export.path)
+
+    @classmethod
+    def named_weights(cls, export: ExportFile, setting: Setting) -> Named:
+        from tflite2tf.backends.onnx.contents import named_weights
+
+        return named_weights(export.path)
 
     def _read_graph(self) -> Any:
         from tflite2tf.backends.onnx.files import read_model

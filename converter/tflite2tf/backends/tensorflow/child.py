@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tflite2tf.ir import Array
+from tflite2tf.ir.constant import SMALL
 from tflite2tf.record.format import RECORD_NAME
 
 _v1 = tf.compat.v1
@@ -90,6 +91,17 @@ def trained_variables(folder: str) -> tuple[dict[str, Array], dict[str, Array]]:
         {name: variable.numpy() for name, variable in trainable.items()},
         {name: v.numpy() for name, v in every.items() if name not in trainable and v.dtype == tf.float32},
     )
+
+
+def weights(path: str, has_checkpoint: bool) -> dict[str, Array]:
+    """Returns its variables, and the constants that are no shapes or lone numbers."""
+    nodes = (node for node in _read_meta_graph(Path(path)).graph_def.node if node.op == "Const")
+    constants = ((node.name, tf.make_ndarray(node.attr["value"].tensor)) for node in nodes)
+    found = {name: x for name, x in constants if x.size > (1 if x.dtype.kind == "f" else SMALL) and x.dtype != object}
+    if has_checkpoint:
+        trainable, others = trained_variables(path)
+        found |= trainable | others
+    return found
 
 
 def unload(kept: list[str] | None = None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tflite2tf.backends.tensorflow.graph_def import read_graph_def
 from tflite2tf.backends.tensorflow.opening import open_saved_model
-from tflite2tf.backends.tensorflow.ports import gives_data, loose_ends, signature_ports
+from tflite2tf.backends.tensorflow.ports import float_nodes, gives_data, loose_ends, signature_ports
 from tflite2tf.backends.tensorflow.program import Program, build_program
 from tflite2tf.backends.tensorflow.saved_model import write_graph_style
 from tflite2tf.backends.tensorflow.worker import TENSORFLOW
@@ -115,6 +115,15 @@ class TensorFlowSession(ExportSession):
         if self._export.options.trainable:
             return {}
         return {node.name: f"{node.name}:0" for node in self._nodes if gives_data(node)}
+
+    def float_tensors(self, key: str) -> Mapping[str, Tensor]:
+        names = [] if self._export.options.trainable else float_nodes(self._nodes, self._signatures[key])
+        return {name: f"{name}:0" for name in names}
+
+    @classmethod
+    def named_weights(cls, export: ExportFile, setting: Setting) -> Named:
+        worker = setting.worker or cls.worker_for(export)
+        return dict(worker.call("weights", str(export.path), export.contents.has_checkpoint))
 
     @cached_property
     def _nodes(self) -> Any:

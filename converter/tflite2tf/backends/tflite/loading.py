@@ -35,7 +35,7 @@ def loadable(file: ModelFile, original: Model, cut: Model | None, taps: Mapping[
             tapped = [latest[index] for index in taps[graph.origin.subgraph] if index in latest]
             given = {value.tensor_index for value in graph.outputs}
             graph.outputs += [value for value in dict.fromkeys(tapped) if value.tensor_index not in given]
-    return _written(model)
+    return writer_for_litert(model).loadable()
 
 
 def with_trap(part: Model, subgraph: int) -> Loadable:
@@ -47,7 +47,7 @@ def with_trap(part: Model, subgraph: int) -> Loadable:
     trap.op("EMBEDDING_LOOKUP", index, table, into=Value("row", DType.INT32, (1, 1)))
     graph = next(graph for graph in model.graphs if graph.origin and graph.origin.subgraph == subgraph)
     graph.nodes[:0] = trap
-    return _written(model)
+    return writer_for_litert(model).loadable()
 
 
 def _loads_as_it_is(original: Model) -> bool:
@@ -68,10 +68,11 @@ def _as_it_is(file: ModelFile) -> Loadable:
     return bytes(file.data) if fits_the_pipe(len(file.data)) else TemporaryModel(write)
 
 
-def _written(model: Model) -> Loadable:
+def writer_for_litert(model: Model) -> TfliteWriter:
+    """Changes the model, which must be a copy."""
     for node in misread_by_xnnpack(model):
         options = node.options._asdict()
         node.options = bytes(flexbuffers.Dumps({name: float(np.float32(x)) for name, x in options.items() if x}))
     for signature in model.signatures.values():
         signature.is_implicit = True  # subgraphs are called by their index
-    return TfliteWriter(model, in_place=True, with_new_shapes=follows_new_sizes(model)).loadable()
+    return TfliteWriter(model, in_place=True, with_new_shapes=follows_new_sizes(model))

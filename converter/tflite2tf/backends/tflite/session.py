@@ -1,5 +1,6 @@
 """An op graph or a .tflite export in LiteRT."""
 
+from tflite2tf.backends.tflite.loading import writer_for_litert
 from tflite2tf.backends.tflite.writer import TfliteWriter
 from tflite2tf.cards import Card
 from tflite2tf.ir import Model, Value
@@ -37,7 +38,7 @@ class TfliteSession(ExportSession):
             source = TfliteWriter(self._model, in_place=True).loadable()
         self._plain = LiteRTSession("export", self._model, Setup(source, setting.kernels))
         self._inner = LiteRTSession("export", self._model, Setup(source, setting.kernels, gives_inner_tensors=True))
-        self._pinned: dict[tuple[str, frozenset[int]], _PinnedCopy] = {}
+        self._pinned: dict[tuple[str, frozenset[int]], PinnedCopy] = {}
         if setting.model is not None and setting.kernels != XNNPACK:
             places = TfliteWriter(setting.model).indices()
             values = (value for graph in self._model.graphs for value in graph.values())
@@ -70,11 +71,11 @@ class TfliteSession(ExportSession):
         purpose = query.key, frozenset(query.pins)
         if purpose not in self._pinned:
             name = f"pinned copy {len(self._pinned)}"
-            self._pinned[purpose] = _PinnedCopy(name, self._model, *purpose, self._setting.kernels)
+            self._pinned[purpose] = PinnedCopy(name, self._model, *purpose, self._setting.kernels)
         return self._pinned[purpose].call(query)
 
 
-class _PinnedCopy:
+class PinnedCopy:
     """A copy in which the readers of some tensors read new inputs. All tensors keep their indices."""
 
     def __init__(self, name: str, model: Model, key: str, pinned: frozenset[int], kernels: str) -> None:
@@ -92,7 +93,7 @@ class _PinnedCopy:
                 reader.inputs = [stand_in if operand is value else operand for operand in reader.inputs]
             graph.inputs.append(stand_in)
             graph.outputs.append(value)
-        writer = TfliteWriter(model, in_place=True)
+        writer = writer_for_litert(model)
         places = writer.indices()
         self._stand_ins = {index: places[stand_in][1] for index, stand_in in stand_ins.items()}
         self.session = LiteRTSession(name, model, Setup(writer.loadable(), kernels, gives_inner_tensors=True))
