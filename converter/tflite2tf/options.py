@@ -33,6 +33,7 @@ class ConversionOptions(TypedDict, total=False):
     weights_dtype: Literal["float32", "float16", "bfloat16"] | None
     trainable: bool | None
     qdq_types: Literal["uint8", "mixed", "int8"] | None
+    builtins_only: bool | None
 
 
 class Options(NamedTuple):
@@ -49,6 +50,7 @@ class Options(NamedTuple):
     weights_dtype: str = "float32"
     trainable: bool = False
     qdq_types: str = "uint8"
+    builtins_only: bool = False
 
     @staticmethod
     def checked(given: Mapping[str, Any]) -> Options:
@@ -74,7 +76,7 @@ def _checked(name: str, value: Any) -> Any:
         return _size(value, "batch must be a positive number or 'dynamic'")
     if name == "input_shape":
         return _shapes(value)
-    return bool(value) if name in ("channels_first", "trainable") else value
+    return bool(value) if name in ("channels_first", "trainable", "builtins_only") else value
 
 
 def _names(option: str, value: Any) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ import tensorflow as tf
 from flatbuffers import flexbuffers
 
 import tflite2tf
+from tests.support.builtins_only import check_built
 from tests.support.models import build
 from tests.support.onnx_runtime import check_onnx
 from tests.support.runtimes import assert_same, calls_of, exported, run_graph_def, run_saved_model
@@ -32,6 +33,13 @@ def check_definition(case, *wants):
             assert_same(want, got[name])
             assert dims.compatible(inferred[name].shape, np.shape(want))
         check_onnx(built, calls_of(built), [dict(zip(inferred, wants))])
+
+
+def check_with_builtins(case, *wants):
+    """Does the same, and holds what `--builtins-only` writes to those outputs too."""
+    check_definition(case, *wants)
+    check_built(build(case), *wants)
+    check_built(build(case, every_size_dynamic), *wants)
 
 
 def assert_differentiable(case):

@@ -21,8 +21,8 @@ class Format(NamedTuple):
     name: str  # as --format takes it
     suffix: str  # none for a folder
     title: str  # completes "Wrote the ..."
-    # The values that it takes for `quantization`, `state`, `weights_dtype`, `trainable` and `qdq_types`, the default
-    # first. Without an entry, it takes only the default of `Options`.
+    # The values that it takes for `quantization`, `state`, `weights_dtype`, `trainable`, `qdq_types` and
+    # `builtins_only`, the default first. Without an entry, it takes only the default of `Options`.
     choices: Mapping[str, tuple[Any, ...]]
     keeps_packed_files: bool = False
     has_one_signature: bool = False

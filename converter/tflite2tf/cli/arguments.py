@@ -72,6 +72,9 @@ def _add_conversion_options(group: Any) -> None:
     )
     group.add_argument("--channels-first", action="store_true", help="give image inputs and outputs the NCHW layout")
     group.add_argument(
+        "--builtins-only", action="store_true", help="rewrite a .tflite's custom and Flex ops as builtin operators"
+    )
+    group.add_argument(
         "--weights-dtype", choices=CHOICES["weights_dtype"], help="how float weights are stored (default float32)"
     )
     group.add_argument("--trainable", action="store_true", help="store the weights as variables, for fine-tuning")

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import tflite2tf
 from tests.support import flex_models
+from tests.support.builtins_only import check_rewritten
 from tests.support.cases import refusal
 from tests.support.custom import check_definition
 from tests.support.flex_nodes import flex
@@ -44,6 +45,8 @@ def test_models_compute_what_their_functions_did(models):
         calls = [("serving_default", {"x": x}) for x, _ in runs]
         for run in (run_saved_model, run_graph_def):
             assert_same_results([want for _, want in runs], run(data, calls))
+        if name in ("loop", "own_loop"):
+            check_rewritten(data, calls, [want for _, want in runs])
 
 
 def test_defaults_are_filled_and_placement_is_dropped():

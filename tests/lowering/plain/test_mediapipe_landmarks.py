@@ -5,7 +5,7 @@ import pytest
 
 import tflite2tf
 from tests.support.cases import refusal, table
-from tests.support.custom import assert_differentiable, check_definition, option_map
+from tests.support.custom import assert_differentiable, check_with_builtins, option_map
 from tests.support.models import build, feed, given, op
 from tflite2tf.errors import ShapeError
 
@@ -51,7 +51,7 @@ def crop_matrix(x, version, **changes):
 def test_crop_matrix(version, shape):
     x = feed(*shape, low=0, high=20)
     want = np.stack([crop_matrix_of(points, version) for points in x.data.reshape(3, 9, 3)])
-    check_definition(crop_matrix(x, version), want)
+    check_with_builtins(crop_matrix(x, version), want)
 
 
 def crop(image, matrix, version, **changes):
@@ -69,7 +69,7 @@ def test_crop(version):
         if 0 <= x <= 5 and 0 <= y <= 3:
             across, down = (np.maximum(1 - abs(np.arange(size) - place), 0) for size, place in ((6, x), (4, y)))
             want[item, row, column] = np.einsum("h,w,hwc->c", down, across, image.data[item])
-    check_definition(crop(image, matrices, version), want)
+    check_with_builtins(crop(image, matrices, version), want)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_transform_landmarks(version, shape, width, scale):
     for points, matrix in zip(want, matrices.data):
         points[:, :2] = points[:, :2] @ matrix[:2, :2].T + matrix[:2, 3] * scale
     options = option_map(dimensions=width, scale=scale) if version == 1 else None
-    check_definition(
+    check_with_builtins(
         op("TransformLandmarks", x, matrices, version=version, custom_options=options), want.reshape(shape)
     )
 

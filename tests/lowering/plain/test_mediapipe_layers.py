@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.cases import check, refusal, table
-from tests.support.custom import assert_differentiable, check_definition
+from tests.support.custom import assert_differentiable, check_with_builtins
 from tests.support.models import feed, given, op, random, result
 
 SAME, VALID = 1, 2
@@ -37,7 +37,7 @@ def test_transpose_conv_without_a_record_has_mediapipes_size(padding):
     for row, column in np.ndindex(5, 6):
         patch = np.einsum("bi,ohwi->bhwo", x.data[:, row, column], filter.data)
         full[:, 2 * row : 2 * row + 3, 3 * column : 3 * column + 2] += patch
-    check_definition(transpose_conv(x, filter, bias, padding, strides), full[:, 1:-1] if padding == SAME else full)
+    check_with_builtins(transpose_conv(x, filter, bias, padding, strides), full[:, 1:-1] if padding == SAME else full)
 
 
 def pool_with_argmax(x, *options, shape=()):
@@ -63,7 +63,7 @@ def test_argmax_is_the_first_in_the_window(padding, strides, size, margins):
     patches = np.lib.stride_tricks.sliding_window_view(padded, size, (1, 2))[:, :: strides[0], :: strides[1]]
     patches = patches.reshape(*patches.shape[:4], -1)
     places = (patches.argmax(-1) + 0.1).astype(np.float32)
-    check_definition(pool_with_argmax(x, padding, strides, size, 1), np.maximum(patches.max(-1), 0), places)
+    check_with_builtins(pool_with_argmax(x, padding, strides, size, 1), np.maximum(patches.max(-1), 0), places)
 
 
 def test_unpooling_counts_row_by_row():
@@ -73,7 +73,7 @@ def test_unpooling_counts_row_by_row():
         given([[[[1.1], [5.1]]]]),
         custom_options=window(VALID, (2, 3), (2, 3)),
     )
-    check_definition(case, np.float32([[0, 5, 0, 0, 0, 0], [0, 0, 0, 0, 0, 7]]).reshape(1, 2, 6, 1))
+    check_with_builtins(case, np.float32([[0, 5, 0, 0, 0, 0], [0, 0, 0, 0, 0, 7]]).reshape(1, 2, 6, 1))
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_flat_indices_let_the_later_value_win(name, padding, size):
     want = np.zeros((2, size[0] * size[1] * 3), np.float32)
     for place in np.ndindex(x.shape):
         want[place[0], indices.data[place]] = x.data[place]
-    check_definition(op(name, x, indices, custom_options=window(padding, (2, 3), (2, 2))), want.reshape(2, *size, 3))
+    check_with_builtins(op(name, x, indices, custom_options=window(padding, (2, 3), (2, 2))), want.reshape(2, *size, 3))
 
 
 @table(

@@ -11,6 +11,8 @@ from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.files.contents import mapped, starts_with
 from tflite2tf.ir import Model
 from tflite2tf.options import Options
+from tflite2tf.passes.dead_nodes import remove_dead_nodes
+from tflite2tf.passes.pipeline import run_pass
 from tflite2tf_schema.metadata import NAME as METADATA_NAME
 
 if TYPE_CHECKING:
@@ -22,6 +24,17 @@ class TfliteBackend(Backend):
     formats = (TFLITE,)
     keeps_operators = True
 
+    def prepare(self, model: Model, options: Options) -> Model:
+        if options.quantization == "float":
+            from tflite2tf.passes.half_weights import expand_half_weights
+
+            run_pass(run_pass(model, expand_half_weights), remove_dead_nodes)
+        if options.builtins_only:
+            from tflite2tf.backends.tflite.builtins import to_builtins
+
+            to_builtins(model)
+        return model
+
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
         from tflite2tf.backends.tflite.writer import TfliteWriter
         from tflite2tf.record.finding import with_record
@@ -31,7 +44,7 @@ class TfliteBackend(Backend):
 
             follow_conversion(model, options)
         model.metadata = with_record(model.metadata, options)
-        writer = TfliteWriter(model)
+        writer = TfliteWriter(model, drops_unused_codes=options.builtins_only)
         writer.write(path)
         notes = [
             f"{name} is left out, as it indexes the original's tensors or operators."

@@ -34,6 +34,8 @@ def write_options(operator: Any, node: Node, callees: list[int]) -> None:
         table = table if isinstance(table, table_class) else table_class()
         for field, value in node.options._asdict().items():
             setattr(table, attribute_name(field), _encode(node, field, value))
+    if table is None and node.op == "CALL_ONCE":  # a pass has made it, and its one option is its subgraph
+        table = bindings.CallOnceOptionsT()
     if table is None:
         return
     remaining = iter(callees)

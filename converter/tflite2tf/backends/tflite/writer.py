@@ -21,11 +21,14 @@ _INDEXING_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
 
 
 class TfliteWriter:
-    def __init__(self, model: Model, *, in_place: bool = False, with_new_shapes: bool = False) -> None:
+    def __init__(
+        self, model: Model, *, in_place: bool = False, with_new_shapes: bool = False, drops_unused_codes: bool = False
+    ) -> None:
         """Lays out the file. Tensors and subgraphs that the model no longer has are left out, unless `in_place`.
 
         `in_place`, each keeps its index and what the file says of it, but for new data and scales. New tensors come
         last. `with_new_shapes` then writes the inferred shapes, in place of the file's.
+        `drops_unused_codes` also leaves out the operators that the original lists and never uses.
         """
         self._model = model
         if not in_place:
@@ -43,7 +46,7 @@ class TfliteWriter:
         self.dropped_metadata = self._stale_metadata()
         kept = {name: blob for name, blob in model.metadata.items() if name not in self.dropped_metadata}
         root.metadata = self._tables.metadata(kept) or None
-        self._tables.finish(root, drops_unused_codes=in_place)
+        self._tables.finish(root, drops_unused_codes=in_place or drops_unused_codes)
         self.repair_notes = repair(root)
 
     def indices(self) -> dict[Value, tuple[int, int]]:

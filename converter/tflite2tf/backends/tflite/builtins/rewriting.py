@@ -12,6 +12,7 @@ from tflite2tf.lowering.builder.scope import Budgets, Tensor
 from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.lowering.registry import lowering_of
 from tflite2tf.ops import definition_of, traits_of
+from tflite2tf.ops.flex_policy import PREFIX
 from tflite2tf.ops.unsupported import UNSUPPORTED
 from tflite2tf.passes import fold_constants, remove_dead_nodes
 from tflite2tf.passes.key_value_caches import expose_caches
@@ -95,6 +96,12 @@ class _Rewriter:
             return False
         except ShapeError as error:
             raise ShapeError(f"{node.place}: {error}") from error
+        except (IndexError, TypeError, ValueError, ZeroDivisionError) as error:
+            if not node.custom_code.startswith(PREFIX):
+                raise
+            # No shape rule has checked a Flex op's ranks, axes and windows: TensorFlow's kernel would, when it ran.
+            self.reasons[node] = f"its operands and attrs do not fit together ({error})"
+            return False
         self.reasons.pop(node, None)
         self._counts[node.custom_code] += 1
         node.leave_graph()

@@ -16,7 +16,7 @@ from tflite2tf.lowering.builder.emit import Size
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.ops import definition_of
 from tflite2tf.ops.flex_policy import PREFIX
-from tflite2tf.passes.rewiring import entry_graphs
+from tflite2tf.passes.rewriting.nodes import entry_graphs
 
 _WRITES = ("TensorListSetItem", "TensorListPushBack")
 _READS = ("TensorListGetItem", "TensorListPopBack")
