@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 from tflite2tf.errors import UnsupportedError
+from tflite2tf.lowering.builder.op_specs import plain_attr
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 from tflite2tf.ops.families import Registry
 from tflite2tf_schema.tensorflow import op_definitions
@@ -20,7 +21,6 @@ _Function = TypeVar("_Function", bound=Translation)
 _IDLE_ATTRS = frozenset(
     "N num num_split output_shapes use_cudnn_on_gpu validate_indices grad_a grad_b grad_x grad_y".split()
 )
-_FIELDS = {"bool": "b", "float": "f", "int": "i", "string": "s"}
 
 
 class Translations(Registry[Translation]):
@@ -46,7 +46,7 @@ class Translations(Registry[Translation]):
         wanted = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         attrs = {}
         for name, kind, default in _declared_attrs(primitive.op):
-            value = _plain(primitive.attrs.get(name, default), kind)
+            value = plain_attr(primitive.attrs.get(name, default), kind)
             if name in wanted:
                 attrs[name] = value
             elif value != default and name not in _IDLE_ATTRS:
@@ -59,17 +59,7 @@ class Translations(Registry[Translation]):
 def _declared_attrs(op: str) -> list[tuple[str, str, Any]]:
     """The name, kind and default of each, but for types, which the tensors tell."""
     return [
-        (attr.name, attr.type, _plain(attr.default_value, attr.type) if attr.HasField("default_value") else None)
+        (attr.name, attr.type, plain_attr(attr.default_value, attr.type) if attr.HasField("default_value") else None)
         for attr in op_definitions()[op].attr
         if "type" not in attr.type
     ]
-
-
-def _plain(value: Any, kind: str) -> Any:
-    """A Flex op's attrs are still protobuf messages."""
-    field = _FIELDS.get(kind.removeprefix("list(").rstrip(")"))
-    if field and hasattr(value, "WhichOneof"):
-        value = getattr(value.list if kind.startswith("list") else value, field)
-    if field and kind.startswith("list") and value is not None:
-        return list(value)
-    return value.decode(errors="replace") if isinstance(value, bytes) else value

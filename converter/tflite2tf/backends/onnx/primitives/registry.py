@@ -1,63 +1,8 @@
-"""Which function translates which primitive.
+"""Which function translates which primitive. `lowering/builder/translations.py` says what such a function gets."""
 
-A function gets the primitive, whose outputs tell what is known of the results, then a tensor for each input, and the
-attrs that it names as keywords. Any other attr must have its default, since a Flex op or a plugin may set them all.
-"""
+from tflite2tf.lowering.builder.translations import Translations
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, TypeAlias, TypeVar
-
-from tflite2tf.errors import UnsupportedError
-from tflite2tf.lowering.builder.op_specs import plain_attr
-from tflite2tf.lowering.builder.scope import Primitive, Tensor
-from tflite2tf.ops.families import Registry
-from tflite2tf_schema.tensorflow import op_definitions
-
-Translation: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
-_Function = TypeVar("_Function", bound=Translation)
-
-_PACKAGE = "tflite2tf.backends.onnx.primitives"
-TRANSLATIONS = Registry[Translation](
-    [f"{_PACKAGE}.{family}" for family in ("elementwise", "shapes", "slicing", "reductions")], [_PACKAGE]
-)
-# These count operands or results, or are hints for TensorFlow's runtime.
-_IDLE_ATTRS = frozenset(
-    "N num num_split output_shapes use_cudnn_on_gpu validate_indices grad_a grad_b grad_x grad_y".split()
-)
-
-
-def translates(names: str) -> Callable[[_Function], _Function]:
-    def register(function: _Function) -> _Function:
-        for name in names.split():
-            TRANSLATIONS.add(name, function)
-        return function
-
-    return register
-
-
-def apply(primitive: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
-    function = TRANSLATIONS.get(primitive.op)
-    if function is None:
-        raise UnsupportedError(f"ONNX has no form of TensorFlow's {primitive.op}")
-    code = function.__code__
-    wanted = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-    attrs = {}
-    for name, kind, default in _declared_attrs(primitive.op):
-        value = plain_attr(primitive.attrs.get(name, default), kind)
-        if name in wanted:
-            attrs[name] = value
-        elif value != default and name not in _IDLE_ATTRS:
-            raise UnsupportedError(f"ONNX has no form of TensorFlow's {primitive.op} with {name} {value!r}")
-    results = function(primitive, *inputs, **attrs)
-    return [results] if isinstance(results, Tensor) else list(results)
-
-
-@cache
-def _declared_attrs(op: str) -> list[tuple[str, str, Any]]:
-    """The name, kind and default of each, but for types, which the tensors tell."""
-    return [
-        (attr.name, attr.type, plain_attr(attr.default_value, attr.type) if attr.HasField("default_value") else None)
-        for attr in op_definitions()[op].attr
-        if "type" not in attr.type
-    ]
+_COMMON_FAMILIES = ("elementwise", "shapes", "slicing", "reductions")
+TRANSLATIONS = Translations("ONNX", "tflite2tf.backends.onnx.primitives", _COMMON_FAMILIES)
+translates = TRANSLATIONS.register
+apply = TRANSLATIONS.apply
