@@ -71,8 +71,9 @@ def _rank(port: Port) -> int:
 
 
 def _spellings(name: str, port: Port) -> set[Hashable]:
+    """Returns its names in a form that any format keeps. A number such as `%0` is none."""
     names = (name, *port.aliases, port.metadata.name, port.role)
-    return {legal_name(each).replace("/", "_") for each in names if each}
+    return {legal_name(each).replace("/", "_") for each in names if each and not each.startswith("%")}
 
 
 def _may_align(first: Port, second: Port) -> bool:

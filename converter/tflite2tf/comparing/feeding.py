@@ -142,7 +142,10 @@ def _all_inputs(pairs: Pairs, side: int) -> dict[str, Port]:
     ours, theirs = (dict(pairs.sides[each].card[pairs.keys[each]].inputs) for each in (side, 1 - side))
     for pair in pairs.inputs:
         name, partner = (pair.b, pair.a) if side else (pair.a, pair.b)
-        ours[name] = ours[name]._replace(aliases=(*ours[name].aliases, partner, *theirs.pop(partner).aliases))
+        own, others = ours[name].aliases, theirs.pop(partner).aliases
+        of_a, of_b = (others, own) if side else (own, others)
+        names_in_b = (alias for alias in of_b if not alias.startswith("%"))  # a tensor's number is the one in A
+        ours[name] = ours[name]._replace(aliases=(*of_a, *names_in_b, partner))
     return theirs | ours
 
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 
-from tflite2tf.comparing.results import ComparisonResult, Deviation, LayerPair, counted
+from tflite2tf.comparing.results import ComparisonResult, Deviation, LayerPair
 from tflite2tf.files.pages import Axis, Step, escaped, page, step_plot, step_table, table
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.text.short_names import short_names
 
-_LEGEND = "Dots: each layer's own error, on the same inputs in both models. Line: the accumulated error."
+_LEGEND = "Dots: each layer's own error, in red where it stands out. Line: the accumulated error."
 _LEAST_DECADE, _MOST_DECADE = -8, 2
 _MOST_DECADES = 6
 _HIGHLIGHTED = 3  # layers
@@ -16,8 +17,9 @@ _NOTABLE = 2  # times the median layer's own error
 
 
 def html_report(result: ComparisonResult) -> str:
+    title = " and ".join(PurePath(model.name).name for model in (result.a, result.b))
     parts = [
-        f"<h1>{escaped(result.a.name)} and {escaped(result.b.name)}</h1>",
+        f"<h1>{escaped(title)}</h1>",
         f'<p class="verdict measured">{"<br>".join(map(escaped, _findings(result)))}</p>',
         _model_table(result),
         f"<p>{escaped(result.basis)}. An error is the root mean square of B minus A, over that of A.</p>",
@@ -28,7 +30,7 @@ def html_report(result: ComparisonResult) -> str:
     if steps := _steps(result):
         parts += [
             "<h2>Error along the depth of the model</h2>",
-            step_plot(steps, _axis(steps), _LEGEND, f"{counted(len(steps), 'layer')}, in A's order of execution"),
+            step_plot(steps, _axis(steps), _LEGEND, "The layers, in A's order of execution", is_numbered=True),
             "<h2>Layers</h2>",
             "<p>Choose a heading to sort by it.</p>",
             step_table(("Layer", "Tensor", "Accumulated error", "Own error", "Size in A", "Paired by"), steps),
@@ -40,7 +42,7 @@ def html_report(result: ComparisonResult) -> str:
     if result.unpaired:
         rows = [("", (f"{each.kind} of {each.model}", each.name)) for each in result.unpaired]
         parts += ["<h2>Not paired</h2>", table(("What", "Name"), rows)]
-    return page(f"{result.a.name} and {result.b.name}", parts)
+    return page(title, parts)
 
 
 def _findings(result: ComparisonResult) -> Iterator[str]:

@@ -32,13 +32,15 @@ td.name { font-family: ui-monospace, monospace; }
 #operators:has(#by-own:checked) tr { order: var(--by-own); }
 th label { cursor: pointer; } th input { margin: 0 .3rem 0 0; vertical-align: -.1rem; }
 tr.differs { color: var(--bad); font-weight: 600; } tr.not { color: var(--warn); }
-svg { width: 100%; font-size: 12px; } svg text { fill: currentColor; } svg line { stroke: var(--line); }
+svg { width: 100%; min-width: 44rem; font-size: 12px; }
+svg text { fill: currentColor; } svg line { stroke: var(--line); }
 svg line.limit { stroke: var(--bad); stroke-dasharray: 5 4; }
 .built { fill: none; stroke: #888; stroke-width: 1.5; } .own { fill: var(--own); } .own.differs { fill: var(--bad); }
 """
 _WIDTH, _HEIGHT = 960, 300
 _LEFT, _TOP, _BOTTOM = 70, 30, 40  # margins
 _MOST_GRID_LINES = 6
+_MOST_NUMBERS = 20  # along the bottom
 
 
 def escaped(value: object) -> str:
@@ -119,7 +121,7 @@ class Axis(NamedTuple):
         return round(_HEIGHT - _BOTTOM - share * (_HEIGHT - _TOP - _BOTTOM), 1)
 
 
-def step_plot(steps: Sequence[Step], axis: Axis, legend: str, caption: str) -> str:
+def step_plot(steps: Sequence[Step], axis: Axis, legend: str, caption: str, is_numbered: bool = False) -> str:
     """Returns a drawing with a dot for each step's own error, and a line through the built-up ones."""
     xs = [round(_LEFT + (index + 0.5) / len(steps) * (_WIDTH - _LEFT), 1) for index in range(len(steps))]
     shapes = []
@@ -128,6 +130,9 @@ def step_plot(steps: Sequence[Step], axis: Axis, legend: str, caption: str) -> s
         kind = "limit" if decade == axis.limit else ""
         shapes.append(f'<line class="{kind}" x1="{_LEFT}" x2="{_WIDTH}" y1="{y}" y2="{y}"/>')
         shapes.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{axis.label(decade)}</text>')
+    if is_numbered:
+        numbers = range(0, len(steps), math.ceil(len(steps) / _MOST_NUMBERS))
+        shapes += [f'<text x="{xs[n]}" y="{_HEIGHT - _BOTTOM + 17}" text-anchor="middle">{n}</text>' for n in numbers]
     points = " ".join(f"{x},{axis.height(step.built_up)}" for x, step in zip(xs, steps) if step.built_up is not None)
     shapes.append(f'<polyline class="built" points="{points}"/>')
     shapes += [
@@ -137,6 +142,6 @@ def step_plot(steps: Sequence[Step], axis: Axis, legend: str, caption: str) -> s
         if step.own is not None
     ]
     shapes.append(f'<text x="{_LEFT}" y="14">{legend}</text>')
-    shapes.append(f'<text x="{(_LEFT + _WIDTH) // 2}" y="{_HEIGHT - 10}" text-anchor="middle">{caption}</text>')
-    opening = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Error along the model">'
-    return "\n".join([opening, *shapes, "</svg>"])
+    shapes.append(f'<text x="{(_LEFT + _WIDTH) // 2}" y="{_HEIGHT - 5}" text-anchor="middle">{caption}</text>')
+    opening = f'<div class="wide"><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Error along the model">'
+    return "\n".join([opening, *shapes, "</svg></div>"])
