@@ -113,3 +113,20 @@ def test_indices_stay_within_their_table():
 
     found = compare(lookup(KERNELS[0, :3]), lookup(KERNELS[0, :3] * 2))
     assert (found.calls, found.outputs[0].deviation.relative) == (9, pytest.approx(1))
+
+
+def test_data_for_some_of_the_signatures(tmp_path):
+    model = build({key: dense(feed(1, WIDTH, name=f"{key}_x"), KERNELS[0], None, "y") for key in "abc"}).data
+    np.save(tmp_path / "rows.npy", ROWS)
+    found = compare(model, model, data=[f"a_x={tmp_path}/rows.npy", "c_x=0.5"])
+    assert [output.deviation is not None for output in found.outputs] == [True, False, True]
+    assert found.calls == 21 and 'The data does not feed the signature "b".' in found.notes
+
+
+def test_inputs_in_another_order_are_not_paired_by_their_numbers():
+    def model(*names):
+        inputs = {name: feed(1, 3, name=name) for name in names}
+        return build(op("SUB", inputs["left"], inputs["right"])).data
+
+    found = compare(model("left", "right"), model("right", "left"), data=["%0=1", "%1=3"])
+    assert found.outputs[0].deviation[:2] == (0, 2)

@@ -153,8 +153,10 @@ class _Measuring:
                     title = each.samples[0].title if each.samples else ""
                     found.failures.append(f"{model} fails on {title or 'its inputs'}: {failure}")
                     return
+            a, b = series[0][-1], series[1][-1]
             for output in found.outputs:
-                output.add(series[0][-1][output.pair.a], series[1][-1][output.pair.b], call.rows)
+                if output.pair.a in a and output.pair.b in b:  # LiteRT does not hand out every kind of tensor
+                    output.add(a[output.pair.a], b[output.pair.b], call.rows)
             found.layers = found.layers or LayerErrors(each.pairs)
             found.layers.add(call)
             self._result.calls += 1

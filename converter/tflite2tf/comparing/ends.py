@@ -104,8 +104,10 @@ def as_feed(reals: Array, port: Port) -> Array | None:
     dtype = DType(port.dtype)
     if (dtype is DType.STRING) != (reals.dtype == object):
         return None
-    fed = np.moveaxis(reals, -1, 1) if port.channels_first and reals.ndim > 3 else reals
-    if port.shape is not None and (fed := in_shape(fed, port.shape)) is None:  # type: ignore[assignment]
+    if port.channels_first and reals.ndim > 3:
+        reals = np.moveaxis(reals, -1, 1)
+    fed = reals if port.shape is None else in_shape(reals, port.shape)
+    if fed is None:
         return None
     if dtype.is_integer and (port.codes or fed.dtype.kind == "f"):
         _, scale, zero_point = port.codes or ("", 1, 0)

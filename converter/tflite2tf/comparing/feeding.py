@@ -13,6 +13,7 @@ from tflite2tf.comparing.pairs import Pairs
 from tflite2tf.errors import UsageError
 from tflite2tf.inputs import Data, Fitting, Sample, read_samples
 from tflite2tf.runtimes.session import Named
+from tflite2tf.text.quoting import quoted
 
 
 class Call(NamedTuple):
@@ -37,7 +38,7 @@ class Round(NamedTuple):
 
 def handed_over(pairs: Pairs, giver: int, feeds: Named) -> Named | None:
     """Returns the other model's paired inputs, with the same real numbers; or None if it takes other shapes."""
-    ours, theirs = (pairs.sides[side].card[pairs.keys[side]].inputs for side in (giver, 1 - giver))
+    ours, theirs = pairs.input_ports[giver], pairs.input_ports[1 - giver]
     found = {}
     for pair in pairs.inputs:
         source, target = (pair.b, pair.a) if giver else (pair.a, pair.b)
@@ -61,28 +62,31 @@ class UserData:
         self.notes: dict[str, None] = {}
 
     def rounds(self) -> Iterator[Round]:
-        """Raises UsageError if the data feeds no signature."""
-        errors = []
+        """Raises UsageError if the data fits neither model, or one alone."""
         for pairs in self._signatures:
-            try:
-                readers, giver = self._start(pairs)
-            except UsageError as error:
-                errors.append(error)
-                continue
+            readers, giver = self._start(pairs)
+            if not readers:
+                self.notes[f"The data does not feed the signature {quoted(pairs.keys[0])}."] = None
             for samples in zip(*readers):
                 yield self._round(pairs, samples, giver)
-        if len(errors) == len(self._signatures):
-            raise errors[0]
+
+    def _samples(self, pairs: Pairs, side: int) -> Iterator[Sample]:
+        """Yields those of one signature, as one model takes them. The data may also name the others' inputs."""
+        inputs = {each.keys[side]: _all_inputs(each, side) for each in self._signatures}
+        samples = read_samples(self._data, inputs, self._fitting)
+        return (sample for sample in samples if sample.signature == pairs.keys[side])
 
     def _start(self, pairs: Pairs) -> tuple[list[Iterator[Sample]], int | None]:
-        """Returns both models' samples; or one model's, and which that is."""
+        """Returns both models' samples; or one model's, and which that is; or none, if the data is not for these."""
         readers: dict[int, Iterator[Sample]] = {}
         firsts: dict[int, Sample] = {}
         errors = []
         for side in (0, 1):
-            reader = read_samples(self._data, {pairs.keys[side]: _all_inputs(pairs, side)}, self._fitting)
+            reader = self._samples(pairs, side)
             try:
                 firsts[side] = next(reader)
+            except StopIteration:
+                return [], None
             except UsageError as error:
                 errors.append(error)
             else:
@@ -99,16 +103,19 @@ class UserData:
         a, b = firsts[0], firsts[1]
         if len(a.calls) != len(b.calls):  # one takes a row at a time what the other takes as a batch
             return int(len(b.calls) > len(a.calls))
-        ports = [pairs.sides[side].card[pairs.keys[side]].inputs for side in (0, 1)]
-        ends = [(ports[0][pair.a], ports[1][pair.b]) for pair in pairs.inputs]
-        if all(_form(ours) == _form(theirs) for ours, theirs in ends):
+        if not _differ_in_form(pairs):
             return 0
-        lead = sum(_knowledge(theirs) - _knowledge(ours) for ours, theirs in ends)
-        is_photo = any(fitted.frame for fitted in a.fitted.values()) and not (self._fitting.mean or self._fitting.std)
-        is_sound = any(fitted.is_windowed for fitted in a.fitted.values()) and not any(p.codes for p in chain(*ends))
-        are_codes = all(np.array_equal(a.calls[0][pair.a], b.calls[0][pair.b]) for pair in pairs.inputs)
-        are_codes = are_codes and any(array.any() for array in a.calls[0].values() if array.dtype != object)
-        return int(lead > 0) if lead and (is_photo or is_sound or are_codes) else None
+        lead = sum(_knowledge(theirs) - _knowledge(ours) for ours, theirs in _paired_ports(pairs))
+        if lead and (self._rests_on_defaults(pairs, a) or _are_codes(pairs, a, b)):
+            return int(lead > 0)
+        return None
+
+    def _rests_on_defaults(self, pairs: Pairs, sample: Sample) -> bool:
+        """Tells whether it is a photo or a sound for which a model that says nothing would get a guess."""
+        if any(fitted.frame for fitted in sample.fitted.values()):
+            return not (self._fitting.mean or self._fitting.std)
+        has_rate = any(port.metadata.sample_rate for ports in pairs.input_ports for port in ports.values())
+        return has_rate and any(fitted.is_windowed for fitted in sample.fitted.values())
 
     def _round(self, pairs: Pairs, samples: Sequence[Sample], giver: int | None) -> Round:
         if giver is None:
@@ -126,8 +133,8 @@ class UserData:
 
     @staticmethod
     def _call(pairs: Pairs, feeds: Sequence[Named]) -> Call:
-        inputs = (side.card[key].inputs for side, key in zip(pairs.sides, pairs.keys))
-        return Call.of(pairs, *({name: given[name] for name in names} for given, names in zip(feeds, inputs)))
+        own = ({name: given[name] for name in ports} for given, ports in zip(feeds, pairs.input_ports))
+        return Call.of(pairs, *own)
 
 
 def _with_handed_over(pairs: Pairs, giver: int, feeds: Named) -> list[Named]:
@@ -139,7 +146,7 @@ def _with_handed_over(pairs: Pairs, giver: int, feeds: Named) -> list[Named]:
 
 def _all_inputs(pairs: Pairs, side: int) -> dict[str, Port]:
     """Returns a model's inputs, which also go by their partners' names, and those of the other that have no partner."""
-    ours, theirs = (dict(pairs.sides[each].card[pairs.keys[each]].inputs) for each in (side, 1 - side))
+    ours, theirs = dict(pairs.input_ports[side]), dict(pairs.input_ports[1 - side])
     for pair in pairs.inputs:
         name, partner = (pair.b, pair.a) if side else (pair.a, pair.b)
         own, others = ours[name].aliases, theirs.pop(partner).aliases
@@ -154,9 +161,20 @@ def _form(port: Port) -> tuple[object, ...]:
     return port.dtype, port.codes, port.metadata.mean, port.metadata.std, port.metadata.sample_rate
 
 
+def _paired_ports(pairs: Pairs) -> list[tuple[Port, Port]]:
+    ours, theirs = pairs.input_ports
+    return [(ours[pair.a], theirs[pair.b]) for pair in pairs.inputs]
+
+
 def _differ_in_form(pairs: Pairs) -> bool:
-    ours, theirs = (side.card[key].inputs for side, key in zip(pairs.sides, pairs.keys))
-    return any(_form(ours[pair.a]) != _form(theirs[pair.b]) for pair in pairs.inputs)
+    return any(_form(ours) != _form(theirs) for ours, theirs in _paired_ports(pairs))
+
+
+def _are_codes(pairs: Pairs, a: Sample, b: Sample) -> bool:
+    """Tells whether an array's integers have gone unchanged both to an input of codes and to one of floats."""
+    fed = [(a.calls[0][pair.a], b.calls[0][pair.b]) for pair in pairs.inputs]
+    mixed = [(ours, theirs) for ours, theirs in fed if (ours.dtype.kind == "f") != (theirs.dtype.kind == "f")]
+    return any(np.array_equal(ours, theirs) and ours.any() for ours, theirs in mixed)
 
 
 def _knowledge(port: Port) -> int:

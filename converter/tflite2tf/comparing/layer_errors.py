@@ -31,7 +31,7 @@ class LayerErrors:
     def _finer_side(self) -> int:
         """Returns 0 for A and 1 for B. Between equals it is a .tflite, which can be pinned everywhere."""
         steps = [(_step(pair.a), _step(pair.b)) for pair in self._tensors]
-        lead = sum(b - a for a, b in ((a / max(a, b), b / max(a, b)) for a, b in steps if a != b))
+        lead = sum((b - a) / max(a, b) for a, b in steps if a != b)  # of A; a layer counts by its ratio
         if lead:
             return int(lead < 0)
         return int(self._pairs.sides[1].is_file and not self._pairs.sides[0].is_file)

@@ -47,7 +47,7 @@ class _Inputs:
 
     def __init__(self, pairs: Pairs, side: int) -> None:
         model, key = pairs.sides[side].model, pairs.keys[side]
-        self.ports = pairs.sides[side].card[key].inputs
+        self.ports = pairs.input_ports[side]
         if model is not None and pairs.sides[side].is_file:
             self.values = model.signatures[key].inputs
             self.graph = model.signatures[key].graph

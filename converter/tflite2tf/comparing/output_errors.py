@@ -26,12 +26,7 @@ class OutputErrors:
         self._misfits = 0  # calls in which the shapes differed
         self._first_misfit = ""
         self._are_labels_apart = bool(a.labels and b.labels and a.labels != b.labels)
-        # Where B has other classes or another order, two top classes are the same if they have one label.
-        self._goes_by_labels = (
-            self._are_labels_apart
-            and bool(set(a.labels) & set(b.labels))
-            and (len(a.labels) != len(b.labels) or set(a.labels) == set(b.labels))
-        )
+        self._goes_by_labels = self._are_labels_apart and _name_other_classes(a.labels, b.labels)
 
     def add(self, a: Array, b: Array, rows: tuple[int, int]) -> None:
         """Takes what the models gave in one call, to which they were fed batches of so many rows."""
@@ -84,3 +79,10 @@ class OutputErrors:
         if self._ports[0].role == "boxes":
             notes.append("Detections are compared in their order, so two that change places count as a large error.")
         return notes
+
+
+def _name_other_classes(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+    """Tells whether classes were added, dropped or moved, and not just renamed."""
+    if len(first) == len(second):
+        return set(first) == set(second)
+    return not set(first).isdisjoint(second)

@@ -31,7 +31,8 @@ class Pairs:
     def __init__(self, a: Side, b: Side, a_key: str, b_key: str) -> None:
         self.sides = a, b
         self.keys = a_key, b_key
-        self.inputs = pair_ends(a.card[a_key].inputs, b.card[b_key].inputs)
+        self.input_ports = a.card[a_key].inputs, b.card[b_key].inputs
+        self.inputs = pair_ends(*self.input_ports)
         self._layers = [layers_of(self._signature(side).graph) if self.sides[side].is_file else [] for side in (0, 1)]
         self.matches: list[Match] = []  # between two .tflite files
         by_structure = {}
@@ -45,7 +46,7 @@ class Pairs:
     @property
     def share_inputs(self) -> bool:
         """Whether any input is paired, or there are none."""
-        return bool(self.inputs) or not any(side.card[key].inputs for side, key in zip(self.sides, self.keys))
+        return bool(self.inputs) or not any(self.input_ports)
 
     def _signature(self, side: int) -> Signature:
         model = self.sides[side].model

@@ -78,7 +78,7 @@ class Tally:
         folder = Path(os.path.abspath(sample.title)).parent
         for name in calls[0]:
             answers = self._answers.get((sample.signature, name))
-            if answers is None:
+            if answers is None or any(name not in outputs for outputs in calls):
                 continue
             series = [outputs[name] for outputs in calls]
             if (number := top_class(series, answers.port, sample)) is not None:
@@ -101,7 +101,7 @@ def top_class(calls: Sequence[Array], port: Port, sample: Sample) -> int | None:
         return None
     series = np.stack(calls)
     if first.ndim and any(fitted.is_repeated for fitted in sample.fitted.values()):
-        series = series[:, :1] if first.ndim > 1 or first.dtype.kind != "f" else series
+        series = series[:, :1]
     if series.size == 1:
         is_class = first.dtype.kind in "iu" and port.codes is None and len(port.labels) > 1
         return int(series.item()) if is_class else None
