@@ -261,6 +261,7 @@ def test_a_segmenters_activation_goes_with_its_mask():
     model = described(cnn(), [PHOTO], [tensor()], custom={"SEGMENTER_METADATA": {0: np.int8(2)}})
     assert edited(model, batch=2)[0].outputs[0].activation == "softmax"
     assert edited(model, outputs="deep")[0].outputs[0].activation == ""
+    assert edited(model, outputs=["scores", "deep"])[0].outputs[1].activation == ""
 
 
 def test_damaged_metadata_is_kept_with_a_warning():

@@ -9,7 +9,7 @@ from tflite2tf.backends.tflite.metadata.anchors import resized_anchors
 from tflite2tf.backends.tflite.metadata.entries import with_content
 from tflite2tf.backends.tflite.metadata.shapes import changed_sizes, image_sides, is_resized
 from tflite2tf.cards import plain_shape
-from tflite2tf.ir import Model, Value
+from tflite2tf.ir import Graph, Model, Value
 from tflite2tf.text.quoting import printable
 from tflite2tf_schema import metadata_tables as tables
 from tflite2tf_schema.fields import Fields
@@ -24,7 +24,9 @@ class Kept(NamedTuple):
     entry: Fields
 
 
-def with_custom_entries(model: Model, table: Fields, inputs: Sequence[Kept], outputs: Sequence[Kept | None]) -> Fields:
+def with_custom_entries(
+    model: Model, graph: Graph, table: Fields, inputs: Sequence[Kept], outputs: Sequence[Kept | None]
+) -> Fields:
     """Returns the table without the entries that no longer hold. `outputs` has None for each one that is gone."""
     customs = []
     for custom in table["custom_metadata"]:
@@ -35,9 +37,10 @@ def with_custom_entries(model: Model, table: Fields, inputs: Sequence[Kept], out
             if followed is None:
                 table = _with_undecoded_boxes(table)
         elif name == tables.SEGMENTER_NAME:
-            if not outputs or outputs[-1] is None:
+            mask = outputs[-1] if outputs else None
+            if mask is None or mask.value is not graph.outputs[-1]:
                 followed = None
-                model.notes.append(f"{name} is left out, as the mask that it describes is gone.")
+                model.notes.append(f"{name} is left out, as its mask is no longer the last output.")
         else:
             model.notes.append(f"The custom metadata {printable(name)} is kept as it was; check that it still holds.")
         if followed is not None:

@@ -174,7 +174,7 @@ class _Follower:
         if not self._sides["output"].has_same_ends:
             table = with_detection_entries(table, self._graph)
         inputs = [kept for kept in self._sides["input"].now if kept]
-        return with_custom_entries(self._model, table, inputs, self._sides["output"].before)
+        return with_custom_entries(self._model, self._graph, table, inputs, self._sides["output"].before)
 
     def _matched(self, side: Side, described: list[End]) -> _Matched:
         entries = self._table[f"{side}_tensor_metadata"]
