@@ -18,7 +18,7 @@ from tflite2tf.cli import main
 from tflite2tf.text.short_names import short_names
 from tflite2tf.validator.html_report import html_report
 from tflite2tf.validator.results import Difference, OperatorCheck, ValidationResult
-from tflite2tf_schema.metadata import read_metadata
+from tflite2tf_schema.metadata_reading import read_metadata
 from tflite2tf_schema.tables import DamageError
 
 PHOTO = tensor("photo", "What to\nsort", mean=[124, 116, 104], std=58)

@@ -7,7 +7,7 @@ import numpy as np
 
 import tflite2tf
 from tests.support.files import edited, with_packed_files
-from tflite2tf_schema.metadata import read_metadata
+from tflite2tf_schema.metadata_reading import read_metadata
 from tflite2tf_schema.tflite import bindings as fb
 
 AXIS_LABELS, VALUE_LABELS = 2, 3

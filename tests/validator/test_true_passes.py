@@ -15,7 +15,7 @@ from tests.validator.test_validation import edited, shift
 from tflite2tf import validate
 from tflite2tf.backends.tensorflow.session import TensorFlowSession
 from tflite2tf.comparison.magnitudes import ordinary_peak
-from tflite2tf_schema import metadata
+from tflite2tf_schema import metadata, metadata_reading
 from tflite2tf_schema.tflite import bindings as fb
 
 
@@ -112,7 +112,10 @@ def test_the_metadata_hints_at_a_range():
     high, low = (builder.CreateNumpyVector(np.float32([bound])) for bound in (777.4, 777.1))
     builder.Finish(table(f3=vector(table(f2=vector(table(f5=table(f0=high, f1=low)))))))
     blob = bytes(builder.Output())
-    assert metadata.input_ranges(blob) == [pytest.approx((777.1, 777.4))] and metadata.input_ranges(blob[:30]) == []
+    assert (
+        metadata_reading.input_ranges(blob) == [pytest.approx((777.1, 777.4))]
+        and metadata_reading.input_ranges(blob[:30]) == []
+    )
 
     def describe(record, graph):
         record.buffers.append(fb.BufferT(np.frombuffer(blob, np.uint8)))

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from tflite2tf.cards import Port, is_normalized_by_the_app
 from tflite2tf.ir import DType, Model, Signature, Value
 from tflite2tf.text.quoting import printable
-from tflite2tf_schema.metadata import ANCHOR_OFFSETS, NAME, ModelMetadata, TensorMetadata, read_metadata
-from tflite2tf_schema.tables import DamageError
+from tflite2tf_schema.metadata import ANCHOR_OFFSETS, NAME, ModelMetadata, TensorMetadata
 
 DETECTOR = "TFLite_Detection_PostProcess"
 _LONGEST_TEXT = 400
@@ -24,8 +23,13 @@ class Described(NamedTuple):
 
 def metadata_of(model: Model) -> ModelMetadata | None:
     """Returns its TFLITE_METADATA. None also if that is damaged, which does not stop LiteRT either."""
+    if NAME not in model.metadata:
+        return None
+    from tflite2tf_schema.metadata_reading import read_metadata  # most models have no metadata
+    from tflite2tf_schema.tables import DamageError
+
     try:
-        return read_metadata(model.metadata[NAME].numpy().tobytes()) if NAME in model.metadata else None
+        return read_metadata(model.metadata[NAME].numpy().tobytes())
     except DamageError:
         return None
 
@@ -35,7 +39,7 @@ def described_ends(model: Model, signature: Signature) -> Described:
     metadata = metadata_of(model)
     if metadata is None:
         return Described({}, {})
-    from tflite2tf.analyses.described_ends import entries_by_name  # most models have no metadata
+    from tflite2tf.analyses.described_ends import entries_by_name
 
     inputs = entries_by_name(model, signature, "input", metadata.inputs)
     return Described(inputs, entries_by_name(model, signature, "output", metadata.outputs))

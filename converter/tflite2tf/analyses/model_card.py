@@ -32,6 +32,7 @@ def _ports(model: Model, signature: Signature) -> Ports:
         for name, value in signature.outputs.items()
     }
     outputs = _labelled(outputs, model.packed_files)
+    outputs = {name: _with_class_axis(port, inputs) for name, port in outputs.items()}
     outputs = {name: _with_curves(port, model.packed_files) for name, port in outputs.items()}
     for state, (name, value) in zip(signature.state, signature.state_inputs.items()):
         inputs[name] = _port(value)._replace(role="state", initial=_initial(state.initial))
@@ -97,6 +98,15 @@ def _labelled(outputs: dict[str, Port], files: Mapping[str, Constant]) -> dict[s
         except UsageError as error:
             labelled[name] = port._replace(problems=(f"The packed labels are not used: {error}",))
     return labelled
+
+
+def _with_class_axis(port: Port, inputs: Mapping[str, Port]) -> Port:
+    """Marks masks that the file itself has channels first. Where the width fits the labels too, the image tells."""
+    shape = port.shape or ()
+    if len(shape) != 4 or shape[1] != len(port.labels) or port.metadata.file("labels") is None:
+        return port
+    sides = [each.shape[2:] for each in inputs.values() if each.shape and len(each.shape) == 4]
+    return port._replace(channels_first=True) if shape[3] != shape[1] or shape[2:] in sides else port
 
 
 def _with_curves(port: Port, files: Mapping[str, Constant]) -> Port:

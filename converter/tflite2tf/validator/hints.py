@@ -12,6 +12,7 @@ from tflite2tf.ops.traits import Axes
 from tflite2tf.quantization.ranges import real_range
 from tflite2tf.validator.inputs import takes_real_numbers
 from tflite2tf_schema import metadata
+from tflite2tf_schema.metadata_reading import input_ranges
 
 Range: TypeAlias = tuple[float, float]
 
@@ -76,7 +77,7 @@ def _around(number: float) -> list[Range]:
 def _declared(model: Model, graph: Graph) -> Iterator[Range]:
     """Yields the ranges that the metadata and the scales give, and parts of them, as noise over a whole one is grey."""
     if metadata.NAME in model.metadata:
-        yield from metadata.input_ranges(model.metadata[metadata.NAME].numpy().tobytes())
+        yield from input_ranges(model.metadata[metadata.NAME].numpy().tobytes())
     quantizers = [node.output for node in graph.nodes if node.op == "QUANTIZE" and node.input(0) in graph.inputs]
     for value in (*graph.inputs, *quantizers):
         low, high, step = real_range(value)

@@ -138,6 +138,15 @@ def test_a_file_with_its_channels_first_keeps_and_takes_labels():
         edited(planar, labels=list("abcdefgh"))
 
 
+@pytest.mark.parametrize("width", [5, 8])
+def test_run_finds_the_labels_of_masks_with_their_channels_first(width):
+    sized = tflite2tf.convert(masker(), "sized.tflite", input_shape={"image": [1, 6, width, 3]}).destination
+    edited(sized, channels_first=True)
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, width, 3), np.uint8)).save("p.png")
+    [[before], [after]] = (tflite2tf.run(each, "p.png").samples[0].outputs.values() for each in (sized, "m.tflite"))
+    assert after.labels == before.labels and before.labels[0]
+
+
 def test_an_added_batch_axis_is_named():
     total = op(
         "FULLY_CONNECTED", op("RESHAPE", feed(6), [1, 6]), random(5, 6), random(5), table="FullyConnectedOptions"

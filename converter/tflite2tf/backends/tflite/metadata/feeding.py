@@ -12,7 +12,7 @@ from tflite2tf.ir.dims import format_shape
 from tflite2tf.text.quoting import quoted
 from tflite2tf_schema import metadata_tables as tables
 from tflite2tf_schema.fields import Fields
-from tflite2tf_schema.metadata import read_entry
+from tflite2tf_schema.metadata_reading import read_entry
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _SMALLEST_FLOAT = float(np.finfo(np.float32).tiny)

@@ -25,7 +25,7 @@ from tflite2tf.text.names import unused_name
 from tflite2tf.text.quoting import listed, quoted
 from tflite2tf_schema import metadata_tables as tables
 from tflite2tf_schema.fields import Fields
-from tflite2tf_schema.metadata import file_names
+from tflite2tf_schema.metadata_reading import file_names
 
 _INDEX_TYPES = (DType.INT32, DType.INT64)  # whose elements are no scores
 _FILE_NAME = "labels.txt"

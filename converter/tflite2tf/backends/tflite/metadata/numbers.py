@@ -12,7 +12,8 @@ from tflite2tf.quantization.codes import nearest_codes
 from tflite2tf.quantization.ranges import real_range
 from tflite2tf.text.quoting import quoted
 from tflite2tf_schema.fields import Fields
-from tflite2tf_schema.metadata import TensorMetadata, read_entry
+from tflite2tf_schema.metadata import TensorMetadata
+from tflite2tf_schema.metadata_reading import read_entry
 
 _BLACK_AND_WHITE = np.array([[0.0], [255.0]])
 _PIXEL_TOLERANCE = 1.5  # a mean of 127.5 has no zero point

@@ -11,7 +11,8 @@ from tflite2tf.record.finding import with_record
 from tflite2tf.text.quoting import listed
 from tflite2tf_schema import metadata_tables as tables
 from tflite2tf_schema.fields import Fields
-from tflite2tf_schema.metadata import NAME, file_names
+from tflite2tf_schema.metadata import NAME
+from tflite2tf_schema.metadata_reading import file_names
 from tflite2tf_schema.packing import pack
 
 
