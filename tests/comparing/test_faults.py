@@ -149,3 +149,24 @@ def test_factors_that_no_kernel_tells_come_from_the_tensors():
     found = compare(model(np.ones(WIDTH), ""), model(np.arange(1, WIDTH + 1), ";rescaled"))
     assert len(found.layers) == 3 and erring(found, "own") == erring(found, "accumulated") == []
     assert max(weight.deviation.relative for weight in found.weights) < 1e-5
+
+
+@pytest.mark.parametrize("rescaled_first", [False, True])
+def test_rounding_does_not_blur_the_factors(rescaled_first):
+    """The rescaled model must come out as far off as one with the same codes and no factors."""
+    steps = np.abs(KERNELS[0]).max(axis=1) / 127
+    codes = np.rint(KERNELS[0] / steps[:, None]).astype(np.int8)
+
+    def model(factors, suffix):
+        kernel = op("DEQUANTIZE", constant(codes).quantized(np.float32(steps * factors)), out=result())
+        out = result(name="layer0" + suffix)
+        x = op("FULLY_CONNECTED", feed(1, WIDTH, name="x"), kernel, np.float32(BIASES[0] * factors), out=out)
+        return build(dense(x, KERNELS[1] / factors, BIASES[1], "layer1", "NONE")).data
+
+    first = dense(feed(1, WIDTH), KERNELS[0], BIASES[0], "layer0", "NONE")
+    floats = build(dense(first, KERNELS[1], BIASES[1], "layer1", "NONE"))
+    plain = compare(floats.data, model(np.ones(WIDTH), ""), data=ROWS)
+    models = [floats.data, model(np.arange(1, WIDTH + 1), ";rescaled")]
+    found = compare(*models[:: -1 if rescaled_first else 1], data=ROWS)
+    assert erring(found, "own") == ["layer0"]
+    assert errors(found, "own")["layer0"] == pytest.approx(errors(plain, "own")["layer0"], 0.01)

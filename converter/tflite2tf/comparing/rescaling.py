@@ -2,7 +2,8 @@
 
 A rescaled tensor holds the original times a factor for each entry of its last axis. The layer that makes it has its
 kernel and bias multiplied by those factors, and a layer that reads it has its kernel divided by them. So the factors
-follow from the two kernels, by least squares. Here they always lead from A's tensor to B's.
+follow from the two kernels, by least squares. Rounding blurs that by some 0.2%, which would double a small error; but a
+channel's scale was chosen to span its largest weight, and gives the factor exactly. Factors lead from A to B.
 """
 
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from tflite2tf.ops.rules import integers
 from tflite2tf.ops.traits import Axes, Product
 
 _ONE = np.ones(1)
+_CLOSE = 0.05  # how far rounding can take a fitted factor from the true one
+_COARSE = 1 / 16  # of the range of the codes
 
 
 class Rescaling:
@@ -87,12 +90,21 @@ class Rescaling:
             return None
         product = traits_of(node).product
         assert product is not None
-        before = real_weights(ours) / self._of_input(match.a, product)
-        factors = _fitted(before, real_weights(theirs), product.channel_axis_of(node) % before.ndim)
+        of_input, axis = self._of_input(match.a, product), product.channel_axis_of(node) % (ours.rank or 1)
+        before, after = real_weights(ours), real_weights(theirs)
+        factors = _fitted(before / of_input, after, axis)
+        with np.errstate(all="ignore"):
+            if match.b.computes_rescaled:
+                by_scales = _spans(theirs, axis) / _peaks(before / of_input, axis)
+            else:
+                by_scales = _peaks(after * of_input, axis) / _spans(ours, axis)
+            factors = np.where(np.abs(by_scales / factors - 1) < _CLOSE, by_scales, factors)
         first, second = _bias(node, product), _bias(match.b.node, product)
-        if first and second and first.shape == second.shape == factors.shape:  # for a channel whose kernel is zeros
-            return np.where(np.isnan(factors), _fitted(real_weights(first), real_weights(second), 0), factors)
-        return factors
+        if not first or not second or not first.shape == second.shape == factors.shape:
+            return factors
+        by_biases = _fitted(real_weights(first), real_weights(second), 0)
+        says_little = np.isnan(factors) | _is_coarse(ours, axis) | _is_coarse(theirs, axis)
+        return np.where(says_little & ~np.isnan(by_biases), by_biases, factors)
 
     def _of_input(self, layer: Layer, product: Product) -> Array:
         """Returns the factor of the input channel that each element of the kernel meets."""
@@ -125,6 +137,29 @@ def _channels(layer: Layer) -> int:
 def _multipliers(layer: Layer) -> Array:
     factors = stored(layer.rescaler.input(1)) if layer.rescaler else None
     return real_weights(factors).ravel() if factors else _ONE
+
+
+def _peaks(kernel: Array, axis: int) -> Array:
+    """Returns the greatest magnitude in each channel."""
+    return np.asarray(np.abs(kernel.astype(float)).max(tuple(each for each in range(kernel.ndim) if each != axis)))
+
+
+def _spans(kernel: Value, axis: int) -> Array:
+    """Returns what the greatest code of each channel stands for; or NaN, unless each has a scale."""
+    scheme = kernel.quantization
+    if (
+        scheme is None
+        or not kernel.is_quantized
+        or scheme.block_shape
+        or scheme.scale.size != (kernel.shape or ())[axis]
+    ):
+        return np.array(np.nan)
+    return np.asarray(scheme.scale.ravel().astype(float) * scheme.dtype.limits[1])
+
+
+def _is_coarse(kernel: Value, axis: int) -> Array:
+    """Tells which channels use only a few codes, as those do whose scale a large bias has decided."""
+    return np.asarray(_peaks(real_weights(kernel), axis) < _COARSE * _spans(kernel, axis))
 
 
 def _bias(node: Node, product: Product) -> Value | None:

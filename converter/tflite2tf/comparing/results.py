@@ -37,7 +37,7 @@ class Deviation(NamedTuple):
         if self.is_discrete:
             return f"{percent(self.differing)} differ"
         lost = f", and {self.not_finite} NaN or infinite in one alone" if self.not_finite else ""
-        return percent(self.relative) + lost
+        return (percent(self.relative) if self.size or not self.error else "from zero") + lost
 
     def to_dict(self) -> dict[str, Any]:
         return self._asdict() | {"relative": self.relative}
@@ -130,9 +130,9 @@ class ComparisonResult:
 
     @property
     def moved_weights(self) -> list[WeightPair]:
-        """The weights that differ, the furthest first."""
+        """The weights that differ, the furthest first. Those that were zeros have no measure of that, and come last."""
         moved = (weight for weight in self.weights if weight.deviation.differing)
-        return sorted(moved, key=lambda weight: weight.deviation.severity, reverse=True)
+        return sorted(moved, key=lambda weight: (weight.deviation.size > 0, weight.deviation.severity), reverse=True)
 
     @property
     def basis(self) -> str:
