@@ -116,5 +116,6 @@ def _axis(steps: Sequence[Step]) -> Axis:
     errors = [error for step in steps for error in (step.built_up, step.own) if error]
     decades = [min(max(math.log10(error), _LEAST_DECADE + 1), _MOST_DECADE) for error in errors] or [-1]
     most = math.ceil(max(decades))
-    least = max(min(math.floor(min(decades)), most - 2), most - _MOST_DECADES + 1)
+    least = math.floor(min(decades)) - 1  # which keeps the smallest error apart from none
+    least = max(min(least, most - 2), most - _MOST_DECADES + 1)
     return Axis(range(least, most + 1), lambda decade: f"{'≤' if decade == least else ''}{100 * 10.0**decade:g}%")
