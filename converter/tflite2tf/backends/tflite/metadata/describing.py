@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from tflite2tf.analyses.described_ends import main_first
@@ -10,7 +10,7 @@ from tflite2tf.backends.tflite.metadata.detections import with_detection_entries
 from tflite2tf.backends.tflite.metadata.following import follow_edits, followed_tables
 from tflite2tf.backends.tflite.metadata.storing import store, stored_root
 from tflite2tf.errors import InvalidModelError
-from tflite2tf.ir import Model
+from tflite2tf.ir import Model, Value
 from tflite2tf_schema import metadata_tables as tables
 from tflite2tf_schema.fields import Fields
 from tflite2tf_schema.metadata import NAME
@@ -29,27 +29,32 @@ def set_metadata(
     labels: Sequence[str] | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
+    resize: str | None = None,
     sample_rate: int | None = None,
     retrained: bool = False,
+    outputs: Collection[Value] = (),
 ) -> None:
     """Records what is given for the main graph of a typed model, after following its edits. The rest stays.
 
     New labels replace the old ones and their translations. With `retrained`, the classes are other ones even if they
-    are as many, so a score calibration goes too. Raises UsageError for what does not fit the model.
+    are as many, so a score calibration goes too. With `outputs`, those get the labels, and no others do. Raises
+    UsageError for what does not fit the model.
     """
     from tflite2tf.inputs.fitting import Fitting  # a plain conversion loads this file too
 
-    fitting = Fitting.checked(mean, std, sample_rate=sample_rate)
+    fitting = Fitting.checked(mean, std, resize, sample_rate)
     follow_edits(model)
     if labels is None and fitting == Fitting():
         return
     try:
-        _describe(model, labels, fitting, retrained)
+        _describe(model, labels, fitting, retrained, outputs)
     except DamageError as error:
         raise InvalidModelError(f"its {NAME} is damaged, so it cannot be changed: {error}") from error
 
 
-def _describe(model: Model, labels: Sequence[str] | None, fitting: Fitting, retrained: bool) -> None:
+def _describe(
+    model: Model, labels: Sequence[str] | None, fitting: Fitting, retrained: bool, labelled: Collection[Value]
+) -> None:
     from tflite2tf.backends.tflite.metadata.feeding import with_described_inputs
     from tflite2tf.backends.tflite.metadata.labels import with_new_labels
 
@@ -64,7 +69,8 @@ def _describe(model: Model, labels: Sequence[str] | None, fitting: Fitting, retr
     ]
     table = with_described_inputs(model, graphs[0], table.replace(output_tensor_metadata=outputs), fitting)
     if labels is not None:
-        table = with_new_labels(model, graphs[0], root.replace(subgraph_metadata=[table, *others]), labels, retrained)
+        described = root.replace(subgraph_metadata=[table, *others])
+        table = with_new_labels(model, graphs[0], described, labels, retrained, labelled)
     root = root.replace(subgraph_metadata=[table, *others], min_parser_version=_parser_version(root, table))
     store(model, root, graphs[: 1 + len(others)], old_root)
 

@@ -17,6 +17,10 @@ from tflite2tf_schema.metadata_reading import read_entry
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _SMALLEST_FLOAT = float(np.finfo(np.float32).tiny)
 _FEWEST_SAMPLES = 4000  # of an input that is taken for sound without being told: a quarter of a second
+_RESIZINGS = {  # the schema has no field for these, so the description says them
+    "crop": "A photo is scaled to cover the input, and cropped to its centre.",
+    "pad": "A photo is scaled to fit into the input, and padded with black.",
+}
 
 
 def with_described_inputs(model: Model, graph: Graph, table: Fields, fitting: Fitting) -> Fields:
@@ -30,9 +34,21 @@ def with_described_inputs(model: Model, graph: Graph, table: Fields, fitting: Fi
             entries[position] = _normalized(model, graph.inputs[position], entries[position], fitting)
     if len(entries) == 1:
         entries[0] = _with_likely_content(model, graph.inputs[0], entries[0])
+    if fitting.resize in _RESIZINGS:
+        entries = [_with_resizing(model, entry, fitting.resize) for entry in entries]
     for value, entry in zip(graph.inputs, entries):
         model.notes += _mediapipe_objections(value, entry)
     return table.replace(input_tensor_metadata=entries)
+
+
+def _with_resizing(model: Model, entry: Fields, resize: str) -> Fields:
+    if entry["content"]["type"] != tables.IMAGE:
+        return entry
+    description = entry["description"]
+    for sentence in _RESIZINGS.values():
+        description = description.replace(sentence, "").strip()
+    model.notes.append(f"MediaPipe stretches a photo, so the app must {resize} it first, as the metadata now says.")
+    return entry.replace(description=f"{description} {_RESIZINGS[resize]}".strip())
 
 
 def _is_unspecific(entry: Fields) -> bool:

@@ -1,6 +1,6 @@
 """Gives the outputs that have so many classes their labels."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,12 +40,18 @@ class _Classes(NamedTuple):
     are_detected: bool = False  # a detector reports them, with their scores in another output
 
 
-def with_new_labels(model: Model, graph: Graph, root: Fields, labels: Sequence[str], retrained: bool) -> Fields:
+def with_new_labels(
+    model: Model, graph: Graph, root: Fields, labels: Sequence[str], retrained: bool, chosen: Collection[Value]
+) -> Fields:
     """Returns the main graph's table with these labels, and packs them. Raises UsageError if they fit no output."""
     table: Fields = root["subgraph_metadata"][0]
     entries = list(table["output_tensor_metadata"])
     classes = _classes_by_position(graph, entries)
-    positions, fitted = _targets(classes, entries, _checked(labels))
+    if chosen:
+        positions = [position for position in classes if graph.outputs[position] in chosen]
+        fitted = _checked(labels)
+    else:
+        positions, fitted = _targets(classes, entries, _checked(labels))
     contents = "".join(f"{label}\n" for label in fitted).encode()
     old_files = files_of(entries[positions[0]], *LABEL_FILES)
     are_same = bool(old_files) and packed_contents(model, old_files[0]["name"]).splitlines() == contents.splitlines()
