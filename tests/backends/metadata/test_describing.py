@@ -148,6 +148,23 @@ def test_outputs_that_had_labels_go_before_others():
     assert [bool(entry.files) for entry in written(two_heads(None, None), labels=FIVE)[0].outputs] == [True, True]
 
 
+def test_a_caller_may_choose_the_output():
+    model = tflite2tf.load(two_heads("a", "b"))
+    second = model.graphs[0].outputs[1:]
+    with pytest.raises(UsageError, match="4 labels do not fit"):
+        set_metadata(model, labels=list("abcd"), outputs=second)
+    set_metadata(model, labels=list("vwxyz"), outputs=second)
+    assert written(model)[1] == {"a": b"1", "b": b"v\nw\nx\ny\nz\n"}
+
+
+def test_the_description_says_how_photos_were_last_resized():
+    model = tflite2tf.load(PLAIN)
+    for resize in ("pad", "crop"):
+        set_metadata(model, resize=resize)
+    description = written(model)[0].inputs[0].description
+    assert "cropped" in description and "padded" not in description
+
+
 def test_a_file_that_the_input_uses_too_is_not_replaced():
     shared = ("words.txt", VALUE_LABELS)
     model = described(op("ABS", feed(1, 5)), [tensor(labels=shared)], [tensor(labels=shared)], {"words.txt": "w"})

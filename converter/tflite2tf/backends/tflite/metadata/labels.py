@@ -48,8 +48,10 @@ def with_new_labels(
     entries = list(table["output_tensor_metadata"])
     classes = _classes_by_position(graph, entries)
     if chosen:
-        positions = [position for position in classes if graph.outputs[position] in chosen]
+        positions = [position for position, value in enumerate(graph.outputs) if value in chosen]
         fitted = _checked(labels)
+        if not positions or any(each not in classes or _fitted(classes[each], fitted) != fitted for each in positions):
+            raise UsageError(f"{len(fitted)} labels do not fit {listed(value.name for value in chosen)}")
     else:
         positions, fitted = _targets(classes, entries, _checked(labels))
     contents = "".join(f"{label}\n" for label in fitted).encode()
