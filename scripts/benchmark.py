@@ -13,10 +13,10 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import conversion, inference, keras_export, language_models, onnx_export, scale
+from benchmarks import conversion, inference, keras_export, language_models, onnx_export, quantizing, scale
 from benchmarks.tables import Target, print_table
 
-SECTIONS = ("conversion", "chains", "large", "language", "batches", "float", "exact", "keras", "onnx")
+SECTIONS = ("conversion", "chains", "large", "language", "batches", "float", "exact", "keras", "onnx", "quantize")
 PACKAGES = ("tflite2tf", "numpy", "protobuf", "ai-edge-litert", "tensorflow", "keras", "onnxruntime")
 
 
@@ -26,6 +26,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="`large` needs 8 GiB of disk")
     parser.add_argument("--peer", default=shutil.which("onnx2tf"), help="the onnx2tf command (default: from PATH)")
     parser.add_argument("--tf2onnx", metavar="PYTHON", help="the interpreter of an environment that has tf2onnx")
+    parser.add_argument(
+        "--data", nargs="+", type=Path, default=[], help="folders of photos and of sounds, to quantize on"
+    )
+    parser.add_argument(
+        "--normalize",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("MODEL", "MEAN", "STD"),
+        help="of one model's photos",
+    )
     parser.add_argument("--runs", type=int, default=5, help="of each quick process; the median counts (default 5)")
     built = language_models.DECODERS
     parser.add_argument(
@@ -53,6 +64,7 @@ def main() -> None:
         "float": inference.measure_float,
         "exact": partial(inference.measure_exact, arguments.models),
         "keras": keras_export.measure,
+        "quantize": partial(quantizing.measure, arguments.models, arguments.data, arguments.normalize),
         "onnx": partial(onnx_export.measure, arguments.models, arguments.tf2onnx),
     }
     targets = []

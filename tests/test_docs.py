@@ -47,7 +47,16 @@ def follow(examples, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/recipes.md", "docs/api.md", "docs/onnx.md", "docs/compare.md", "docs/metadata.md"]
+    "page",
+    [
+        "README.md",
+        "docs/recipes.md",
+        "docs/api.md",
+        "docs/onnx.md",
+        "docs/compare.md",
+        "docs/metadata.md",
+        "docs/quantize.md",
+    ],
 )
 def test_the_commands_and_code_run(page, follow):
     follow(page)
@@ -83,7 +92,7 @@ def test_the_support_table_is_current(monkeypatch):
     assert page.startswith(generate_operator_table.page())
 
 
-@pytest.mark.parametrize("command", ["convert", "validate", "run", "update", "compare", "inspect", "ops"])
+@pytest.mark.parametrize("command", ["convert", "validate", "run", "update", "quantize", "compare", "inspect", "ops"])
 def test_every_flag_is_documented(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

@@ -43,6 +43,7 @@ WORKING = [
     "run out.onnx --data photo.png",
     "compare m.task out.tflite --data photo.png --report page.html",
     "compare out.onnx m.task",
+    "quantize m.task -o small.tflite --data photo.png --data photo.png",
     "update m.task out.npz -o updated.tflite",
 ]
 LACKING = {

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tflite2tf.api.inspecting import InspectionResult, inspect
     from tflite2tf.api.layers import layers
     from tflite2tf.api.members import members
+    from tflite2tf.api.quantizing import quantize
     from tflite2tf.api.results import ConversionResult
     from tflite2tf.api.running import run
     from tflite2tf.api.updating import update
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
         UsageError,
         ValidationError,
     )
+    from tflite2tf.quantizer.results import QuantizationResult
     from tflite2tf.running.results import RunResult
     from tflite2tf.updating.results import UpdateResult
     from tflite2tf.validator.results import ValidationResult
@@ -37,6 +39,7 @@ __all__ = [
     "ConversionResult",
     "InspectionResult",
     "InvalidModelError",
+    "QuantizationResult",
     "RunResult",
     "ShapeError",
     "Tflite2tfError",
@@ -56,6 +59,7 @@ __all__ = [
     "load",
     "members",
     "passes",
+    "quantize",
     "register_custom_op",
     "replace_weight",
     "run",
@@ -68,6 +72,7 @@ _HOMES = {
     "ComparisonResult": "comparing.results",
     "ConversionResult": "api.results",
     "InspectionResult": "api.inspecting",
+    "QuantizationResult": "quantizer.results",
     "RunResult": "running.results",
     "UpdateResult": "updating.results",
     "ValidationResult": "validator.results",
@@ -80,6 +85,7 @@ _HOMES = {
     "layers": "api.layers",
     "load": "api.converting",
     "members": "api.members",
+    "quantize": "api.quantizing",
     "register_custom_op": "api.custom_ops",
     "replace_weight": "api.editing",
     "run": "api.running",

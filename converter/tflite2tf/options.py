@@ -14,6 +14,8 @@ CHOICES = {
     "weights_dtype": ("float32", "float16", "bfloat16"),
     "qdq_types": ("uint8", "mixed", "int8"),
 }
+QUANTIZE_TARGETS = ("int8", "int16", "dynamic-range", "int4", "float16")
+IO_TYPES = ("int8", "uint8", "int16")
 KERAS_BACKENDS = ("tensorflow", "jax", "torch")
 RESIZINGS = ("stretch", "crop", "pad")  # how a photo gets the size of an input
 VERBOSE_VARIABLE = "TFLITE2TF_VERBOSE"  # set in the environment, it lets the runtimes' logs through
@@ -71,7 +73,7 @@ def _checked(name: str, value: Any) -> Any:
     if name in CHOICES and value not in CHOICES[name]:
         raise UsageError(f"{name} must be one of {', '.join(CHOICES[name])}, not {value!r}")
     if name in ("signature", "inputs", "outputs"):
-        return _names(name, value)
+        return names_of(name, value)
     if name == "batch" and value != "dynamic":
         return _size(value, "batch must be a positive number or 'dynamic'")
     if name == "input_shape":
@@ -79,7 +81,7 @@ def _checked(name: str, value: Any) -> Any:
     return bool(value) if name in ("channels_first", "trainable", "builtins_only") else value
 
 
-def _names(option: str, value: Any) -> tuple[str, ...]:
+def names_of(option: str, value: Any) -> tuple[str, ...]:
     names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if not all(isinstance(name, str) for name in names):
         raise UsageError(f"{option} takes a name or a list of names, not {value!r}")
@@ -94,7 +96,7 @@ def _shapes(value: Any) -> tuple[tuple[str, tuple[int | None, ...]], ...]:
     complaint = "each size of an input shape must be positive, or ? (None in Python) to leave it free"
     return tuple(
         (name, tuple(None if size in (None, -1) else _size(size, complaint) for size in shapes[name]))
-        for name in _names("input_shape", shapes)
+        for name in names_of("input_shape", shapes)
     )
 
 

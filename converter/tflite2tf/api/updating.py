@@ -61,11 +61,12 @@ def update(
     seed = checked_seed(seed)
     if not tuned_path.exists():
         raise UsageError(f"{label} does not exist")
-    request = Request(data, seed, fitting=Fitting.checked(mean, std, resize, sample_rate), tries_extremes=False)
+    fitting = Fitting.checked(mean, std, resize, sample_rate)
+    request = Request(data, seed, fitting=fitting, tries_extremes=False)
 
     target = TfliteDestination(path, file, force, [tuned_path], command="update", may_be_unchanged=True)
     file = target.without_companions(file)
-    described = None if labels is None else _described(file, labels, request.fitting)
+    described = None if labels is None else _described(file, labels, fitting)
     with (
         exclusive_use(),
         tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch,

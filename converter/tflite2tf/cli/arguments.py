@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tflite2tf.backends import FORMATS
-from tflite2tf.options import CHOICES, KERAS_BACKENDS, RESIZINGS, Options
+from tflite2tf.options import CHOICES, IO_TYPES, KERAS_BACKENDS, QUANTIZE_TARGETS, RESIZINGS, Options
 from tflite2tf.text.quoting import printable
 
 _EXIT_STATUS = """exit status: 0 done; 1 validation found a difference; 2 bad usage or a bad file;
@@ -194,6 +194,24 @@ def _add_compare(compare: argparse.ArgumentParser) -> None:
     compare.add_argument("--member-b", metavar="NAME", help="B's model, if it is not the one that --member names")
 
 
+def _add_quantize(quantize: argparse.ArgumentParser) -> None:
+    quantize.add_argument("model", metavar="MODEL")
+    quantize.add_argument("-o", "--output", required=True, metavar="OUT.tflite")
+    quantize.add_argument(
+        "--to",
+        choices=QUANTIZE_TARGETS,
+        default=QUANTIZE_TARGETS[0],
+        help="int8 (the default) and int16 activations need --data; the others change only the weights",
+    )
+    quantize.add_argument(
+        "--io-type", choices=IO_TYPES, help="of the inputs and outputs; by default they stay as they are"
+    )
+    quantize.add_argument("--keep-float", action="append", metavar="TENSOR", help="leave its layer float; repeatable")
+    quantize.add_argument("--labels", metavar="FILE", help="one a line, for the new file's metadata")
+    quantize.add_argument("--force", action="store_true", help="replace an earlier result")
+    add_data_options(quantize, "to calibrate on; a tenth is held back to check the result")
+
+
 def _add_inspect(inspect: argparse.ArgumentParser) -> None:
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--graph", action="store_true", help="print the op graph as text")
@@ -208,6 +226,7 @@ _COMMANDS = {
     "run": ("run a model or an export on your own image, sound or arrays", _add_run),
     "update": ("write a copy of the original with the weights that you have tuned", _add_update),
     "compare": ("measure how far two models are apart, in their outputs, layers and weights", _add_compare),
+    "quantize": ("write a smaller .tflite, with integer or float16 weights", _add_quantize),
     "inspect": ("show what is in a model, and whether it will convert", _add_inspect),
     "ops": ("list the operators that are supported", None),
 }

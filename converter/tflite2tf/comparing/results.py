@@ -157,16 +157,17 @@ class ComparisonResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `compare --json` prints."""
-        return {name: _plain(value) for name, value in vars(self).items()}
+        return {name: as_json(value) for name, value in vars(self).items()}
 
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
+    """Returns results, and lists of them, as dicts and lists."""
     if hasattr(value, "to_dict"):
         return value.to_dict()
     if hasattr(value, "_asdict"):
-        return {name: _plain(each) for name, each in value._asdict().items()}
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+        return {name: as_json(each) for name, each in value._asdict().items()}
+    return list(map(as_json, value)) if isinstance(value, list | tuple) else value

@@ -63,6 +63,7 @@ class Fitted(NamedTuple):
     calls: Sequence[Array]
     steps: Sequence[str] = ()  # what was done to it
     frame: Frame | None = None
+    black_and_white: Array | None = None  # what each channel of a photo gets for those, as [2, channels]
     is_repeated: bool = False  # to fill a fixed batch
     is_windowed: bool = False  # the calls are stretches of one recording
     last_window_share: float = 1  # how much of the last is the recording, and not silence that fills it up

@@ -44,7 +44,10 @@ def fit_image(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
     steps += [step, *clipping(numbers, port)]
     array = np.repeat(as_type(numbers, name, port)[None], rows := sizes.get("N") or 1, 0)
     array = np.einsum(f"NHWC->{axes}", array).astype(array.dtype, order="C")
-    return Fitted([array], [*steps, *[f"repeated in {rows} rows"] * (rows > 1)], frame, rows > 1)
+    if rows > 1:
+        steps.append(f"repeated in {rows} rows")
+    black_and_white, _ = _numbers(np.repeat([[0], [255]], numbers.shape[-1], axis=1), name, port, fitting)
+    return Fitted([array], steps, frame, black_and_white, is_repeated=rows > 1)
 
 
 def _layout(name: str, port: Port) -> _Layout:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import Node, Shape, Value
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import broadcast_shape, like, ranked, requantized, same_shape
 from tflite2tf.ops.traits import (
     Axes,
     NonFinite,
     Parameters,
+    Scaling,
     Traits,
     computing,
 )
@@ -123,3 +124,16 @@ define(
     shape=_image_shape,
     traits=computing(Axes.IMAGE, images=(0,), has_faulty_reference=True),
 )
+
+define_integer_kernel("RELU RELU6", Scaling.OWN, saturates_at=(0, math.inf), passes_factors=True)
+define_integer_kernel("RELU_N1_TO_1", Scaling.OWN, has_int16=False, saturates_at=(-1, 1))
+define_integer_kernel("RELU_0_TO_1", Scaling.OWN, has_int16=False, saturates_at=(0, 1))
+define_integer_kernel("LOGISTIC", Scaling.FIXED, fixed_int8=(1 / 256, -128), saturates_at=(-6.3, 6.3))
+define_integer_kernel("TANH", Scaling.FIXED, fixed_int8=(1 / 128, 0), saturates_at=(-3.2, 3.2))
+define_integer_kernel("HARD_SWISH", Scaling.OWN, has_int16=False, saturates_at=(-3, math.inf))
+define_integer_kernel("GELU", Scaling.OWN, saturates_at=(-4, math.inf))
+define_integer_kernel("LEAKY_RELU", Scaling.OWN, passes_factors=True)
+define_integer_kernel("PRELU", Scaling.OWN, most_axes=4, passes_factors=True)
+define_integer_kernel("SOFTMAX", Scaling.FIXED, fixed_int8=(1 / 256, -128))
+define_integer_kernel("LOG_SOFTMAX", Scaling.FIXED, has_int16=False, fixed_int8=(16 / 256, 127))
+define_integer_kernel("L2_NORMALIZATION", Scaling.FIXED, has_int16=False, most_axes=4, fixed_int8=(1 / 128, 0))

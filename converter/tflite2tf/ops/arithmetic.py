@@ -9,7 +9,7 @@ import numpy as np
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, Dim, DType, Node, Shape, Value, dims
 from tflite2tf.ops.activation import define_unary, fused_bounds
-from tflite2tf.ops.registry import FoldRule, define
+from tflite2tf.ops.registry import FoldRule, define, define_integer_kernel
 from tflite2tf.ops.rules import (
     alike,
     always,
@@ -26,6 +26,7 @@ from tflite2tf.ops.traits import (
     Codes,
     NonFinite,
     Parameters,
+    Scaling,
     computing,
     moving,
     stepping,
@@ -220,3 +221,10 @@ define(
     fold=_fold_select,
     traits=moving(Axes.BROADCASTING),
 )
+
+# DIV has a kernel too, but that fails the whole call on a divisor that has been rounded to zero.
+define_integer_kernel("ADD SUB MUL", Scaling.OWN, passes_factors=True)
+define_integer_kernel("SQUARED_DIFFERENCE", Scaling.OWN, has_int16=False, most_axes=4)
+define_integer_kernel("MAXIMUM MINIMUM", Scaling.SHARED)
+define_integer_kernel("ABS EXP LOG RSQRT SQRT", Scaling.OWN)
+define_integer_kernel("SELECT SELECT_V2", Scaling.SHARED)

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Dim, DType, Node, Shape, Value, dims
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import add_traits, define, define_integer_kernel
 from tflite2tf.ops.rules import describe, like, ranked, sizes
 from tflite2tf.ops.traits import (
     Axes,
     Product,
+    Scaling,
     layer,
 )
 from tflite2tf.ops.windows import slide
@@ -109,3 +110,6 @@ define(
     shape=_transpose_conv_shape,
     traits=layer(Axes.IMAGE, Product(2, 1, 3, channel_axis=0, fakes_per_channel=False), shape_operand=0),
 )
+
+define_integer_kernel("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV", Scaling.OWN)
+add_traits("CONV_2D", hybrid_weights=(1,))

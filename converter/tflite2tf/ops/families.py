@@ -1,6 +1,6 @@
 """Registries that import the modules which fill them only as far as needed: start-up is most of a conversion's time."""
 
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from importlib import import_module
 from typing import TypeVar
 
@@ -19,6 +19,10 @@ class Registry(MutableMapping[str, _Entry]):
         if key in self._entries:
             raise ValueError(f"{key} is registered twice")
         self._entries[key] = entry
+
+    def amend(self, key: str, change: Callable[[_Entry], _Entry]) -> None:
+        """For the family that has added the key."""
+        self._entries[key] = change(self._entries[key])
 
     def __getitem__(self, key: str) -> _Entry:
         if key not in self._entries:

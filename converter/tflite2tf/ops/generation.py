@@ -7,7 +7,7 @@ import numpy as np
 
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, DType, Node, Shape, Value, dims
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import (
     alike,
     always,
@@ -24,6 +24,7 @@ from tflite2tf.ops.rules import (
 from tflite2tf.ops.traits import (
     Axes,
     Codes,
+    Scaling,
     computing,
     moving,
     stepping,
@@ -128,3 +129,5 @@ define(
     shape=lambda node, condition: (None, condition.rank),
     traits=stepping(Axes.OPAQUE, codes=Codes.AS_SYMMETRIC),
 )
+
+define_integer_kernel("SHAPE RANK", Scaling.SHARED, most_axes=8)

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, DType, Node, Shape, Value, dims
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import describe, integral, like, normalize_axis, replace_dim, traced
 from tflite2tf.ops.traits import (
     Axes,
     Lookup,
     Parameters,
+    Scaling,
     moving,
 )
 
@@ -65,3 +66,5 @@ def _gather_nd_shape(node: Node, x: Value, indices: Value) -> Shape:
 
 
 define("GATHER_ND", "input indices", dtype=like(0), shape=_gather_nd_shape, traits=moving(Axes.OWN_RULE))
+
+define_integer_kernel("GATHER GATHER_ND", Scaling.SHARED)

@@ -7,7 +7,7 @@ import numpy as np
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, Dim, Node, Shape, Value, dims
 from tflite2tf.ir.dims import format_shape
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import (
     alike,
     describe,
@@ -23,6 +23,7 @@ from tflite2tf.ops.rules import (
 from tflite2tf.ops.traits import (
     Axes,
     Codes,
+    Scaling,
     moving,
 )
 
@@ -183,3 +184,6 @@ define(
     trace=traced(lambda node, x, lengths, axis: _split_sizes(node, x, axis), 0),
     traits=moving(Axes.SPLITTING),
 )
+
+define_integer_kernel("CONCATENATION", Scaling.SHARED, passes_factors=True)
+define_integer_kernel("PACK UNPACK SPLIT SPLIT_V", Scaling.SHARED)

@@ -7,7 +7,7 @@ import numpy as np
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, Dim, Node, Shape, Symbol, Value, dims
 from tflite2tf.ir.dims import format_shape
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import (
     describe,
     entries,
@@ -24,6 +24,7 @@ from tflite2tf.ops.rules import (
 )
 from tflite2tf.ops.traits import (
     Axes,
+    Scaling,
     moving,
 )
 
@@ -263,3 +264,7 @@ define(
     shape=_batch_blocks_shape,
     traits=moving(Axes.IMAGE, images=(0,)),
 )
+
+define_integer_kernel("RESHAPE SQUEEZE EXPAND_DIMS", Scaling.SHARED, most_axes=8, passes_factors=True)
+define_integer_kernel("TRANSPOSE REVERSE_V2 BROADCAST_TO SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND", Scaling.SHARED)
+define_integer_kernel("TILE SPACE_TO_DEPTH DEPTH_TO_SPACE", Scaling.SHARED, has_int16=False)

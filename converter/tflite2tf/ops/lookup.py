@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import DType, Node, Shape, Value, dims
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import add_traits, define, define_integer_kernel
 from tflite2tf.ops.rules import always, declared, describe, ranked, sizes
 from tflite2tf.ops.traits import (
     Axes,
     Codes,
     Lookup,
     Parameters,
+    Scaling,
     computing,
     moving,
     stepping,
@@ -80,3 +81,6 @@ define(
     shape=_hashtable_shapes,
     traits=stepping(Axes.OPAQUE, codes=Codes.AS_SYMMETRIC),
 )
+
+define_integer_kernel("EMBEDDING_LOOKUP", Scaling.SHARED, has_int16=False)
+add_traits("EMBEDDING_LOOKUP", hybrid_weights=(1,))

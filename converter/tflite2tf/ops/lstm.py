@@ -13,8 +13,9 @@ from tflite2tf.ops.recurrent import (
     output_shapes,
     require_shape,
 )
-from tflite2tf.ops.registry import OpDef, define
+from tflite2tf.ops.registry import OpDef, add_traits, define, define_integer_kernel
 from tflite2tf.ops.rules import describe, like, ranked
+from tflite2tf.ops.traits import Scaling
 
 GATES = ("input", "forget", "cell", "output")
 INTEGER_GATE_LIMIT = 8  # where an integer kernel saturates the inputs' part of a gate, before adding the rest
@@ -223,3 +224,7 @@ define(
     shape=_lstm_shape,
     traits=RECURRENT,
 )
+
+define_integer_kernel("UNIDIRECTIONAL_SEQUENCE_LSTM", Scaling.OWN, has_int16=False)
+_MATRICES = tuple(index for index, name in enumerate(_ONE_WAY) if "_weights" in name)
+add_traits("LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", hybrid_weights=_MATRICES)

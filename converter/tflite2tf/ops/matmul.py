@@ -5,11 +5,12 @@ from typing import NamedTuple
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import DType, Node, Shape, Value, dims
 from tflite2tf.ops.convolution import check_bias
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import add_traits, define, define_integer_kernel
 from tflite2tf.ops.rules import describe, ranked, requantized
 from tflite2tf.ops.traits import (
     Axes,
     Product,
+    Scaling,
     layer,
 )
 
@@ -98,3 +99,6 @@ define(
         fuses_clamp=False,
     ),
 )
+
+define_integer_kernel("FULLY_CONNECTED BATCH_MATMUL", Scaling.OWN)
+add_traits("FULLY_CONNECTED", hybrid_weights=(1,))

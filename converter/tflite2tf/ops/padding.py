@@ -5,10 +5,11 @@ from typing import NamedTuple
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Dim, Node, Shape, Value, dims
 from tflite2tf.ir.dims import format_shape
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import alike, describe, entries, like, one_element, positive, ranked
 from tflite2tf.ops.traits import (
     Axes,
+    Scaling,
     moving,
 )
 
@@ -89,3 +90,6 @@ define(
     shape=_stablehlo_pad_shape,
     traits=moving(Axes.OPAQUE),
 )
+
+define_integer_kernel("PAD MIRROR_PAD", Scaling.SHARED, passes_factors=True)
+define_integer_kernel("PADV2", Scaling.SHARED)

@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from tflite2tf.ir import Node, Shape, Value
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import like, positive, ranked
 from tflite2tf.ops.traits import (
     Axes,
     Codes,
     NonFinite,
+    Scaling,
     computing,
 )
 from tflite2tf.ops.windows import slide
@@ -39,3 +40,5 @@ define(
     traits=_POOLING._replace(codes=Codes.AS_THEY_ARE),
 )
 define("L2_POOL_2D", "input", options=Pool2DOptions, dtype=like(0), shape=pool_shape, traits=_POOLING)
+
+define_integer_kernel("AVERAGE_POOL_2D MAX_POOL_2D", Scaling.SHARED, passes_factors=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Dim, Node, Shape, Value, dims
 from tflite2tf.ir.dims import Dims, format_shape
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import add_traits, define
 from tflite2tf.ops.rules import describe, like, positive, ranked
 from tflite2tf.ops.traits import (
     Axes,
@@ -162,3 +162,5 @@ define(
     shape=_svdf_shape,
     traits=RECURRENT,
 )
+
+add_traits("RNN UNIDIRECTIONAL_SEQUENCE_RNN SVDF", hybrid_weights=(1, 2))

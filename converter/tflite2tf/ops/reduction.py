@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, DType, Node, Shape, Value, dims
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import (
     describe,
     dim_array,
@@ -21,6 +21,7 @@ from tflite2tf.ops.traits import (
     Axes,
     Codes,
     NonFinite,
+    Scaling,
     computing,
     stepping,
 )
@@ -173,3 +174,7 @@ define(
     shape=_top_k_shape,
     traits=stepping(Axes.LAST_AXIS, codes=Codes.AS_THEY_ARE),
 )
+
+define_integer_kernel("MEAN SUM", Scaling.OWN, passes_factors=True)
+define_integer_kernel("REDUCE_MAX REDUCE_MIN", Scaling.SHARED, passes_factors=True)
+define_integer_kernel("ARG_MAX ARG_MIN TOPK_V2", Scaling.SHARED, has_int16=False)

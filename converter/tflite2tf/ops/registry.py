@@ -8,7 +8,7 @@ from tflite2tf.errors import InvalidModelError
 from tflite2tf.ir import Array, DType, Graph, Node, Shape, Value
 from tflite2tf.ops.families import Registry
 from tflite2tf.ops.flex_policy import PREFIX, flex_refusal
-from tflite2tf.ops.traits import UNKNOWN, Axes, Codes, Traits, moving
+from tflite2tf.ops.traits import UNKNOWN, Axes, Codes, IntegerKernel, Scaling, Traits, moving
 
 # A rule for several outputs returns a list. Shape, fold and trace rules get the node, then its operands.
 DTypeRule: TypeAlias = Callable[[Node], DType | Sequence[DType | None] | None]
@@ -79,6 +79,17 @@ def define(names: str, operands: str, *, dtype: DTypeRule, shape: ShapeRule, tra
 def define_raised(names: str, operands: str, **details: Any) -> None:
     """Registers layers that raising makes. The details are those of `define`."""
     define(names, operands, is_raised=True, **details)
+
+
+def add_traits(names: str, **traits: Any) -> None:
+    """Gives further traits to operators that this family has defined."""
+    for name in names.split():
+        DEFINITIONS.amend(name, lambda definition: definition._replace(traits=definition.traits._replace(**traits)))
+
+
+def define_integer_kernel(names: str, scaling: Scaling, **details: Any) -> None:
+    """Says that operators of this family have an int8 kernel. The details are those of `IntegerKernel`."""
+    add_traits(names, integer_kernel=IntegerKernel(scaling, **details))
 
 
 def registry_key(node: Node) -> str | None:

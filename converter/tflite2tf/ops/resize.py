@@ -5,11 +5,12 @@ from typing import NamedTuple
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Node, Shape, Value
 from tflite2tf.ir.dims import format_shape
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import like, ranked, sizes
 from tflite2tf.ops.traits import (
     Axes,
     Codes,
+    Scaling,
     computing,
     moving,
 )
@@ -48,3 +49,5 @@ define(
     shape=_resize_shape,
     traits=moving(Axes.IMAGE, images=(0,)),
 )
+
+define_integer_kernel("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", Scaling.SHARED, passes_factors=True)

@@ -6,10 +6,11 @@ import numpy as np
 
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, Dim, Node, Shape, Value, dims
-from tflite2tf.ops.registry import define
+from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import describe, entries, like, ranked, traced
 from tflite2tf.ops.traits import (
     Axes,
+    Scaling,
     moving,
 )
 
@@ -180,3 +181,5 @@ define(
     shape=_update_shape,
     traits=moving(Axes.OWN_RULE),
 )
+
+define_integer_kernel("SLICE STRIDED_SLICE DYNAMIC_UPDATE_SLICE", Scaling.SHARED)

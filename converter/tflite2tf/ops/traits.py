@@ -96,6 +96,27 @@ class Lookup(NamedTuple):
     indices: int
 
 
+class Scaling(Enum):
+    """What an integer kernel requires of the scale and zero point of its results."""
+
+    OWN = "own"  # nothing: each operand and result has its own
+    SHARED = "shared"  # they are those of its operands, which all have the same
+    FIXED = "fixed"  # they are what `IntegerKernel.fixed_int8` says
+
+
+class IntegerKernel(NamedTuple):
+    """How `quantize` turns an operator into integers. All of its float operands and results become codes."""
+
+    scaling: Scaling
+    has_int16: bool = True
+    most_axes: int = 5
+    fixed_int8: tuple[float, int] | None = None  # the result's scale and zero point; in int16, 2**-15 and 0
+    # Beyond these, the operand no longer changes an 8-bit result, so its codes need not reach further.
+    saturates_at: tuple[float, float] = (-math.inf, math.inf)
+    # A positive factor on each channel of its data comes out as the same factor, so `quantize` may even them out.
+    passes_factors: bool = False
+
+
 class Traits(NamedTuple):
     axes: Axes
     codes: Codes
@@ -121,6 +142,8 @@ class Traits(NamedTuple):
     keeps_results: bool = False  # they are state, which its next call starts from
 
     # Of LiteRT's kernels.
+    integer_kernel: IntegerKernel | None = None  # without one, `quantize` leaves it in floats
+    hybrid_weights: tuple[int, ...] = ()  # the operands that may be int8, all or none, beside float data
     approximates: bool = False  # on codes, it is further from the true function than one rounding
     reads_uint8_as_int8: bool = False  # the weights beside a float input, which old converters mislabelled
     takes_one_row: bool = False

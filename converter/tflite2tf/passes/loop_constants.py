@@ -21,15 +21,14 @@ from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
 
 
-def inline_loop_constants(model: Model) -> Model:
+def inline_loop_constants(model: Model, *, weights_too: bool = False) -> Model:
     """Repeats, because a constant of a loop's body may be an operand of a loop inside it."""
-    while _inline_once(model):
+    while _inline_once(model, set() if weights_too else parameters(model)):
         infer_types(remove_dead_nodes(model))
     return model
 
 
-def _inline_once(model: Model) -> bool:
-    weights = parameters(model)
+def _inline_once(model: Model, weights: set[Value]) -> bool:
     callers = Counter(graph for node in model.nodes() for graph in node.graphs)
     has_changed = False
     for graph in list(model.graphs):

@@ -47,3 +47,24 @@ def invoke(slot: str, subgraph: int, feeds: dict[int, Array], wanted: list[int])
             if 0 in shape:  # it refuses an empty tensor too
                 results[index] = np.zeros(shape, wrapper.TensorType(index, subgraph))
     return {index: data.astype(object) if data.dtype.kind == "S" else data for index, data in results.items()}
+
+
+def view(slot: str, subgraph: int, index: int) -> Array:
+    """Returns a tensor of the last call without copying it. It is not to be used after the next call."""
+    wrapper = _interpreters[slot]._interpreter
+    try:
+        array: Array = wrapper.tensor(wrapper, index, subgraph)
+    except ValueError:
+        if 0 not in (shape := wrapper.TensorSize(index, subgraph)):
+            raise
+        return np.zeros(shape, wrapper.TensorType(index, subgraph))
+    return array
+
+
+def prepare(model: str | bytes, resolver: str) -> None:
+    """Raises unless these kernels take the model's operators, with their versions, types and scales."""
+    load("prepared", model, resolver, False)
+    interpreter = _interpreters.pop("prepared")
+    interpreter.allocate_tensors()
+    for key in interpreter.get_signature_list():
+        interpreter._interpreter.AllocateTensors(interpreter._interpreter.GetSubgraphIndexFromSignature(key))

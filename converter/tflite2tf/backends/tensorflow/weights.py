@@ -3,17 +3,14 @@
 from collections import Counter
 from functools import partial
 
-import numpy as np
-
 from tflite2tf.ir import Array, Constant, DType, Model
 from tflite2tf.limits import DATA_BYTES
 from tflite2tf.lowering.builder.scope import Primitive, Scope
+from tflite2tf.quantization.short_floats import survives
 
 MOST_GRAPH_BYTES = 2**31 - 2**27  # a protobuf message ends at 2 GiB, and the nodes need room too
 # TensorFlow holds some 25 copies of a constant while it loads and optimizes a graph, and one of a variable.
 MOST_CONSTANT_BYTES = 2**24
-_WORST_ROUNDING = 2.0**-8  # bfloat16's; float16 rounds worse than that only below 8e-6
-_DEAD = 2.0**-40  # of a tensor's peak: weight decay leaves the channels that a network does not use far below this
 
 
 def fold_layouts(scope: Scope) -> None:
@@ -52,7 +49,7 @@ def narrow_parameters(scope: Scope, dtype: DType) -> list[str]:
     """Stores each parameter in a 16-bit type, behind a Cast. Returns the names of those that the type cannot hold."""
     left_wide = []
     for node, constant in constants_of(scope):
-        if node.is_parameter and not _survives(constant.numpy(), dtype):
+        if node.is_parameter and not survives(constant.numpy(), dtype):
             left_wide.append(node.label)
         elif node.is_parameter:
             narrow = scope.constant(Constant(dtype, constant.shape, partial(_converted, constant, dtype)))
@@ -60,22 +57,6 @@ def narrow_parameters(scope: Scope, dtype: DType) -> list[str]:
             narrow.node.weight = True
             node.op, node.inputs, node.attrs = "Cast", [narrow], {"SrcT": dtype, "DstT": DType.FLOAT32}
     return left_wide
-
-
-def _survives(weights: Array, dtype: DType) -> bool:
-    """Whether no weight overflows, and no row, column or channel is so small that it would lose most of its bits."""
-    magnitudes = np.abs(weights)
-    if dtype is DType.BFLOAT16:  # which has the exponents of float32
-        return bool(magnitudes.max(initial=0) <= np.finfo(np.float32).max / 2)
-    peak = magnitudes.max(initial=0)
-    if not peak <= np.finfo(np.float16).max:
-        return False
-    errors, axes = np.abs(weights.astype(np.float16) - weights), range(weights.ndim)
-    for reduced in (None, *(tuple(other for other in axes if other != axis) for axis in axes)):
-        largest = magnitudes.max(reduced, initial=0)
-        if ((errors.max(reduced, initial=0) > largest * _WORST_ROUNDING) & (largest > peak * _DEAD)).any():
-            return False
-    return True
 
 
 def _converted(constant: Constant, dtype: DType) -> Array:

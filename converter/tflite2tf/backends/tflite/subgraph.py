@@ -98,12 +98,15 @@ def _scratch_operands(node: Node) -> dict[int, int]:
 
 
 def is_as_read(model: Model) -> bool:
-    """Tells whether it has the file's operators and inputs, so that what the file says of its tensors still holds."""
+    """Tells whether it has the file's operators, constants and inputs, so that the file's tensors still hold."""
     for graph in model.graphs:
         operators = [node.file_table for node in graph.nodes if node.op != "Const"]
         inputs = tuple(value.origin and value.origin.tensor for value in graph.inputs)
         if graph.origin is None or operators != items(graph.file_table.operators) or inputs != graph.origin.inputs:
             return False
+    implied = {node.implied_operand for node in model.nodes()}
+    if any(node.op == "Const" and not node.output.origin and node.options not in implied for node in model.nodes()):
+        return False
     edited = (node for node in model.nodes() if node.op != "Const" and node.options is not node.imported_options)
     if any(value.origin and fixed_sizes(value) != value.origin.shape for node in edited for value in node.outputs):
         return False

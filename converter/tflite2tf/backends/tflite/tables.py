@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.backends.tflite.sparsity import sparsified
+from tflite2tf.backends.tflite.versions import version_for
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, Constant, DType, Graph, Model, Node
 from tflite2tf.limits import DATA_BYTES
@@ -63,15 +64,16 @@ class Tables:
         return [entry for name, entry in named if name in same] + changed
 
     def code(self, node: Node) -> int:
-        if node.file_table is not None and self._original is not None:
+        version = version_for(node)
+        if node.file_table is not None and self._original is not None and version == node.version:
             return int(node.file_table.opcodeIndex)
         if node.op not in _OPERATOR_CODES:
             raise UnsupportedError(f"{node.place}: TFLite has no such operator")
-        if (node.kind, node.version) not in self._new_codes:
+        if (node.kind, version) not in self._new_codes:
             number = _OPERATOR_CODES[node.op]
-            self._new_codes[node.kind, node.version] = len(self._codes)
-            self._codes.append(bindings.OperatorCodeT(min(number, 127), node.custom_code or None, node.version, number))
-        return self._new_codes[node.kind, node.version]
+            self._new_codes[node.kind, version] = len(self._codes)
+            self._codes.append(bindings.OperatorCodeT(min(number, 127), node.custom_code or None, version, number))
+        return self._new_codes[node.kind, version]
 
     def finish(self, root: Any, drops_unused_codes: bool) -> None:
         """Leaves out what edits have orphaned. An emptied buffer keeps its place, and so the others keep theirs.

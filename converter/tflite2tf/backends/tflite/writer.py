@@ -54,6 +54,10 @@ class TfliteWriter:
         writers = enumerate(self._writers.values())
         return {value: (subgraph, index) for subgraph, writer in writers for value, index in writer.indices.items()}
 
+    def indices_in(self, graph: Graph) -> dict[Value, int]:
+        """Returns the tensor of each value of one graph."""
+        return self._writers[graph].indices
+
     @property
     def added_tensors(self) -> int:
         """How many more tensors the subgraphs have than in the original."""

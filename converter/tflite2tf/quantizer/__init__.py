@@ -1,0 +1,1 @@
+"""`quantize`: from a float model and the user's data to a smaller .tflite."""

@@ -1,0 +1,55 @@
+"""Divides the user's data: most of it calibrates, and the rest is held back to check the result on."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from tflite2tf.inputs import Sample
+from tflite2tf.quantization.statistics import EvenSample
+
+_HELD_BACK_ONE_IN = 10
+_MOST_HELD_BACK = 64  # for each signature
+
+
+class Division:
+    def __init__(self, samples: Iterable[Sample], progress: Callable[[int], None] | None) -> None:
+        self._samples = samples
+        self._progress = progress
+        self._held = defaultdict[str, EvenSample[Sample]](lambda: EvenSample(_MOST_HELD_BACK))
+        self.calibrated: Counter[str] = Counter()  # samples, by signature
+        self.notes: dict[str, None] = {}  # what was done to the data
+
+    @property
+    def held_back(self) -> list[Sample]:
+        """Complete once `for_calibration` has ended."""
+        return [sample for each in self._held.values() for sample in each.items]
+
+    def for_calibration(self) -> Iterator[Sample]:
+        for sample in self._divided():
+            self.calibrated[sample.signature] += 1
+            if self._progress:
+                self._progress(self.calibrated.total())
+            yield sample
+
+    def _divided(self) -> Iterator[Sample]:
+        """Holds back every tenth sample; of fewer, the last; and of a single one, the last tenth of its calls."""
+        counts: Counter[str] = Counter()
+        latest: dict[str, Sample] = {}
+        for sample in self._samples:
+            self.notes.update(dict.fromkeys(sample.notes))
+            key = sample.signature
+            counts[key] += 1
+            if counts[key] % _HELD_BACK_ONE_IN == 0:
+                self._held[key].add(sample)
+                continue
+            if key in latest:
+                yield latest[key]
+            latest[key] = sample
+        for key, sample in latest.items():
+            if key in self._held:
+                yield sample
+            elif counts[key] > 1 or len(sample.calls) == 1:
+                self._held[key].add(sample)
+            else:
+                end = len(sample.calls) - max(len(sample.calls) // _HELD_BACK_ONE_IN, 1)
+                self._held[key].add(sample._replace(calls=sample.calls[end:], title=""))
+                yield sample._replace(calls=sample.calls[:end])
