@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import importlib
 import os
 import pickle
@@ -171,7 +172,10 @@ def _serve(module_name: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the runtime prints must not mix with the answers
+    gc.disable()  # what a runtime makes while it loads lives to the end, so collecting it is wasted
     module = importlib.import_module(module_name)
+    gc.freeze()
+    gc.enable()
     pickle.dump(True, answers)
     answers.flush()
     requests = os.fdopen(0, "rb")
