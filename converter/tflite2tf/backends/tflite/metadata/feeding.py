@@ -60,11 +60,17 @@ def _may_be_waveform(value: Value) -> bool:
     return value.holds_reals and len(shape) in (1, 2) and shape[-1] != 1
 
 
+def _has_time(value: Value) -> bool:
+    """Tells whether it can be sound, if the user says so. A 1-D convolution takes that as [1,16000,1]."""
+    shape = plain_shape(value.shape) or ()
+    return _may_be_waveform(value) or (value.holds_reals and len(shape) == 3 and shape[1:].count(1) == 1)
+
+
 def _only_waveform(graph: Graph, entries: list[Fields]) -> int:
     positions = [position for position, entry in enumerate(entries) if entry["content"]["type"] == tables.AUDIO]
     if not positions:
         ends = enumerate(zip(graph.inputs, entries))
-        positions = [position for position, (value, entry) in ends if _is_unspecific(entry) and _may_be_waveform(value)]
+        positions = [position for position, (value, entry) in ends if _is_unspecific(entry) and _has_time(value)]
     if len(positions) != 1:
         raise UsageError(f"--sample-rate is for a model with one input of sound, and this one takes {_inputs(graph)}")
     return positions[0]

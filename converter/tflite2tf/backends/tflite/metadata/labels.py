@@ -111,9 +111,13 @@ def _classes_by_position(graph: Graph, entries: Sequence[Fields]) -> dict[int, _
             found[position] = _Classes(count, tables.VALUE_LABELS)
         elif files_of(entry, tables.VALUE_LABELS) or (has_boxes and entry["name"] == "category"):
             found[position] = _Classes(None, tables.VALUE_LABELS, are_detected=has_boxes)
-        elif shape and value.dtype not in _INDEX_TYPES and (count := shape[_class_axis(graph, value)]):
+        elif shape and not _holds_indices(value) and (count := shape[_class_axis(graph, value)]):
             found[position] = _Classes(count, tables.AXIS_LABELS)
     return found
+
+
+def _holds_indices(value: Value) -> bool:
+    return value.dtype in _INDEX_TYPES and not value.is_quantized
 
 
 def _class_axis(graph: Graph, output: Value) -> int:
