@@ -92,7 +92,9 @@ def test_the_support_table_is_current(monkeypatch):
     assert page.startswith(generate_operator_table.page())
 
 
-@pytest.mark.parametrize("command", ["convert", "validate", "run", "update", "quantize", "compare", "inspect", "ops"])
+@pytest.mark.parametrize(
+    "command", ["convert", "validate", "run", "retrain", "update", "quantize", "compare", "inspect", "ops"]
+)
 def test_every_flag_is_documented(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import tflite2tf
+from tests.support.classifiers import photo_folders
 from tests.support.containers import task
 from tests.support.models import build
 from tests.support.networks import cnn
@@ -39,6 +40,7 @@ WORKING = [
     *(f"convert m.task -o out.{suffix}" for suffix in ("pb", "pbtxt", "npz", "py")),
     "convert m.task -o out.tflite --batch 2 --validate",
     "convert m.task -o out.onnx --validate",
+    "retrain m.task --data photos -o retrained.tflite",
     "run m.task --data photo.png",
     "run out.onnx --data photo.png",
     "compare m.task out.tflite --data photo.png --report page.html",
@@ -61,6 +63,7 @@ def test_without_tensorflow(tmp_path):
     (tmp_path / "site/sitecustomize.py").write_text(HIDING)
     (tmp_path / "m.task").write_bytes(task({"cnn.tflite": build(cnn()).data}))
     Image.effect_noise((20, 10), 50).save(tmp_path / "photo.png")
+    photo_folders(tmp_path / "photos")
     search_path = os.pathsep.join(map(str, (tmp_path / "site", ROOT / "converter", ROOT / "schema")))
     printed = subprocess.check_output(
         [sys.executable, "-c", DRIVER, *WORKING, *LACKING], cwd=tmp_path, env={**os.environ, "PYTHONPATH": search_path}

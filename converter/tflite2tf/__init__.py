@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tflite2tf.api.members import members
     from tflite2tf.api.quantizing import quantize
     from tflite2tf.api.results import ConversionResult
+    from tflite2tf.api.retraining import retrain
     from tflite2tf.api.running import run
     from tflite2tf.api.updating import update
     from tflite2tf.api.validating import validate
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
         ValidationError,
     )
     from tflite2tf.quantizer.results import QuantizationResult
+    from tflite2tf.retraining.results import RetrainResult
     from tflite2tf.running.results import RunResult
     from tflite2tf.updating.results import UpdateResult
     from tflite2tf.validator.results import ValidationResult
@@ -40,6 +42,7 @@ __all__ = [
     "InspectionResult",
     "InvalidModelError",
     "QuantizationResult",
+    "RetrainResult",
     "RunResult",
     "ShapeError",
     "Tflite2tfError",
@@ -62,6 +65,7 @@ __all__ = [
     "quantize",
     "register_custom_op",
     "replace_weight",
+    "retrain",
     "run",
     "to_graph_def",
     "update",
@@ -73,6 +77,7 @@ _HOMES = {
     "ConversionResult": "api.results",
     "InspectionResult": "api.inspecting",
     "QuantizationResult": "quantizer.results",
+    "RetrainResult": "retraining.results",
     "RunResult": "running.results",
     "UpdateResult": "updating.results",
     "ValidationResult": "validator.results",
@@ -88,6 +93,7 @@ _HOMES = {
     "quantize": "api.quantizing",
     "register_custom_op": "api.custom_ops",
     "replace_weight": "api.editing",
+    "retrain": "api.retraining",
     "run": "api.running",
     "to_graph_def": "api.converting",
     "update": "api.updating",

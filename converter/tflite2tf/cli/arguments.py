@@ -97,6 +97,10 @@ def add_data_options(command: argparse.ArgumentParser, title: str) -> None:
         metavar="[NAME=]FILE",
         help="an image, a sound, a .npy, an .npz of inputs by name, or a folder of them; repeatable",
     )
+    _add_fitting_options(group)
+
+
+def _add_fitting_options(group: Any) -> None:
     group.add_argument("--mean", type=_numbers, metavar="M|R,G,B", help="feed (pixel - mean) / std, of pixels to 255")
     group.add_argument("--std", type=_numbers, metavar="S|R,G,B", help="without either, a float input gets pixel / 255")
     group.add_argument("--resize", choices=RESIZINGS, help="how a photo gets the input's size (default stretch)")
@@ -212,6 +216,20 @@ def _add_quantize(quantize: argparse.ArgumentParser) -> None:
     add_data_options(quantize, "to calibrate on; a tenth is held back to check the result")
 
 
+def _add_retrain(retrain: argparse.ArgumentParser) -> None:
+    retrain.add_argument("model", metavar="MODEL", help="a classifier, or a model that ends in an embedding")
+    retrain.add_argument(
+        "--data", required=True, metavar="FOLDER", help="with a subfolder of photos, sounds or arrays for each class"
+    )
+    retrain.add_argument("-o", "--output", required=True, metavar="OUT", help="a .tflite, a bundle or C source")
+    retrain.add_argument("--force", action="store_true", help="replace an earlier result")
+    retrain.add_argument("--features", metavar="TENSOR", help="start the new layer from this tensor")
+    retrain.add_argument("--scores", metavar="OUTPUT", help="the output to retrain, if several end in a layer")
+    retrain.add_argument("--signature", metavar="KEY", help="the one to keep, if there are several")
+    retrain.add_argument("--seed", type=int, default=0, help="chooses the files to hold back (default 0)")
+    _add_fitting_options(retrain.add_argument_group("how the files are fed, which the new metadata records"))
+
+
 def _add_inspect(inspect: argparse.ArgumentParser) -> None:
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--graph", action="store_true", help="print the op graph as text")
@@ -227,6 +245,7 @@ _COMMANDS = {
     "update": ("write a copy of the original with the weights that you have tuned", _add_update),
     "compare": ("measure how far two models are apart, in their outputs, layers and weights", _add_compare),
     "quantize": ("write a smaller .tflite, with integer or float16 weights", _add_quantize),
+    "retrain": ("have a classifier tell your own classes apart, from a folder for each", _add_retrain),
     "inspect": ("show what is in a model, and whether it will convert", _add_inspect),
     "ops": ("list the operators that are supported", None),
 }

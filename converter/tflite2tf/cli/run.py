@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tflite2tf.api.running import run as run_model
+from tflite2tf.cli.accuracy import print_accuracy
 from tflite2tf.cli.arguments import FITTING_FLAGS
 from tflite2tf.cli.printing import print_columns, print_json
-from tflite2tf.comparison.accuracy import Accuracy
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.running.results import MOST_SHOWN, SHARES, Detection, Label, Output, SampleResult
 from tflite2tf.text.name_runs import folded
@@ -36,18 +36,10 @@ def run(arguments: Namespace) -> int:
         print(f"\n{printable(title)}" if title else "")
         _print_sample(sample)
     if result.accuracy:
-        _print_accuracy(result.accuracy)
+        print_accuracy(result.accuracy, "Accuracy")
     if arguments.output:
         print(f"\nWrote {printable(arguments.output)}")
     return 0
-
-
-def _print_accuracy(accuracy: Accuracy) -> None:
-    print(f"\nAccuracy {accuracy}" + ("; the most common confusions" if accuracy.confusions else ""))
-    print_columns(
-        (each.samples, each.folder, f"taken for {each.label} [{each.number}]".replace("  ", " "))
-        for each in accuracy.confusions
-    )
 
 
 def _title(sample: SampleResult, names_signature: bool) -> str:

@@ -38,6 +38,13 @@ class Accuracy(NamedTuple):
     samples: int  # in the folders that name a class
     confusions: list[Confusion]  # the most common first
 
+    @staticmethod
+    def of(output: str, samples: int, wrong: list[Confusion]) -> "Accuracy":
+        """Takes all confusions, and keeps the most common ones."""
+        right = samples - sum(confusion.samples for confusion in wrong)
+        commonest = sorted(wrong, key=lambda confusion: -confusion.samples)[:_MOST_CONFUSIONS]
+        return Accuracy(output, right, samples, commonest)
+
     @property
     def share(self) -> float:
         return self.right / self.samples
@@ -139,9 +146,7 @@ class _Reading(NamedTuple):
             for number, count in sorted(self.by_name[name].items())
             if number not in right
         ]
-        wrong.sort(key=lambda confusion: -confusion.samples)
-        right_count = self.samples - sum(confusion.samples for confusion in wrong)
-        return Accuracy(self.answers.name, right_count, self.samples, wrong[:_MOST_CONFUSIONS])
+        return Accuracy.of(self.answers.name, self.samples, wrong)
 
     def notes(self) -> list[str]:
         unknown = [name for name in self.by_name if name and name not in self.classes]
