@@ -97,7 +97,9 @@ def main() -> int:
             data = tone if case.task == "AudioClassifier" else arguments.photo
             command = [arguments.python, CLIENT, case.task, model, data]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
-            theirs = done.stderr.splitlines()[-1:] if done.returncode else json.loads(done.stdout)[:1]
+            theirs = done.stderr.splitlines()[-1:]
+            if not done.returncode:
+                theirs = [each["name"] for each in json.loads(done.stdout)[0][:1]]
             ours = our_answer(model, data)
             agrees = theirs == [ours]
             failures += not agrees
