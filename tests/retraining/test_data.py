@@ -79,11 +79,12 @@ def test_a_messy_folder_gives_the_same_bytes_as_a_clean_one(photos):
     (photos / "README.txt").write_text("mine")
     (photos / "red/Thumbs.db").write_bytes(b"junk")
     (photos / "blue/empty.jpg").touch()
+    np.save(photos / "blue/0-notes.npy", np.zeros(5))
     (photos / "blue/cut.png").write_bytes((photos / "blue/1.png").read_bytes()[:90])
     (photos / "blue/gone.png").symlink_to("nowhere")
     messy = retrain()
     assert messy.destination.read_bytes() == clean
-    for name in ("empty.jpg", "cut.png", "gone.png", "copies left out: 1"):
+    for name in ("empty.jpg", "0-notes.npy", "cut.png", "gone.png", "copies left out: 1"):
         assert sum(name in warning for warning in messy.warnings) == 1
     assert any("README.txt" in note and "Thumbs.db" in note for note in messy.notes)
     assert retrain(seed=1).destination.read_bytes() != clean
@@ -225,6 +226,14 @@ def test_the_metadata_says_how_the_photos_were_fed(options, mean, std):
     assert (image.content, image.mean, image.std) == ("image", (mean,), (std,))
     assert ("cropped" in image.description) == bool(options) and files == {"labels.txt": b"blue\ngreen\nred\n"}
     assert tflite2tf.run("new.tflite", "photos").accuracy.share == 1
+
+
+def test_a_retrained_file_is_retrained_again(photos):
+    first = retrain(destination="first.tflite", resize="pad").destination
+    (photos / "red").rename(photos / "10 rôt")
+    assert retrain(first).labels == ["10 rôt", "blue", "green"]
+    metadata, files = stored("new.tflite")
+    assert not metadata.inputs[0].description and files == {"labels.txt": "10 rôt\nblue\ngreen\n".encode()}
 
 
 def test_the_models_own_normalization_is_used_and_its_old_labels_go():

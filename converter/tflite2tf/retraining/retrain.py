@@ -1,6 +1,7 @@
 """The steps of retraining, in order."""
 
 import os
+import statistics
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,7 @@ from tflite2tf.retraining.results import ClassResult, RetrainResult
 from tflite2tf.text.quoting import listed, quoted
 
 _FEW_HELD_BACK = 20
+_INSPECTED_FILES = 10
 
 
 class Request(NamedTuple):
@@ -126,8 +128,9 @@ def _describe(model: Model, signature: Signature, head: NewHead, request: Reques
 
 
 def _are_photos(classes: list[ClassFolder]) -> bool:
-    kinds = (kind_of(path) for each in classes for path in each.files if os.access(path, os.R_OK))
-    return next(filter(None, kinds), None) == "image"
+    """Goes by the commonest kind among the first files of each class, as a stray one may be among them."""
+    paths = (path for each in classes for path in each.files[:_INSPECTED_FILES] if os.access(path, os.R_OK))
+    return statistics.multimode(filter(None, map(kind_of, paths))) == ["image"]
 
 
 def _backbone(model: Model, signature: Signature, features: Value) -> bytes:

@@ -47,7 +47,7 @@ def set_metadata(
     if labels is None and fitting == Fitting():
         return
     try:
-        _describe(model, labels, fitting, retrained, outputs)
+        _describe(model, labels, fitting._replace(resize=resize or ""), retrained, outputs)  # "" if it is not given
     except DamageError as error:
         raise InvalidModelError(f"its {NAME} is damaged, so it cannot be changed: {error}") from error
 

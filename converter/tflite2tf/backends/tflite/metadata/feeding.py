@@ -34,7 +34,7 @@ def with_described_inputs(model: Model, graph: Graph, table: Fields, fitting: Fi
             entries[position] = _normalized(model, graph.inputs[position], entries[position], fitting)
     if len(entries) == 1:
         entries[0] = _with_likely_content(model, graph.inputs[0], entries[0])
-    if fitting.resize in _RESIZINGS:
+    if fitting.resize:
         entries = [_with_resizing(model, entry, fitting.resize) for entry in entries]
     for value, entry in zip(graph.inputs, entries):
         model.notes += _mediapipe_objections(value, entry)
@@ -47,6 +47,8 @@ def _with_resizing(model: Model, entry: Fields, resize: str) -> Fields:
     description = entry["description"]
     for sentence in _RESIZINGS.values():
         description = description.replace(sentence, "").strip()
+    if resize not in _RESIZINGS:
+        return entry if description == entry["description"].strip() else entry.replace(description=description or None)
     model.notes.append(f"MediaPipe stretches a photo, so the app must {resize} it first, as the metadata now says.")
     return entry.replace(description=f"{description} {_RESIZINGS[resize]}".strip())
 
