@@ -110,6 +110,7 @@ class IntegerKernel(NamedTuple):
     scaling: Scaling
     has_int16: bool = True
     most_axes: int = 5
+    takes_options: Callable[[Any], bool] = lambda options: True
     fixed_int8: tuple[float, int] | None = None  # the result's scale and zero point; in int16, 2**-15 and 0
     # Beyond these, the operand no longer changes an 8-bit result, so its codes need not reach further.
     saturates_at: tuple[float, float] = (-math.inf, math.inf)

@@ -14,6 +14,7 @@ _MOST_SAMPLED_PER_BATCH = 2**14  # to have a row of each call, such as a classif
 _SAMPLED_BATCHES = 96
 _PATCHES_PER_BATCH = 64
 _PATCHES_PER_PRODUCT = 512
+_HEADROOM = 4
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, however many are taken
 
 
@@ -71,6 +72,13 @@ class Seen(NamedTuple):
     def peaks(self) -> Array:
         """The greatest magnitude of each channel."""
         return np.maximum(-self.lows, self.highs)
+
+    @property
+    def likely_peaks(self) -> Array:
+        """How far each channel may go on other data. One that was seldom other than zero has not shown its range."""
+        times_active = np.mean(self.rows != 0, axis=0) * self.rows_of_tails
+        headroom = 1 + _HEADROOM / np.sqrt(np.maximum(times_active, 1))
+        return np.asarray(self.peaks * headroom)
 
     def times(self, factors: Array) -> "Seen":
         lows, highs, rows, bottoms, tops = (array * factors.astype(np.float32) for array in self[:5])

@@ -163,7 +163,7 @@ def _mattering_to(
         lows, highs = zip(*(mattering.get(value, _EVERYTHING) for value in node.outputs))
         return min(lows), max(highs)
     seen = calibration.tensors.get(node.input(0))
-    if node.op == "SOFTMAX" and seen is not None and len(seen.lows) > 1 and node.options.beta > 0:
+    if node.op == "SOFTMAX" and seen is not None and len(seen.lows) > 1:
         return min(float(seen.rows.max(axis=1).min()), 0) - _SOFTMAX_DEPTH / node.options.beta, math.inf
     low, high = kernel_of(node).saturates_at
     widening = _INT16_SATURATION if dtype is DType.INT16 else 1

@@ -78,6 +78,8 @@ def _obstacle(node: Node, calibration: Calibration, dtype: DType) -> Why | None:
         return Why.NO_KERNEL
     if any(value.rank is not None and value.rank > kernel.most_axes for value in data):
         return Why.NO_KERNEL
+    if not kernel.takes_options(node.options):
+        return Why.NO_KERNEL
     if getattr(node.options, "fused_activation_function", "NONE") in ("TANH", "SIGN_BIT"):
         return Why.NO_KERNEL
     layer = Layer.of(node)

@@ -13,7 +13,7 @@ from tflite2tf.quantizer.weights import Rounded
 class Cost(NamedTuple):
     tensor: str  # the operator's result, as --keep-float takes it
     operator: str
-    error: float  # the noise, as a share of the result; both are root mean squares
+    error: float  # the noise, as a share of the result; both are standard deviations
 
 
 def cost_of(node: Node, seen: Seen, quantization: Quantization, weight_noise: float) -> Cost:
@@ -21,7 +21,7 @@ def cost_of(node: Node, seen: Seen, quantization: Quantization, weight_noise: fl
     least, most = quantization.dequantize(np.array(quantization.dtype.limits))
     rows = seen.rows.clip(least, most)
     noise = weight_noise + float(np.mean(np.square(quantization.dequantize(codes_of(rows, quantization)) - rows)))
-    size = float(np.mean(np.square(rows, dtype=np.float64)))
+    size = float(np.var(rows, dtype=np.float64))  # an offset carries no information
     return Cost(node.output.name, node.op, (noise / size) ** 0.5 if size else 0.0)
 
 

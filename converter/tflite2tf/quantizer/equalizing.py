@@ -82,7 +82,7 @@ class _Channels:
             self._keep_below_clamp(node)
         for value, seen in self._seen.items():
             with np.errstate(all="ignore"):
-                fitting = seen.peaks.max() / seen.peaks
+                fitting = seen.peaks.max() / seen.likely_peaks
             # A channel that has only been zero says nothing.
             self._limit(value, np.where(np.isfinite(fitting), fitting, np.inf))
         found = self._joined_factors()

@@ -154,7 +154,7 @@ class Quantizer:
         if self._division is not None:
             result.notes[:0] = self._division.notes
             result.calibration_samples = self._division.calibrated.total()
-            result.checked_samples = len(self._division.held_back)
+            result.checked_samples = sum(map(self._division.count, self._division.held_back))
         result.notes += self._model.notes
         result.notes += [
             f"{name} is left out, as it indexes the original's tensors." for name in writer.dropped_metadata

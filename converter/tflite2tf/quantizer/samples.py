@@ -16,6 +16,7 @@ class Division:
         self._progress = progress
         self._held = defaultdict[str, EvenSample[Sample]](lambda: EvenSample(_MOST_HELD_BACK))
         self.calibrated: Counter[str] = Counter()  # samples, by signature
+        self._is_split = False
         self.notes: dict[str, None] = {}  # what was done to the data
 
     @property
@@ -23,9 +24,13 @@ class Division:
         """Complete once `for_calibration` has ended."""
         return [sample for each in self._held.values() for sample in each.items]
 
+    def count(self, sample: Sample) -> int:
+        """The calls of a single array or recording each count as a sample."""
+        return len(sample.calls) if self._is_split else 1
+
     def for_calibration(self) -> Iterator[Sample]:
         for sample in self._divided():
-            self.calibrated[sample.signature] += 1
+            self.calibrated[sample.signature] += self.count(sample)
             if self._progress:
                 self._progress(self.calibrated.total())
             yield sample
@@ -50,6 +55,7 @@ class Division:
             elif counts[key] > 1 or len(sample.calls) == 1:
                 self._held[key].add(sample)
             else:
+                self._is_split = True
                 end = len(sample.calls) - max(len(sample.calls) // _HELD_BACK_ONE_IN, 1)
                 self._held[key].add(sample._replace(calls=sample.calls[end:], title=""))
                 yield sample._replace(calls=sample.calls[:end])

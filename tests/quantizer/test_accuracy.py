@@ -1,0 +1,119 @@
+"""Each step that keeps the error low, on a model that needs it; and what must stay float."""
+
+import numpy as np
+import pytest
+
+import tflite2tf
+from tests.support.comparing import dense
+from tests.support.models import build, constant, feed, op, result
+from tests.support.quantizing import RESOLVERS, answers, errors, normal, operators, relative_error, staying
+
+KERNEL = normal(16, 16, seed=1) / 4
+ROWS = normal(200, 1, 16)
+OTHER_ROWS = normal(50, 1, 16, seed=9)
+
+
+@pytest.fixture
+def quantized(tmp_path):
+    def quantize(outputs, data=ROWS, **options):
+        original = build(outputs).data
+        return original, tflite2tf.quantize(original, tmp_path / "new.tflite", data=data, force=True, **options)
+
+    return quantize
+
+
+def first_layer():
+    return dense(feed(1, 16, name="x"), KERNEL, KERNEL[0], "first", "NONE")
+
+
+def test_narrow_channels_are_evened_out(quantized):
+    factors = np.float32([30, 1] * 8)
+    hidden = dense(feed(1, 16), KERNEL * factors[:, None], None, "hidden")
+    original, found = quantized(dense(hidden, KERNEL / factors, None, "y", "NONE"))
+    assert errors(original, found.destination, OTHER_ROWS)[0] < 0.05
+    comparison = tflite2tf.compare(original, found.destination, data=OTHER_ROWS)
+    assert [layer.a for layer in comparison.layers] == ["hidden", "y"]
+    assert max(layer.accumulated.relative for layer in comparison.layers) < 0.05
+
+
+def test_channels_that_few_samples_have_shown_are_not_widened_until_they_clip(quantized):
+    kernel = normal(64, 64, seed=1) / 8
+    hidden = dense(feed(1, 64), kernel, kernel[0], "hidden")
+    original, found = quantized(dense(hidden, kernel.T, None, "y", "NONE"), normal(20, 1, 64))
+    assert errors(original, found.destination, normal(200, 1, 64, seed=9))[0] < 0.05  # 0.17 if they are
+
+
+def test_rounding_and_bias_make_up_for_weights_that_all_round_down(quantized):
+    kernel = np.full((4, 64), 0.4 / 127, "f")
+    kernel[:, 0] = 1
+    rows = 1 + normal(200, 1, 64) / 10
+    original, found = quantized(dense(feed(1, 64), kernel, np.zeros(4), "y", "NONE"), rows)
+    assert errors(original, found.destination, rows)[0] < 0.01  # to the nearest, they lose a sixth of the sum
+
+
+def test_a_sigmoid_s_input_covers_only_what_matters(quantized):
+    _, found = quantized(op("LOGISTIC", dense(feed(1, 16), KERNEL * 20, None, "logits", "NONE")))
+    (sigmoid,) = (node for node in operators(found.destination) if node.op == "LOGISTIC")
+    assert sigmoid.input(0).quantization.scale[0] < 0.06
+
+
+@pytest.mark.parametrize("kind", ["joined", "channels"])
+def test_scores_beside_boxes_are_not_lost(quantized, kind):
+    x = feed(1, 16)
+    if kind == "joined":
+        boxes, scores = dense(x, KERNEL * 300, None, "boxes", "NONE"), dense(x, KERNEL, None, "scores", "NONE")
+        output = op("CONCATENATION", boxes, scores, axis=1)
+    else:
+        output = dense(x, np.concatenate([KERNEL * 300, KERNEL]), None, "both", "NONE")
+    original, found = quantized(output)
+    (want,), (got,) = (answers(model, OTHER_ROWS) for model in (original, found.destination))
+    assert relative_error(want[..., :16], got[..., :16]) < 0.03
+    assert relative_error(want[..., 16:], got[..., 16:]) < 0.03
+    assert {node.output.dtype for node in operators(found.destination) if node.op == "FULLY_CONNECTED"} == {"int8"}
+
+    _, found = quantized(output, io_type="int8")
+    assert "no one scale can hold both" in found.warnings[0]
+
+
+def _masked(x):
+    return op("SOFTMAX", op("ADD", x, constant(np.float32([0, -1e9] * 8))), beta=1.0, out=result(name="kept"))
+
+
+def _logarithm_of_powers(x):
+    square = op("MUL", x, x)
+    return op("LOG", op("ADD", op("MUL", square, square), 1e-6), out=result(name="kept"))
+
+
+@pytest.mark.parametrize(
+    ("tail", "reason"),
+    [
+        (lambda x: op("SIN", x, out=result(name="kept")), "no integer kernel"),
+        (lambda x: op("SOFTMAX", x, beta=-1.0, out=result(name="kept")), "no integer kernel"),
+        (lambda x: op("SOFTMAX", x, table="SoftmaxOptions", out=result(name="kept")), "no integer kernel"),
+        (_masked, "span more than the codes"),
+        (_logarithm_of_powers, "span more than the codes"),
+    ],
+)
+def test_what_stays_float_is_named(quantized, tail, reason):
+    original, found = quantized(tail(first_layer()))
+    assert reason in staying(found)["kept"]
+    assert "first" not in staying(found)
+    for kernels in RESOLVERS:
+        assert errors(original, found.destination, OTHER_ROWS, kernels=kernels)[0] < 0.15
+
+
+def test_keep_float(quantized):
+    model = dense(first_layer(), KERNEL.T, None, "second")
+    for name in ("first", "first/kernel"):
+        _, found = quantized(model, keep_float=name)
+        assert staying(found) == {"first": "--keep-float says so"}
+        layers = [node for node in operators(found.destination) if node.op == "FULLY_CONNECTED"]
+        assert [node.input(1).dtype for node in layers] == ["float32", "int8"]
+    with pytest.raises(tflite2tf.UsageError, match="frist"):
+        quantized(model, keep_float="frist")
+
+
+def test_the_layer_that_costs_most_comes_first(quantized):
+    offset = dense(first_layer(), KERNEL.T, np.full(16, 30), "coarse", "NONE")
+    _, found = quantized(dense(op("SUB", offset, 30.0, out=result(name="back")), KERNEL, None, "last"))
+    assert found.costs[0].tensor == "coarse"
