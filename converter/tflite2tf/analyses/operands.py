@@ -24,6 +24,11 @@ def hands_on(node: Node) -> bool:
     return traits_of(node).values is Values.COPIED or node.op in _CONVERSIONS
 
 
+def unrounded(value: Value) -> Value:
+    """Returns the weight behind a fake-quant node, and any other value as it is."""
+    return value.producer.input(0) if value.producer and value.producer.op == "FakeQuantize" else value
+
+
 def position_operands(node: Node) -> list[Value]:
     """Lists the operands that are places, sizes or axes, which a valid input keeps within some tensor's shape."""
     if node.op in _TAKE_ANY_INDEX or node.graphs:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tflite2tf.codegen.expressions import Code, LateText, Name, Variable, call, text_of
+from tflite2tf.ir.blocks import Use
 
 LONGEST_NAME = 22  # of a variable, before it is numbered
 _LONGEST_INLINE = 66  # so that no expression without brackets to break at can pass the width
@@ -35,6 +36,8 @@ class Statement:
     unpacks: bool = False  # the code gives a sequence, even if there is one target
     is_return: bool = False
     group: Group | None = None
+    use: Use | None = None  # the innermost use of a block that it belongs to
+    is_shared: bool = False  # it prepares something for the whole model, wherever that was first needed
 
     @property
     def only_target(self) -> Variable | None:
@@ -94,6 +97,11 @@ class Body:
         group = Group(title)
         for statement in self.statements[first:]:
             statement.group = group
+
+    def place(self, first: int, use: Use | None) -> None:
+        """Marks the statements from this position on as belonging to a use of a block."""
+        for statement in self.statements[first:]:
+            statement.use = use
 
     def walk(self) -> Iterator[Code]:
         """Yields every expression in it."""

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tflite2tf.ir.blocks import Use
 from tflite2tf.ir.constant import Constant
 from tflite2tf.ir.dims import Shape, format_shape
 from tflite2tf.ir.dtypes import Array, DType
@@ -106,6 +107,11 @@ class Node:
     implied_operand: Constant | None = None  # what the importer made of its options, in place of the file's operand
     name_hint: str = ""  # for a raised operator: the name of the tensor that best tells which layer it was
     gives_states: bool = False  # a pass has made the states that it would update in place its last outputs
+    marks_range: bool = False  # a clamp that stands only for the calibrated range of a tensor that was quantized
+    # What `find_blocks` finds.
+    use: Use | None = None  # the innermost that it lies in
+    layer_name: str = ""  # the original's, with dots between its scopes, as far as the file tells
+    role: str = ""  # its part in its block, where that says more than its operator: "expand"
 
     @staticmethod
     def const(constant: Constant, value: Value | None = None) -> Node:

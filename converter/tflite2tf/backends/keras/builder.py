@@ -9,6 +9,7 @@ from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from tflite2tf.analyses.non_finite import NonFiniteValues
+from tflite2tf.analyses.tensor_names import short_name
 from tflite2tf.backends.keras.layer_classes import LayerClasses, Task, title
 from tflite2tf.backends.keras.layer_names import LayerNames
 from tflite2tf.backends.keras.lowered import Lowered
@@ -16,7 +17,6 @@ from tflite2tf.backends.keras.parameters import Parameters, Weight
 from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.refusals import RUN_TIME_SIZE, NeedsClass
 from tflite2tf.backends.keras.stored_arrays import StoredArrays
-from tflite2tf.backends.keras.tensor_names import short_name
 from tflite2tf.backends.keras.vocabulary import indexed, ops
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call
 from tflite2tf.codegen.statements import Body

@@ -5,11 +5,11 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+from tflite2tf.analyses.tensor_names import short_name
 from tflite2tf.backends.keras.exact_numbers import keep_numbers_exact
 from tflite2tf.backends.keras.lowered import Lowered
 from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_shape, keras_type
-from tflite2tf.backends.keras.tensor_names import short_name
 from tflite2tf.backends.keras.vocabulary import ops, variable_stem
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call, one_or_list
 from tflite2tf.codegen.layout import INDENT, body_lines, expression_lines, function_lines

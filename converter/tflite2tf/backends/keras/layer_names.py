@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tflite2tf.backends.keras.tensor_names import Scopes, keras_name
+from tflite2tf.analyses.tensor_names import Scopes, plain_name
 from tflite2tf.codegen.expressions import LateText
 from tflite2tf.codegen.names import NamePool
 from tflite2tf.ir import Model, Node
@@ -32,7 +32,7 @@ class LayerNames:
 
     def like(self, name: str, default: str) -> LateText:
         """Returns a name that is as near to this one as it can be."""
-        return self._request(_Request(keras_name(name) or default))
+        return self._request(_Request(plain_name(name) or default))
 
     def of(self, node: Node | None, layer_class: str, has_weights: bool = False, role: str = "") -> LateText:
         """Returns the name of a node's layer. Where the tensors do not tell it is `role`, by default the class's."""
@@ -44,7 +44,7 @@ class LayerNames:
         name = scopes[-1]
         is_in_other_scopes = self._first_scopes.setdefault(name, scopes) != scopes
         if is_in_other_scopes or _IN_EVERY_BLOCK.fullmatch(name):
-            name = keras_name("_".join(scopes[-2:]))
+            name = plain_name("_".join(scopes[-2:]))
         return self._request(_Request(name, role, has_weights))
 
     def _request(self, request: _Request) -> LateText:

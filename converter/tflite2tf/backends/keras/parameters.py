@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.analyses.fixed_tables import fixed_tables
+from tflite2tf.analyses.operands import unrounded
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.codegen.expressions import LateText
 from tflite2tf.ir import Array, Constant, Model, Node, Value
@@ -22,11 +23,6 @@ class Weight(NamedTuple):
 def weights_among(**operands: Value | None) -> dict[str, Weight]:
     """Returns the operands that are present, as weights that a layer takes as they are."""
     return {name: Weight(value) for name, value in operands.items() if value}
-
-
-def unrounded(value: Value) -> Value:
-    """Returns the weight behind a fake-quant node, and any other value as it is."""
-    return value.producer.input(0) if value.producer and value.producer.op == "FakeQuantize" else value
 
 
 class Parameters:

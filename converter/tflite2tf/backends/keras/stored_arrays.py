@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite2tf.backends.keras.tensor_names import short_name
+from tflite2tf.analyses.tensor_names import short_name
 from tflite2tf.backends.keras.vocabulary import RESERVED, ops
 from tflite2tf.codegen.expressions import Code, LateText, call, text_of
 from tflite2tf.codegen.names import NamePool, identifier

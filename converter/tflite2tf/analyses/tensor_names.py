@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from tflite2tf.backends.keras.parameters import unrounded
+from tflite2tf.analyses.operands import unrounded
 from tflite2tf.ir import Model, Node
 from tflite2tf.text.names import legal_name
 
@@ -39,7 +39,7 @@ _TORCH_SCOPE = re.compile(r"\w\.\w+\.[A-Z_]")  # `package.module.Class_attribute
 _LONGEST = 64
 
 
-def keras_name(name: str) -> str:
+def plain_name(name: str) -> str:
     """Makes a name legal for a layer. Keras takes no slash in one, and PyTorch no dot."""
     return re.sub(r"[^A-Za-z0-9_-]+|--+|-_", "_", legal_name(name))[-_LONGEST:].strip("_-")
 
@@ -54,7 +54,7 @@ def short_name(tensor_name: str) -> str:
     ]
     if not scopes:
         return ""
-    return keras_name(scopes[-2] if len(scopes) > 1 else scopes[0])  # the last of several is the operation
+    return plain_name(scopes[-2] if len(scopes) > 1 else scopes[0])  # the last of several is the operation
 
 
 class Scopes:
@@ -72,7 +72,7 @@ class Scopes:
         self.of_model = self._in_part(f"{common}/")
         self.model_name = self.of_model[0] if self.of_model else "model"
         if self.of_model and "." in common:  # the path of a PyTorch class
-            self.model_name = keras_name(common.rpartition(".")[2]) or self.model_name
+            self.model_name = plain_name(common.rpartition(".")[2]) or self.model_name
 
     def of_layer(self, node: Node, layer_class: str) -> list[str]:
         if given := getattr(node.options, "name", ""):
@@ -119,7 +119,7 @@ class Scopes:
                 scopes.pop()
             if self._is_traced_twice:
                 scopes = [scope.removesuffix("_1") for scope in scopes]
-        names = [keras_name(scope) for scope in scopes if _tells_something(scope)]
+        names = [plain_name(scope) for scope in scopes if _tells_something(scope)]
         return [name for name in names if name]
 
 
