@@ -29,12 +29,13 @@ class KerasBackend(Backend):
         return mark_file_tensors(model, UNTYING)
 
     def restructure(self, model: Model, options: Options, format: Format) -> Model:
-        from tflite2tf.backends.keras.preparation import as_layers
+        from tflite2tf.backends.keras.walk import stock_layers_suffice
+        from tflite2tf.backends.source.preparation import as_layers
 
-        return as_layers(model, options, allows_classes=format is PYTHON)
+        return as_layers(model, options, None if format is PYTHON else stock_layers_suffice)
 
     def prepare(self, model: Model, options: Options) -> Model:
-        from tflite2tf.backends.keras.preparation import finished
+        from tflite2tf.backends.source.preparation import finished
 
         return finished(model)
 

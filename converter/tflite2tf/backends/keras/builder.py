@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 
 from tflite2tf.analyses.non_finite import NonFiniteValues
 from tflite2tf.analyses.tensor_names import short_name
-from tflite2tf.backends.keras.layer_classes import LayerClasses, Task, title
+from tflite2tf.backends.keras.layer_classes import LayerClasses, Task
 from tflite2tf.backends.keras.layer_names import LayerNames
 from tflite2tf.backends.keras.lowered import Lowered
-from tflite2tf.backends.keras.parameters import Parameters, Weight
 from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.refusals import RUN_TIME_SIZE, NeedsClass
 from tflite2tf.backends.keras.stored_arrays import StoredArrays
 from tflite2tf.backends.keras.vocabulary import indexed, ops
+from tflite2tf.backends.source.parameters import Parameters, Weight
+from tflite2tf.backends.source.titles import title
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call
 from tflite2tf.codegen.statements import Body
 from tflite2tf.errors import UnsupportedError

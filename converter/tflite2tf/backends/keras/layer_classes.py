@@ -11,15 +11,14 @@ from tflite2tf.backends.keras.lowered import Lowered
 from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_shape, keras_type
 from tflite2tf.backends.keras.vocabulary import ops, variable_stem
+from tflite2tf.backends.source.titles import title
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call, one_or_list
 from tflite2tf.codegen.layout import INDENT, body_lines, expression_lines, function_lines
-from tflite2tf.codegen.names import class_name, name_variables
+from tflite2tf.codegen.names import name_variables
 from tflite2tf.codegen.statements import Body
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, Node, Value
-from tflite2tf.ops import definition_of
 
-_LONGEST_TITLE = 32
 _IN_METHOD = 2 * INDENT
 
 
@@ -30,15 +29,6 @@ class Task(NamedTuple):
     inputs: Sequence[Value]
     outputs: Sequence[Value]
     why: str  # the message of a `NeedsClass`
-
-
-def title(node: Node) -> str:
-    """Returns the operator's name as a class would have it: `ResizeBilinear` for `RESIZE_BILINEAR`."""
-    definition = definition_of(node)
-    if definition and definition.is_raised:
-        return node.op
-    name = class_name((node.custom_code or node.op)[:_LONGEST_TITLE])
-    return name if name[:1].isalpha() else f"Custom{name}"
 
 
 class LayerClasses:

@@ -8,12 +8,12 @@ from tflite2tf.analyses.model_card import card_of
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.exact_numbers import keep_numbers_exact
 from tflite2tf.backends.keras.layer_classes import LayerClasses
-from tflite2tf.backends.keras.parameters import Parameters
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_type
 from tflite2tf.backends.keras.versions import Fault, faults_of_older_releases
 from tflite2tf.backends.keras.vocabulary import operation_names
 from tflite2tf.backends.keras.walk import Walk
 from tflite2tf.backends.keras.waypoints import needs_waypoints, through_waypoints
+from tflite2tf.backends.source.parameters import Parameters
 from tflite2tf.cards import Card
 from tflite2tf.codegen.expressions import Code, Name, call, literal, one_or_list, text_of
 from tflite2tf.codegen.statements import Body

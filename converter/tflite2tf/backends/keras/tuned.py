@@ -6,9 +6,9 @@ from tflite2tf.backends.keras.archives import holds_a_record, record_in
 from tflite2tf.backends.keras.formats import PYTHON, UNTYING, weights_path
 from tflite2tf.backends.keras.network import network_of
 from tflite2tf.backends.keras.opening import is_source, loadable_path, open_keras
-from tflite2tf.backends.keras.origins import were_written_with
 from tflite2tf.backends.keras.session import KerasSession
 from tflite2tf.backends.keras.writer import write_source
+from tflite2tf.backends.source.origins import were_written_with
 from tflite2tf.errors import UnsupportedError, UsageError, ValidationError
 from tflite2tf.files.archives import member_names
 from tflite2tf.files.arrays import read_arrays

@@ -6,10 +6,10 @@ from tflite2tf.analyses.operands import unrounded
 from tflite2tf.analyses.tensor_names import short_name
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.registry import FORMS
-from tflite2tf.backends.keras.layer_classes import title
 from tflite2tf.backends.keras.refusals import NeedsClass, refusal_lines, require_keras_types
 from tflite2tf.backends.keras.stored_arrays import keras_shape, keras_type
 from tflite2tf.backends.keras.vocabulary import ops
+from tflite2tf.backends.source.titles import title
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call, unless_default
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model, Node, Value, dims

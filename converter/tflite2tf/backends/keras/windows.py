@@ -4,21 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tflite2tf.backends.keras.vocabulary import indexed, ops
+from tflite2tf.backends.source.windows import per_axis
 from tflite2tf.codegen.expressions import ALL, Code, unless_default
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Shape, dims
 from tflite2tf.lowering.plain.windows import margins
 from tflite2tf.ops.windows import Window
-
-
-def per_axis(values: Sequence[Any]) -> Any:
-    """Returns one number if it holds for all axes, and else a tuple."""
-    return values[0] if len(set(values)) == 1 else tuple(values)
-
-
-def margin_pairs(flat: Sequence[Any]) -> list[tuple[Any, Any]]:
-    """Returns the margins before and after each axis, given all of them in a row."""
-    return list(zip(flat[::2], flat[1::2]))
 
 
 def stride_settings(windows: Sequence[Window]) -> dict[str, Any]:

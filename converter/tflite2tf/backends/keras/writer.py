@@ -8,16 +8,18 @@ from tflite2tf.backends.interfaces import model_signatures
 from tflite2tf.backends.keras.archives import write_keras_file, write_weights
 from tflite2tf.backends.keras.formats import weights_path
 from tflite2tf.backends.keras.network import Network, network_of
-from tflite2tf.backends.keras.origins import keras_origins
 from tflite2tf.backends.keras.source import source_text
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.keras.versions import version_warnings
 from tflite2tf.backends.keras.wide_integers import require_32_bits
 from tflite2tf.backends.protocol import Written
+from tflite2tf.backends.source.origins import with_source
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model
 from tflite2tf.options import KERAS_BACKENDS, Options
-from tflite2tf.record.format import Record
+from tflite2tf.record.describing import origins_of
+from tflite2tf.record.format import Json, Record
+from tflite2tf.record.steps import checksum
 
 
 def write(model: Model, options: Options, path: Path, as_source: bool) -> Written:
@@ -44,7 +46,7 @@ def try_out(model: Model, options: Options, as_source: bool) -> None:
 def write_source(network: Network, options: Options, path: Path) -> Record:
     """Writes the source and its weights, and returns the record that those have."""
     source = source_text(network).encode()
-    record = Record(options, network.card, keras_origins(network, source))
+    record = Record(options, network.card, _origins(network, source))
     path.write_bytes(source)
     write_weights(weights_path(path), network.arrays.weights | network.arrays.tables, record, path)
     return record
@@ -81,3 +83,11 @@ def _notes(network: Network, as_source: bool) -> list[str]:
     if network.classes.needs_eager:
         notes.append("Some of its sizes depend on the data: compile it with run_eagerly=True.")
     return notes
+
+
+def _origins(network: Network, source: bytes) -> Json:
+    arrays = network.arrays
+    nodes = (node for graph in network.signature.graph.reachable() for node in graph.nodes)
+    origins = origins_of(arrays.weights, nodes, arrays.idle)
+    origins["tables"] = [checksum(table.load()) for table in arrays.tables.values()]
+    return with_source(origins, source)

@@ -5,8 +5,8 @@ from typing import Any
 
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.registry import form_of
-from tflite2tf.backends.keras.parameters import Weight
 from tflite2tf.backends.keras.vocabulary import ops
+from tflite2tf.backends.source.parameters import Weight
 from tflite2tf.codegen.expressions import Code, unless_default
 from tflite2tf.ir import Node, dims
 from tflite2tf.lowering.plain.arithmetic import MOST_BROADCAST_RUNS

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.activations import clamped
 from tflite2tf.backends.keras.forms.registry import form_of
-from tflite2tf.backends.keras.windows import margin_pairs, per_axis
+from tflite2tf.backends.source.windows import margin_pairs, per_axis
 from tflite2tf.codegen.expressions import Code, unless_default
 from tflite2tf.ir import Node
 from tflite2tf.lowering.plain.windows import checked_windows

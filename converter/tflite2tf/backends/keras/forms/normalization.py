@@ -7,8 +7,8 @@ import numpy as np
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.activations import activation_argument
 from tflite2tf.backends.keras.forms.registry import form_of
-from tflite2tf.backends.keras.parameters import weights_among
 from tflite2tf.backends.keras.stored_arrays import keras_shape
+from tflite2tf.backends.source.parameters import weights_among
 from tflite2tf.codegen.expressions import Code, unless_default
 from tflite2tf.ir import Node
 

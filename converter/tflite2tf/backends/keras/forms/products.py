@@ -10,9 +10,10 @@ from tflite2tf.analyses.operands import unrounded
 from tflite2tf.backends.keras.builder import Layer, ModelBuilder
 from tflite2tf.backends.keras.forms.activations import activation_argument
 from tflite2tf.backends.keras.forms.registry import form_of
-from tflite2tf.backends.keras.parameters import Weight
 from tflite2tf.backends.keras.vocabulary import indexed, ops
-from tflite2tf.backends.keras.windows import convolved, per_axis, stride_settings
+from tflite2tf.backends.keras.windows import convolved, stride_settings
+from tflite2tf.backends.source.parameters import Weight
+from tflite2tf.backends.source.windows import per_axis
 from tflite2tf.codegen.expressions import Code, unless_default
 from tflite2tf.ir import Array, Constant, Node, Value, dims
 from tflite2tf.lowering.plain.fake_quantization import real_bounds

@@ -8,7 +8,7 @@ import numpy as np
 from tflite2tf.backends.keras.builder import Layer, ModelBuilder
 from tflite2tf.backends.keras.forms.registry import form_of
 from tflite2tf.backends.keras.forms.stepwise_lstm import step_by_step
-from tflite2tf.backends.keras.parameters import Weight
+from tflite2tf.backends.source.parameters import Weight
 from tflite2tf.codegen.expressions import Code, LateText, call, unless_default
 from tflite2tf.ir import Array, Node
 from tflite2tf.lowering.recurrent.operands import fixed_size

@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 
 from tflite2tf.backends.keras.builder import Layer, ModelBuilder
-from tflite2tf.backends.keras.parameters import weights_among
 from tflite2tf.backends.keras.refusals import NeedsClass
 from tflite2tf.backends.keras.vocabulary import indexed, ops
+from tflite2tf.backends.source.parameters import weights_among
 from tflite2tf.codegen.expressions import ALL, Code, call, operation, unless_default
 from tflite2tf.ir import Node, Value
 from tflite2tf.lowering.recurrent.operands import fixed_size

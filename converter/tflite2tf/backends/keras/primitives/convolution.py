@@ -8,7 +8,8 @@ from tflite2tf.backends.keras.primitives.registry import translates
 from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.refusals import RUN_TIME_SIZE
 from tflite2tf.backends.keras.vocabulary import indexed, ops
-from tflite2tf.backends.keras.windows import convolved, margin_pairs, per_axis
+from tflite2tf.backends.keras.windows import convolved
+from tflite2tf.backends.source.windows import margin_pairs, per_axis
 from tflite2tf.codegen.expressions import ALL, Code, call, operation
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Dim, dims

@@ -4,10 +4,11 @@ import re
 from typing import Any
 
 from tflite2tf.backends.keras.primitives.registry import translates
-from tflite2tf.backends.keras.primitives.translator import Complex, Translator, vector_shape
+from tflite2tf.backends.keras.primitives.translator import Complex, Translator
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.keras.sums import Spelling, spelling_of_sum
 from tflite2tf.backends.keras.vocabulary import indexed_along, ops
+from tflite2tf.backends.source.translator import vector_shape
 from tflite2tf.codegen.expressions import Code, call, operation, unless_default
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType

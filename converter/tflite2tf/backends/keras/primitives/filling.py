@@ -5,10 +5,11 @@ a vector of that length: `ones_like(x[:, 0])`.
 """
 
 from tflite2tf.backends.keras.primitives.registry import translates
-from tflite2tf.backends.keras.primitives.translator import Axis, Translator, vector_shape
+from tflite2tf.backends.keras.primitives.translator import Axis, Translator
 from tflite2tf.backends.keras.refusals import RUN_TIME_SIZE, SIZE_FROM_DATA, NeedsClass
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.keras.vocabulary import indexed, ops
+from tflite2tf.backends.source.translator import vector_shape
 from tflite2tf.codegen.expressions import ALL, Code, call, operation
 from tflite2tf.ir import Dim, DType, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor

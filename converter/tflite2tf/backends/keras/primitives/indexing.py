@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from tflite2tf.backends.keras.primitives.registry import translates
-from tflite2tf.backends.keras.primitives.translator import Translator, vector_shape
+from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.refusals import SIZE_FROM_DATA
 from tflite2tf.backends.keras.vocabulary import indexed, indexed_along, ops
+from tflite2tf.backends.source.translator import vector_shape
 from tflite2tf.codegen.expressions import Code, call
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, dims

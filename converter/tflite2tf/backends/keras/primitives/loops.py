@@ -3,52 +3,18 @@
 A list is a Python tuple of tensors. A loop that carries one, or whose tensors change their shapes, runs eagerly.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from tflite2tf.backends.keras.primitives.registry import translates
-from tflite2tf.backends.keras.primitives.translator import Size, Translator
+from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.keras.vocabulary import ops
-from tflite2tf.codegen.expressions import Code, Variable, call, literal, operation, subscript
-from tflite2tf.codegen.statements import Body
-from tflite2tf.errors import UnsupportedError
+from tflite2tf.backends.source.control_flow import COUNTERS, nested_function, unread_counter
+from tflite2tf.codegen.expressions import Code, call, literal, operation, subscript
 from tflite2tf.ir import DType
-from tflite2tf.lowering.builder.scope import Function, Primitive, Tensor
-
-_COUNTERS = 2  # TensorFlow's own first arguments of a loop: the step, and the most steps
-
-
-def _function(
-    t: Translator,
-    function: Function,
-    name: str,
-    outer: Sequence[Tensor],
-    returned: Callable[[], Code],
-    counters: int = 0,
-) -> Variable:
-    """Writes a nested function, which gives `returned()`. It reads its last arguments, the `outer` ones, by closure."""
-    own = function.arguments[counters : len(function.arguments) - len(outer)]
-    body = Body([Variable("carried") for _ in own])
-    for argument, tensor in zip(reversed(function.arguments), reversed(outer)):
-        t.results[argument] = t.result(tensor)
-    t.results.update(zip(own, body.parameters))
-    t.results.update(dict.fromkeys(function.arguments[:counters], _unread_counter()))
-    outer_body = t.body
-    outer_results = dict(t.results)
-    t.body = body
-    try:
-        t.run(function.scope.nodes)
-        body.returns(returned())
-    finally:
-        t.body = outer_body
-        t.results = outer_results  # what was made inside is out of reach from here
-    return t.body.define(name, body)
-
-
-def _unread_counter() -> UnsupportedError:
-    return UnsupportedError("it is TensorFlow's own counter")
+from tflite2tf.lowering.builder.scope import Primitive, Tensor
 
 
 def _tensor_list(t: Translator, tensors: Sequence[Tensor]) -> Code:
@@ -64,16 +30,16 @@ def _while(t: Translator, primitive: Primitive, *inputs: Tensor) -> tuple[Any, .
     t.require_layer("a loop")
     condition = primitive.attrs["cond"]
     body = primitive.attrs["body"]
-    carried = slice(_COUNTERS, len(inputs) - len(body.scope.captures))
+    carried = slice(COUNTERS, len(inputs) - len(body.scope.captures))
     initial = inputs[carried]
     outer = inputs[carried.stop :]
     if any(tensor.dtype is DType.VARIANT or _may_change_shape(tensor) for tensor in body.arguments[carried]):
         t.needs_eager = True
-    test = _function(t, condition, "condition", outer, partial(t, condition.results[0]), _COUNTERS)
-    step = _function(t, body, "step", outer, partial(_tensor_list, t, body.results[carried]), _COUNTERS)
+    test = nested_function(t, condition, "condition", outer, partial(t, condition.results[0]), COUNTERS)
+    step = nested_function(t, body, "step", outer, partial(_tensor_list, t, body.results[carried]), COUNTERS)
     loop = "eager_loop" if t.needs_eager else "ops.while_loop"
     results = t.body.unpack(call(loop, test, step, _tensor_list(t, initial)), ["result"] * len(initial))
-    return *[_unread_counter()] * _COUNTERS, *results, *map(t.result, outer)
+    return *[unread_counter()] * COUNTERS, *results, *map(t.result, outer)
 
 
 @translates("If StatelessIf Case StatelessCase")
@@ -82,7 +48,8 @@ def _branch(t: Translator, primitive: Primitive, selector: Tensor, *outer: Tenso
     attrs = primitive.attrs
     functions = attrs.get("branches") or [attrs["else_branch"], attrs["then_branch"]]
     branches = [
-        _function(t, function, "branch", outer, partial(_tensor_list, t, function.results)) for function in functions
+        nested_function(t, function, "branch", outer, partial(_tensor_list, t, function.results))
+        for function in functions
     ]
     index = t.let(ops("cast", t(selector), "int32"))
     if "branches" in attrs:  # an index that is out of range picks the last
@@ -109,33 +76,6 @@ def _reserve(t: Translator, primitive: Primitive, item_shape: Tensor, length: Te
     sizes = t.constants(item_shape) if item_shape.shape != () else [-1]
     blank = None if -1 in sizes else ops("zeros", tuple(sizes), keras_type(primitive.attrs["element_dtype"]))
     return operation("{} * {}", (t.let(literal(blank)),), t.integers(length)[0])
-
-
-@translates("TensorListGetItem")
-def _get_item(t: Translator, primitive: Primitive, items: Tensor, index: Tensor, item_shape: Tensor) -> Code:
-    return subscript(t(items), *t.integers(index))
-
-
-@translates("TensorListSetItem")
-def _set_item(t: Translator, primitive: Primitive, items: Tensor, index: Tensor, item: Tensor) -> Code:
-    [place] = t.integers(index)
-    after = t.body.assign(operation("{} + 1", place), "after")
-    return Code("(*{}, {}, *{})", [subscript(t(items), slice(place)), t(item), subscript(t(items), slice(after, None))])
-
-
-@translates("TensorListPushBack")
-def _push_back(t: Translator, primitive: Primitive, items: Tensor, item: Tensor) -> Code:
-    return Code("(*{}, {})", [t(items), t(item)])
-
-
-@translates("TensorListPopBack")
-def _pop_back(t: Translator, primitive: Primitive, items: Tensor, item_shape: Tensor) -> tuple[Code, Code]:
-    return subscript(t(items), slice(-1)), subscript(t(items), -1)
-
-
-@translates("TensorListLength")
-def _length(t: Translator, primitive: Primitive, items: Tensor) -> list[Size]:
-    return [Size(None, t.body.assign(call("len", t(items)), "size"))]
 
 
 @translates("TensorListStack")

@@ -3,7 +3,7 @@
 from tflite2tf.backends.keras.primitives.registry import translates
 from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.vocabulary import indexed, indexed_along, ops
-from tflite2tf.backends.keras.windows import margin_pairs
+from tflite2tf.backends.source.windows import margin_pairs
 from tflite2tf.codegen.expressions import Code
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tflite2tf.backends.keras.primitives.registry import translates
-from tflite2tf.backends.keras.primitives.translator import Translator, vector_shape
+from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.vocabulary import ops
+from tflite2tf.backends.source.translator import vector_shape
 from tflite2tf.codegen.expressions import Code, operation
 from tflite2tf.ir import Array, Constant, DType
 from tflite2tf.lowering.builder.scope import Primitive, Tensor

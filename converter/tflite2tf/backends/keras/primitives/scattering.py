@@ -7,10 +7,11 @@ import numpy as np
 
 from tflite2tf.backends.keras.primitives.indexing import as_rows, index_depth, row_numbers
 from tflite2tf.backends.keras.primitives.registry import translates
-from tflite2tf.backends.keras.primitives.translator import Translator, vector_shape
+from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.refusals import SIZE_FROM_DATA
 from tflite2tf.backends.keras.stored_arrays import keras_type
 from tflite2tf.backends.keras.vocabulary import indexed, ops
+from tflite2tf.backends.source.translator import vector_shape
 from tflite2tf.codegen.expressions import Code, call, operation
 from tflite2tf.ir import DType, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor

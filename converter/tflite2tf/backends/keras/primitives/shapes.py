@@ -9,7 +9,7 @@ import numpy as np
 from tflite2tf.backends.keras.primitives.registry import translates
 from tflite2tf.backends.keras.primitives.translator import Complex, Translator
 from tflite2tf.backends.keras.vocabulary import indexed, indexed_along, ops
-from tflite2tf.backends.keras.windows import margin_pairs
+from tflite2tf.backends.source.windows import margin_pairs
 from tflite2tf.codegen.expressions import ALL, Code, operation, unless_default
 from tflite2tf.ir import Shape, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor

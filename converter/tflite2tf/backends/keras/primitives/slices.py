@@ -6,7 +6,8 @@ from typing import Any
 from tflite2tf.backends.keras.primitives.registry import translates
 from tflite2tf.backends.keras.primitives.translator import Translator
 from tflite2tf.backends.keras.vocabulary import indexed, ops
-from tflite2tf.codegen.expressions import ALL, Code, operation
+from tflite2tf.backends.source.slices import forward_slice, is_moving_window, window_slices
+from tflite2tf.codegen.expressions import ALL, Code
 from tflite2tf.ir import Dim
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 from tflite2tf.ops.slicing import StridedSliceOptions, slice_axes
@@ -20,25 +21,9 @@ def _entry(t: Translator, vector: Tensor, index: int) -> Code:
 @translates("Slice")
 def _slice(t: Translator, primitive: Primitive, x: Tensor, begin: Tensor, size: Tensor) -> Code:
     shape = primitive.outputs[0].shape
-    if t.sizes(begin) is None and shape is not None and all(map(_is_fixed_or_whole, shape, x.dims)):
+    if shape is not None and is_moving_window(t, x, begin, shape):
         return _moving_window(t, x, begin, shape)
-    index = []
-    for start, length, whole in zip(t.integers(begin), t.integers(size), x.dims):
-        stop: Any
-        if length == -1:
-            stop = None
-        elif isinstance(start, int) and isinstance(length, int):
-            stop = None if start + length == whole else start + length
-        else:
-            stop = t.body.assign(operation("{} + {}", start, length), "end")
-            if t.sizes(size) is None:  # a length that depends on the data may be -1 too
-                stop = t.body.assign(Code("None if {} < 0 else {}", [length, stop]), "end")
-        index.append(slice(start or None, stop))
-    return indexed(t(x), index)
-
-
-def _is_fixed_or_whole(length: Dim, whole: Dim) -> bool:
-    return isinstance(length, int) or (length is not None and length == whole)
+    return indexed(t(x), window_slices(t, x, begin, size))
 
 
 def _moving_window(t: Translator, x: Tensor, begin: Tensor, lengths: Sequence[Dim]) -> Code:
@@ -74,7 +59,7 @@ def _strided_slice(t: Translator, primitive: Primitive, x: Tensor, begin: Tensor
         else:
             start = None if from_start else t.integers(begin)[entry]
             stop = None if to_end else t.integers(end)[entry]
-            index.append(_forward_slice(t, start, stop, steps[entry], x.dims[position]))
+            index.append(forward_slice(t, start, stop, steps[entry], x.dims[position]))
             if steps[entry] < 0:
                 result = t.let(ops("flip", result, len(index) - 1))
     result = indexed(result, index)
@@ -84,19 +69,3 @@ def _strided_slice(t: Translator, primitive: Primitive, x: Tensor, begin: Tensor
         if axis.role == "new":
             result = ops("expand_dims", t.let(result), position)
     return result
-
-
-def _forward_slice(t: Translator, start: Any, stop: Any, step: int, size: Dim) -> slice:
-    """Returns a slice with a positive step. For a negative one, it takes the same elements of the flipped axis."""
-    if step < 0:
-        start = _flipped(t, start)
-        stop = _flipped(t, stop)
-    if isinstance(stop, int) and isinstance(size, int) and stop >= size:
-        stop = None
-    return slice(start or None, stop, abs(step) if abs(step) > 1 else None)
-
-
-def _flipped(t: Translator, bound: Any) -> Any:
-    if bound is None:
-        return None
-    return -1 - bound if isinstance(bound, int) else t.body.assign(operation("-1 - {}", bound), "bound")

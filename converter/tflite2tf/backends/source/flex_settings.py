@@ -5,16 +5,16 @@ from tflite2tf.lowering.builder.op_specs import plain_attr
 from tflite2tf.lowering.builder.scope import Primitive
 from tflite2tf_schema.tensorflow import op_definitions
 
-# The values that keras.ops cannot express.
+# The values that no translation can express.
 _LACKING = {"Truncate": True, "incompatible_shape_error": False}
 
 
-def read_flex_settings(primitive: Primitive) -> None:
-    """Replaces protobuf messages by Python's values. Raises UnsupportedError for a setting that Keras lacks."""
+def read_flex_settings(primitive: Primitive, library: str) -> None:
+    """Replaces protobuf messages by Python's values. Raises UnsupportedError for a setting that the library lacks."""
     if not any(hasattr(value, "WhichOneof") for value in primitive.attrs.values()):
         return
     kinds = {attr.name: attr.type for attr in op_definitions()[primitive.op].attr}
     primitive.attrs = {name: plain_attr(value, kinds[name]) for name, value in primitive.attrs.items()}
     for name, value in _LACKING.items():
         if primitive.attrs.get(name) is value:
-            raise UnsupportedError(f"keras.ops has nothing for TensorFlow's {primitive.op} with {name}={value}")
+            raise UnsupportedError(f"{library} has nothing for TensorFlow's {primitive.op} with {name}={value}")

@@ -1,6 +1,7 @@
 """The passes that take a float model to layers, with a free batch."""
 
-from tflite2tf.backends.keras.walk import stock_layers_suffice
+from collections.abc import Callable
+
 from tflite2tf.errors import ShapeError, UnsupportedError
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
@@ -13,19 +14,20 @@ from tflite2tf.passes.rebatching import rebatch
 from tflite2tf.passes.untying import untie_parameters
 
 
-def as_layers(model: Model, options: Options, allows_classes: bool) -> Model:
+def as_layers(model: Model, options: Options, can_write: Callable[[Model], bool] | None = None) -> Model:
+    """`can_write` tells whether the back end still takes a `finished` model once its batch is free."""
     prepare_for_raising(model, resets_state=options.state == "reset")
     simplify(raise_layers(model))
     has_given_batch = options.batch or any(shape[:1] != (None,) for _, shape in options.input_shape)
-    return model if has_given_batch else _with_free_batch(model, allows_classes)
+    return model if has_given_batch else _with_free_batch(model, can_write)
 
 
 def finished(model: Model) -> Model:
     return run_pass(run_pass(simplify(model), untie_parameters), in_reading_order)
 
 
-def _with_free_batch(model: Model, allows_classes: bool) -> Model:
-    """Returns the model with a free batch, or as it is if rows cannot be followed or stock layers no longer suffice."""
+def _with_free_batch(model: Model, can_write: Callable[[Model], bool] | None) -> Model:
+    """Returns the model with a free batch, or as it is if rows cannot be followed or it could not be written."""
     [signature] = model.signatures.values()
     is_free = all(value.shape and not isinstance(value.shape[0], int) for value in signature.inputs.values())
     # Converters declare a free batch even where they have built a batch of one into the graph.
@@ -34,7 +36,7 @@ def _with_free_batch(model: Model, allows_classes: bool) -> Model:
     try:
         freed = simplify(rebatch(copy_model(model), None, rows_first=True))
         require_steady_state(freed)
-        if not allows_classes and not stock_layers_suffice(finished(copy_model(freed))):
+        if can_write and not can_write(finished(copy_model(freed))):
             return model
     except (ShapeError, UnsupportedError):
         return model

@@ -1,0 +1,1 @@
+"""What the back ends that write Python source share: Keras's and PyTorch's."""
