@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from functools import partial
 
-from tflite2tf.backends.onnx.graph.rearranging import can_spell, inverse, spelled
+from tflite2tf.backends.onnx.graph.rearranging import can_spell, spelled
 from tflite2tf.ir import Array, DType, Value
+from tflite2tf.ir.axis_orders import inverse
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.runtimes.session import Tap
 

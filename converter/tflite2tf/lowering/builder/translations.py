@@ -4,7 +4,7 @@ A function gets the primitive, whose outputs tell what is known of the results, 
 attrs that it names as keywords. Any other attr must have its default, since a Flex op or a plugin may set them all.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,7 +14,7 @@ from tflite2tf.lowering.builder.scope import Primitive, Tensor
 from tflite2tf.ops.families import Registry
 from tflite2tf_schema.tensorflow import op_definitions
 
-Translation: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+Translation: TypeAlias = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Translation)
 
 # These count operands or results, or are hints for TensorFlow's runtime.
@@ -24,10 +24,16 @@ _IDLE_ATTRS = frozenset(
 
 
 class Translations(Registry[Translation]):
-    def __init__(self, runtime: str, package: str, common_families: Sequence[str]) -> None:
-        """The functions are in the modules of `package`. `runtime` is what a refusal calls the target."""
+    def __init__(
+        self, runtime: str, package: str, common_families: Sequence[str], fallback: Mapping[str, Translation] = {}
+    ) -> None:
+        """The functions are in the modules of `package`. `runtime` is what a refusal calls the target.
+
+        `fallback` serves the primitives that this table lacks.
+        """
         super().__init__([f"{package}.{family}" for family in common_families], [package])
         self._runtime = runtime
+        self._fallback = fallback
 
     def register(self, names: str) -> Callable[[_Function], _Function]:
         def register(function: _Function) -> _Function:
@@ -38,8 +44,14 @@ class Translations(Registry[Translation]):
         return register
 
     def apply(self, primitive: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
+        function, attrs = self.resolve(primitive)
+        results = function(primitive, *inputs, **attrs)
+        return [results] if isinstance(results, Tensor) else list(results)
+
+    def resolve(self, primitive: Primitive) -> tuple[Translation, dict[str, Any]]:
+        """Returns the function, and the attrs that it takes. Raises UnsupportedError."""
         refusal = f"{self._runtime} has no form of TensorFlow's {primitive.op}"
-        function = self.get(primitive.op)
+        function = self.get(primitive.op) or self._fallback.get(primitive.op)
         if function is None:
             raise UnsupportedError(refusal)
         code = function.__code__
@@ -51,8 +63,7 @@ class Translations(Registry[Translation]):
                 attrs[name] = value
             elif value != default and name not in _IDLE_ATTRS:
                 raise UnsupportedError(f"{refusal} with {name} {value!r}")
-        results = function(primitive, *inputs, **attrs)
-        return [results] if isinstance(results, Tensor) else list(results)
+        return function, attrs
 
 
 @cache

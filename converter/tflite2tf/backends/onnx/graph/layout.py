@@ -6,21 +6,14 @@ before the last transpose, and has the transpose follow it. There it meets that 
     Conv, to NHWC, Relu, to NCHW, Conv    is built as    Conv, Relu, Conv
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tflite2tf.backends.onnx.graph.nodes import ABSENT, add_node, int64s, known_integers
-from tflite2tf.backends.onnx.graph.rearranging import (
-    Order,
-    broadcast_in_order,
-    inverse,
-    is_weight,
-    moves_only_unit_axes,
-    pending_order,
-    transposed,
-)
+from tflite2tf.backends.onnx.graph.rearranging import broadcast_in_order, is_weight, pending_order, transposed
+from tflite2tf.ir.axis_orders import Operand, Order, channels_last_order, common_order, inverse, order_without
 from tflite2tf.lowering.builder.scope import Tensor
 
 Attrs: TypeAlias = dict[str, Any]
@@ -43,10 +36,6 @@ def to_channels_last(x: Tensor, rank: int) -> Tensor:
     return transposed(x, channels_last_order(rank))
 
 
-def channels_last_order(rank: int) -> list[int]:
-    return [0, *range(2, rank), 1]
-
-
 def add_in_any_layout(op: str, inputs: list[Tensor], attrs: Attrs, count: int) -> list[Tensor]:
     if (op in _ELEMENTWISE or op == "Concat") and (order := _common_order(inputs)):
         sources = [x if x is ABSENT else broadcast_in_order(x, inverse(order)) for x in inputs]
@@ -61,33 +50,15 @@ def add_in_any_layout(op: str, inputs: list[Tensor], attrs: Attrs, count: int) -
 
 
 def _common_order(inputs: list[Tensor]) -> Order | None:
-    """A transpose to put off, if no more are needed for that, or if it is the one that ends a convolution."""
     operands = [x for x in inputs if x is not ABSENT]
     if any(x.shape is None for x in operands):
         return None
-    rank = max(x.rank for x in operands)
-    pending = [(order, x) for x in operands if x.rank == rank and (order := pending_order(x))]
-    if not pending:
-        return None
-    order, _ = min(pending, key=lambda pair: moves_only_unit_axes(pair[1].shape, inverse(pair[0])))
-    if rank > 3 and order == channels_last_order(rank):
-        return order
-    return order if all(_follows_freely(x, order) for x in operands) else None
-
-
-def _follows_freely(x: Tensor, order: Order) -> bool:
-    padded = (1,) * (len(order) - x.rank) + x.dims
-    return is_weight(x) or pending_order(x) == order or moves_only_unit_axes(padded, inverse(order))
-
-
-def _order_without(order: Order, axes: Sequence[int]) -> Order:
-    kept = [source for axis, source in enumerate(order) if axis not in axes]
-    return [sorted(kept).index(source) for source in kept]
+    return common_order([Operand(x.dims, pending_order(x), is_weight(x)) for x in operands])
 
 
 def _along_axis(order: Order, others: list[Tensor], attrs: Attrs) -> tuple[list[Tensor], Attrs, Order]:
     axis = attrs["axis"] % len(order)
-    return others, {**attrs, "axis": order[axis]}, order if attrs.get("keepdims", 1) else _order_without(order, [axis])
+    return others, {**attrs, "axis": order[axis]}, order if attrs.get("keepdims", 1) else order_without(order, [axis])
 
 
 def _gather(order: Order, others: list[Tensor], attrs: Attrs) -> tuple[list[Tensor], Attrs, Order] | None:
@@ -98,7 +69,7 @@ def _reduce(order: Order, others: list[Tensor], attrs: Attrs) -> tuple[list[Tens
     if (axes := known_integers(others[0])) is None:
         return None
     axes = [axis % len(order) for axis in axes]
-    after = order if attrs["keepdims"] else _order_without(order, axes)
+    after = order if attrs["keepdims"] else order_without(order, axes)
     return [int64s(sorted(order[axis] for axis in axes))], attrs, after
 
 

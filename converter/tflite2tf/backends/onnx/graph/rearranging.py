@@ -2,35 +2,20 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from tflite2tf.backends.onnx.graph.nodes import add_node, int64s
 from tflite2tf.ir import Array, Constant, Dim, Shape, dims
+from tflite2tf.ir.axis_orders import Order, inverse, moves_only_unit_axes, order_with_other_units, permuted
 from tflite2tf.limits import MOST_DEFERRED_STEPS
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 
-Order = Sequence[int]
 _SCALING = ("Cast", "Mul", "Sub")  # how stored codes become weights
-
-
-def inverse(order: Order) -> list[int]:
-    return [int(axis) for axis in np.argsort(order)]
-
-
-def permuted(shape: Shape, order: Order) -> tuple[Dim, ...]:
-    return tuple(None if shape is None else shape[axis] for axis in order)
 
 
 def pending_order(x: Tensor) -> Order | None:
     """The transpose that made a tensor, or the codes that it was dequantized from."""
     node = x.node.inputs[0].node if x.node.op == "DequantizeLinear" else x.node
     return node.attrs["perm"] if node.op == "Transpose" and node.outputs[0].constant is None else None
-
-
-def moves_only_unit_axes(shape: Shape, order: Order) -> bool:
-    moved = [axis for axis in order if shape is None or shape[axis] != 1]
-    return moved == sorted(moved)
 
 
 def is_weight(x: Tensor) -> bool:
@@ -99,7 +84,8 @@ def reshaped(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     ):
         return emit.shaped(reshaped(node.inputs[0], shape), shape)
     if (order := pending_order(x)) and node.op == "Transpose" and _without_units(x.dims) == _without_units(shape):
-        return _with_other_unit_axes(x, order, shape)
+        kept = order_with_other_units(order, x.dims, shape)
+        return transposed(reshaped(node.inputs[0], permuted(shape, inverse(kept))), kept)
     attrs = {"allowzero": 1} if 0 in target else {}
     result = add_node("Reshape", [x, int64s(target)], attrs, results=[(x.dtype, shape)])[0]
     _note_constant(x, result, lambda data: data.reshape(target))
@@ -108,16 +94,6 @@ def reshaped(x: Tensor, shape: Sequence[Dim]) -> Tensor:
 
 def _without_units(shape: Sequence[Dim]) -> list[int]:
     return [size for size in spelled(shape) if size != 1]
-
-
-def _with_other_unit_axes(x: Tensor, order: Order, shape: tuple[Dim, ...]) -> Tensor:
-    """Keeps the transpose last: [1,C,T] to [1,T,C] to [1,1,T,C] becomes [1,C,T] to [1,1,C,T] to [1,1,T,C]."""
-    sources = [order[axis] for axis, size in enumerate(x.dims) if size != 1]
-    places = [axis for axis, size in enumerate(shape) if size != 1]
-    new_order = list(range(len(shape)))
-    for place, source in zip(places, sources):
-        new_order[place] = places[sorted(sources).index(source)]
-    return transposed(reshaped(x.node.inputs[0], permuted(shape, inverse(new_order))), new_order)
 
 
 def _note_constant(x: Tensor, result: Tensor, view: Callable[[Array], Array]) -> None:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from tflite2tf.backends.onnx.graph.build import onnx
-from tflite2tf.backends.onnx.graph.layout import channels_last_order
 from tflite2tf.backends.onnx.graph.rearranging import pending_order
 from tflite2tf.backends.onnx.native.registry import writes
 from tflite2tf.ir import Node
+from tflite2tf.ir.axis_orders import channels_last_order
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 

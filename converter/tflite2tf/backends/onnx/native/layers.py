@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from tflite2tf.backends.onnx.graph import resizing, windows
 from tflite2tf.backends.onnx.graph.build import onnx
 from tflite2tf.backends.onnx.graph.layout import to_channels_first, to_channels_last
-from tflite2tf.backends.onnx.graph.rearranging import inverse, is_weight, pending_order, reshaped, transposed
+from tflite2tf.backends.onnx.graph.rearranging import is_weight, pending_order, reshaped, transposed
 from tflite2tf.backends.onnx.native.registry import writes
 from tflite2tf.backends.onnx.primitives.images import spatial_sizes
 from tflite2tf.ir import Node, dims
+from tflite2tf.ir.axis_orders import inverse
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.plain.activation import fused_activation

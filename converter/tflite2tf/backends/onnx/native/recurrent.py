@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite2tf.analyses.recurrences import may_clip_cell
 from tflite2tf.backends.onnx.graph.build import as_int64, clip, onnx, onnx_outputs
 from tflite2tf.backends.onnx.graph.loops import loop
 from tflite2tf.backends.onnx.graph.rearranging import transposed
@@ -143,7 +144,7 @@ def _run(layers: Sequence[Direction], steps: Tensor, tensors: dict[Value, Tensor
         inputs = sequence, *weights, None, *states
         return onnx_outputs(_OPERATORS[options.cell], 1 + len(states), *inputs, **_attrs(layers, units))
 
-    may_clip = options.cell_clip and not _stays_within_clip(layers[0], steps)
+    may_clip = may_clip_cell(layers[0], steps.dims[0])
     given = zip(*(layer.initial_states for layer in layers))
     initial = [stacked(states) if any(states) or may_clip else None for states in given]
     if may_clip:
@@ -152,13 +153,6 @@ def _run(layers: Sequence[Direction], steps: Tensor, tensors: dict[Value, Tensor
         sequence, *finals = operator(steps, *initial)
     by_direction = [emit.ops("Unpack", x, num=len(layers), axis=x.rank - 3) for x in (sequence, *finals)]
     return [list(each) for each in zip(*by_direction)]
-
-
-def _stays_within_clip(layer: Direction, steps: Tensor) -> bool:
-    """From zero, a cell grows by at most 1 in a step."""
-    length, options = steps.dims[0], layer.options
-    is_short = isinstance(length, int) and length <= options.cell_clip
-    return is_short and layer.initial_states[1] is None and options.recurrent_activation != "relu"
 
 
 def _step_by_step(operator: Any, steps: Tensor, initial: list[Any], options: RecurrentLayerOptions) -> list[Tensor]:

@@ -3,11 +3,8 @@
 import math
 from functools import reduce
 
-import numpy as np
-
 from tflite2tf.backends.onnx.graph.build import cast, clip, lone_number, onnx
 from tflite2tf.backends.onnx.primitives.registry import translates
-from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
@@ -53,11 +50,6 @@ def _add(primitive: Primitive, *terms: Tensor) -> Tensor:
     return reduce(lambda a, b: onnx("StringConcat" if a.dtype is DType.STRING else "Add", a, b), terms)
 
 
-@translates("BiasAdd")
-def _bias_add(primitive: Primitive, x: Tensor, bias: Tensor, *, data_format: str) -> Tensor:
-    return x + (bias if data_format == "NHWC" else emit.reshape(bias, [-1] + [1] * (x.rank - 2)))
-
-
 @translates("Ceil Floor Rint Round")
 def _round(primitive: Primitive, x: Tensor) -> Tensor:
     return x if x.dtype.is_integer else onnx(primitive.op.replace("Rint", "Round"), x)
@@ -95,11 +87,6 @@ def _square(primitive: Primitive, x: Tensor) -> Tensor:
     return x * x
 
 
-@translates("SquaredDifference")
-def _squared_difference(primitive: Primitive, x: Tensor, y: Tensor) -> Tensor:
-    return _square(primitive, x - y)
-
-
 @translates("Rsqrt")
 def _rsqrt(primitive: Primitive, x: Tensor) -> Tensor:
     return onnx("Reciprocal", onnx("Sqrt", x))
@@ -123,34 +110,6 @@ def _expm1(primitive: Primitive, x: Tensor) -> Tensor:
 @translates("NotEqual")
 def _not_equal(primitive: Primitive, x: Tensor, y: Tensor) -> Tensor:
     return ~onnx("Equal", x, y)
-
-
-@translates("IsFinite")
-def _is_finite(primitive: Primitive, x: Tensor) -> Tensor:
-    return onnx("Abs", x) < math.inf
-
-
-@translates("Select")
-def _select(primitive: Primitive, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """A vector picks whole rows."""
-    if condition.rank == 1 and x.rank > 1:
-        condition = emit.reshape(condition, [-1] + [1] * (x.rank - 1))
-    return onnx("Where", condition, x, y)
-
-
-@translates("MulNoNan")
-def _multiply_or_zero(primitive: Primitive, x: Tensor, y: Tensor) -> Tensor:
-    return _unless_zero(y, x * y)
-
-
-@translates("DivNoNan")
-def _divide_or_zero(primitive: Primitive, x: Tensor, y: Tensor) -> Tensor:
-    return _unless_zero(y, x / y)
-
-
-def _unless_zero(y: Tensor, result: Tensor) -> Tensor:
-    """The Where also keeps ONNX Runtime from regrouping this with the next product, which would round otherwise."""
-    return onnx("Where", emit.op("Equal", y, 0), emit.constant(0, result.dtype), result)
 
 
 @translates("TruncateDiv")
@@ -209,12 +168,3 @@ def _refined_angle(rough: Tensor, slope: Tensor) -> Tensor:
     """ONNX Runtime has Atan only for float32. What is left of the angle is so small that it is its own tangent."""
     sine, cosine, slope = onnx("Sin", rough), onnx("Cos", rough), emit.minimum(slope, 1e300)
     return rough + (slope * cosine - sine) / (cosine + slope * sine)
-
-
-@translates("NextAfter")
-def _next_after(primitive: Primitive, x: Tensor, toward: Tensor) -> Tensor:
-    """A step of just over half the gap, which rounding completes."""
-    if x.dtype is not DType.FLOAT32:
-        raise UnsupportedError(f"ONNX has no form of TensorFlow's NextAfter for {x.dtype}")
-    step = emit.maximum(onnx("Abs", x) * (2.0**-24 + 2.0**-47), np.finfo(np.float32).smallest_subnormal)
-    return x + step * onnx("Sign", toward - x)

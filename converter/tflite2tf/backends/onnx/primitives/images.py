@@ -12,6 +12,7 @@ from tflite2tf.ir import Dim, DType
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.emit import Size
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
+from tflite2tf.lowering.compounds.blocks import move_depth_blocks
 from tflite2tf.ops.windows import Window
 
 
@@ -94,44 +95,4 @@ def _normalize_locally(
 def _move_blocks(primitive: Primitive, x: Tensor, *, block_size: int) -> Tensor:
     if x.dtype.bits < 64 or x.dtype is DType.FLOAT64:
         return to_channels_last(onnx(primitive.op, to_channels_first(x, 4), blocksize=block_size), 4)
-    (batch, height, width, depth), side = emit.sizes(x), block_size
-    if primitive.op == "DepthToSpace":
-        split, result = [height, width, side, side], [height * side, width * side, depth // side**2]
-    else:
-        split, result = [height // side, side, width // side, side], [height // side, width // side, depth * side**2]
-    return emit.reshape(transposed(emit.reshape(x, [batch, *split, -1]), (0, 1, 3, 2, 4, 5)), [batch, *result])
-
-
-def _blocks_and_margins(blocks: Tensor, margins: Tensor) -> tuple[list[Size], list[tuple[Size, Size]]]:
-    count = blocks.dims[0]
-    if not isinstance(count, int):
-        raise UnsupportedError("the length of block_shape is not static")
-    flat = emit.elements(margins, 2 * count)
-    return emit.elements(blocks, count), list(zip(flat[::2], flat[1::2]))
-
-
-@translates("SpaceToBatchND")
-def _space_to_batch(primitive: Primitive, x: Tensor, block_shape: Tensor, paddings: Tensor) -> Tensor:
-    blocks, margins = _blocks_and_margins(block_shape, paddings)
-    count = len(blocks)
-    x = emit.pad(x, [(0, 0), *margins, *[(0, 0)] * (x.rank - 1 - count)])
-    batch, *sizes = emit.sizes(x)
-    coarse, rest = [size // block for size, block in zip(sizes, blocks)], sizes[count:]
-    split = emit.reshape(x, [batch, *(size for pair in zip(coarse, blocks) for size in pair), *rest])
-    order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, split.rank)]
-    return emit.reshape(transposed(split, order), [emit.product([batch, *blocks]), *coarse, *rest])
-
-
-@translates("BatchToSpaceND")
-def _batch_to_space(primitive: Primitive, x: Tensor, block_shape: Tensor, crops: Tensor) -> Tensor:
-    blocks, margins = _blocks_and_margins(block_shape, crops)
-    count, (items, *sizes) = len(blocks), emit.sizes(x)
-    batch, rest = items // emit.product(blocks), sizes[count:]
-    split = emit.reshape(x, [*blocks, batch, *sizes])
-    order = [count, *(axis for i in range(count) for axis in (count + 1 + i, i)), *range(2 * count + 1, split.rank)]
-    fine = [size * block for size, block in zip(sizes, blocks)]
-    merged = emit.reshape(transposed(split, order), [batch, *fine, *rest])
-    lengths = [size - before - after for size, (before, after) in zip(fine, margins)]
-    return emit.slice_(
-        merged, [0, *(before for before, _ in margins), *[0] * len(rest)], [-1, *lengths, *[-1] * len(rest)]
-    )
+    return move_depth_blocks(primitive, x, block_size=block_size)

@@ -1,7 +1,5 @@
 """Picking elements by index, and finding indices."""
 
-import numpy as np
-
 from tflite2tf.backends.onnx.graph.build import as_int64, cast, onnx, onnx_outputs
 from tflite2tf.backends.onnx.graph.rearranging import transposed
 from tflite2tf.backends.onnx.primitives.registry import translates
@@ -44,31 +42,6 @@ def _true_positions(primitive: Primitive, x: Tensor) -> Tensor:
 def _unique(primitive: Primitive, x: Tensor) -> list[Tensor]:
     values, _, places = onnx_outputs("Unique", 3, x, sorted=0)
     return [values, cast(places, primitive.outputs[1].dtype)]
-
-
-@translates("OneHot")
-def _one_hot(primitive: Primitive, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int) -> Tensor:
-    """ONNX's OneHot would count a negative index from the end."""
-    trailing = 0 if axis == -1 else indices.rank - axis
-    classes = emit.reshape(emit.arange(emit.element(depth, 0)), [-1] + [1] * trailing)
-    return onnx("Where", onnx("Equal", emit.expand_dims(as_int64(indices), axis), as_int64(classes)), on, off)
-
-
-def _count_along_last_axis(flags: Tensor, dtype: DType) -> Tensor:
-    return cast(emit.reduction("Sum", cast(flags, DType.INT32), [-1]), dtype)
-
-
-@translates("Bucketize")
-def _bucketize(primitive: Primitive, x: Tensor, *, boundaries: list[float]) -> Tensor:
-    values = emit.expand_dims(x if x.dtype is DType.FLOAT64 else cast(x, DType.FLOAT32), -1)
-    return _count_along_last_axis(~(values < np.array(boundaries, np.float32)), DType.INT32)
-
-
-@translates("LowerBound UpperBound")
-def _search_sorted(primitive: Primitive, rows: Tensor, values: Tensor) -> Tensor:
-    rows, values = emit.expand_dims(rows, 1), emit.expand_dims(values, 2)
-    is_before = rows < values if primitive.op == "LowerBound" else rows <= values
-    return _count_along_last_axis(is_before, primitive.outputs[0].dtype)
 
 
 @translates("NonMaxSuppressionV3")

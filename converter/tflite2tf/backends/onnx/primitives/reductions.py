@@ -3,12 +3,13 @@
 from functools import partial, reduce
 
 from tflite2tf.backends.onnx.graph.build import as_int64, cast, onnx, onnx_outputs
-from tflite2tf.backends.onnx.graph.layout import channels_last_order, to_channels_first, to_channels_last
+from tflite2tf.backends.onnx.graph.layout import to_channels_first, to_channels_last
 from tflite2tf.backends.onnx.graph.nodes import int64s, known_integers
 from tflite2tf.backends.onnx.graph.rearranging import pending_order, transposed
 from tflite2tf.backends.onnx.primitives.registry import translates
 from tflite2tf.backends.onnx.primitives.shapes import constant_entries
 from tflite2tf.ir import DType
+from tflite2tf.ir.axis_orders import channels_last_order
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 

@@ -71,28 +71,3 @@ def _unsorted_segments(primitive: Primitive, x: Tensor, ids: Tensor, count: Tens
 def _segment_sum(primitive: Primitive, x: Tensor, ids: Tensor) -> Tensor:
     last = emit.reduction("Max", emit.pad(cast(ids, DType.INT32), [(1, 0)], -1), [0])
     return _segments("Sum", x, ids, last + 1)
-
-
-def _is_diagonal(rows: Size, columns: Size) -> Tensor:
-    return onnx("Equal", emit.expand_dims(emit.arange(rows), 1), emit.arange(columns))
-
-
-@translates("MatrixDiag")
-def _matrix_diag(primitive: Primitive, diagonal: Tensor) -> Tensor:
-    size = emit.size(diagonal, -1)
-    return onnx("Where", _is_diagonal(size, size), emit.expand_dims(diagonal, -1), emit.constant(0, diagonal.dtype))
-
-
-@translates("MatrixSetDiag")
-def _matrix_set_diag(primitive: Primitive, x: Tensor, diagonal: Tensor) -> Tensor:
-    rows, columns = emit.size(x, -2), emit.size(x, -1)
-    column = emit.pad(diagonal, [*[(0, 0)] * (diagonal.rank - 1), (0, rows - emit.size(diagonal, -1))])
-    return onnx("Where", _is_diagonal(rows, columns), emit.expand_dims(column, -1), x)
-
-
-@translates("MatrixBandPart")
-def _band(primitive: Primitive, x: Tensor, below: Tensor, above: Tensor) -> Tensor:
-    """A negative width keeps that whole triangle."""
-    depth = cast(emit.expand_dims(emit.arange(emit.size(x, -2)), 1) - emit.arange(emit.size(x, -1)), below.dtype)
-    is_kept = ((below < 0) | (depth <= below)) & ((above < 0) | (-depth <= above))
-    return onnx("Where", is_kept, x, emit.constant(0, x.dtype))

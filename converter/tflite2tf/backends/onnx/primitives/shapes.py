@@ -4,10 +4,11 @@ import numpy as np
 
 from tflite2tf.backends.onnx.graph.build import as_int64, cast, onnx, onnx_outputs
 from tflite2tf.backends.onnx.graph.nodes import known_integers
-from tflite2tf.backends.onnx.graph.rearranging import can_spell, inverse, pending_order, reshaped, transposed
+from tflite2tf.backends.onnx.graph.rearranging import can_spell, pending_order, reshaped, transposed
 from tflite2tf.backends.onnx.primitives.registry import translates
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, dims
+from tflite2tf.ir.axis_orders import inverse
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 
@@ -141,18 +142,6 @@ def _filled_like(primitive: Primitive, x: Tensor) -> Tensor:
         raise UnsupportedError("ONNX has no form of a tensor list of zeros")
     value = b"" if x.dtype is DType.STRING else int(primitive.op == "OnesLike")
     return emit.shaped(_fill(primitive, emit.shape_of(x), emit.constant(value, x.dtype)), x.shape)
-
-
-@translates("BroadcastArgs")
-def _broadcast_args(primitive: Primitive, a: Tensor, b: Tensor) -> Tensor:
-    first, second = aligned_shapes(a, b)
-    return onnx("Where", emit.op("Equal", first, 1), second, first)
-
-
-def aligned_shapes(a: Tensor, b: Tensor) -> list[Tensor]:
-    """Two shapes, the shorter with leading ones."""
-    rank = emit.maximum(emit.size(a, 0), emit.size(b, 0))
-    return [emit.pad(shape, [(rank - emit.size(shape, 0), 0)], 1) for shape in (a, b)]
 
 
 @translates("Range")

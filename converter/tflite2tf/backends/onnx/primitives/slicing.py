@@ -6,10 +6,11 @@ import numpy as np
 
 from tflite2tf.backends.onnx.graph.build import as_int64, onnx, size_vector
 from tflite2tf.backends.onnx.graph.nodes import known_integers
-from tflite2tf.backends.onnx.graph.rearranging import inverse, transposed
+from tflite2tf.backends.onnx.graph.rearranging import transposed
 from tflite2tf.backends.onnx.primitives.registry import translates
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType
+from tflite2tf.ir.axis_orders import inverse
 from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.emit import Size
 from tflite2tf.lowering.builder.scope import Primitive, Tensor

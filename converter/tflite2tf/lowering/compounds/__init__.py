@@ -1,0 +1,1 @@
+"""Primitives that others can express. A back end that has nothing better for one rewrites it from this table."""
