@@ -28,11 +28,11 @@ def first_layer():
 
 def test_narrow_channels_are_evened_out(quantized):
     factors = np.float32([30, 1] * 8)
-    hidden = dense(feed(1, 16), KERNEL * factors[:, None], None, "hidden")
+    hidden = dense(feed(1, 16, name="x"), KERNEL * factors[:, None], None, "hidden")
     original, found = quantized(dense(hidden, KERNEL / factors, None, "y", "NONE"))
     assert errors(original, found.destination, OTHER_ROWS)[0] < 0.05
     comparison = tflite2tf.compare(original, found.destination, data=OTHER_ROWS)
-    assert [layer.a for layer in comparison.layers] == ["hidden", "y"]
+    assert [layer.a for layer in comparison.layers] == ["x", "hidden", "y"]
     assert max(layer.accumulated.relative for layer in comparison.layers) < 0.05
 
 

@@ -8,14 +8,14 @@ import pytest
 from PIL import Image
 
 import tflite2tf
-from tests.support.comparing import ROWS, chain
+from tests.support.comparing import ROWS, chain, dense
 from tests.support.metadata import described, stored, tensor
-from tests.support.models import build
+from tests.support.models import build, feed, op
 from tests.support.networks import cnn
-from tests.support.quantizing import answers, interpreter
+from tests.support.quantizing import answers, interpreter, normal
 from tflite2tf.cli import main
 from tflite2tf.inputs.ahead import read_ahead
-from tflite2tf.quantizer import integers
+from tflite2tf.quantizer import integers, weights_only
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +78,19 @@ def test_a_wrong_file_is_not_written(monkeypatch):
     with pytest.raises(tflite2tf.ValidationError, match="off by"):
         tflite2tf.quantize("m.tflite", "new.tflite", data=ROWS, force=True)
     assert Path("new.tflite").read_bytes() == before
+
+
+def test_wrong_scores_are_noticed_among_a_thousand(monkeypatch, capsys):
+    logits = dense(feed(1, 8), normal(1000, 8) * 2, None, "logits", "NONE")
+    Path("many.tflite").write_bytes(build(op("SOFTMAX", logits, beta=1.0)).data)
+    command = ["quantize", "many.tflite", "-o", "new.tflite", "--to", "dynamic-range", "--force"]
+    assert main(command) == 0
+
+    right = weights_only.rounded
+    monkeypatch.setattr(weights_only, "rounded", lambda weights, *rest, **more: right(-weights, *rest, **more))
+    assert main([*command, "--data", "rows.npy"]) == 1
+    assert main(command) == 3
+    assert "on noise; give --data" in capsys.readouterr().err
 
 
 def test_the_check_is_on_samples_that_did_not_calibrate():

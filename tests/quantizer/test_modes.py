@@ -86,6 +86,12 @@ def test_float16_and_dynamic_range_models_are_taken(tmp_path, new):
         np.testing.assert_array_equal(before.input(1).constant.numpy(), after.input(1).constant.numpy())
 
 
+def test_a_dynamic_range_layer_keeps_its_float32_bias(tmp_path, new):
+    first = tflite2tf.quantize(wide(), tmp_path / "first.tflite", to="dynamic-range").destination
+    tflite2tf.quantize(first, new, to="float16")
+    assert errors(first, new, OTHER_ROWS) == [0]
+
+
 def test_what_is_quantized_already_stays(new):
     original = build(integer_cnn()).data
     codes = (IMAGES * 100).astype("int8")

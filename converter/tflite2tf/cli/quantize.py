@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
         _print_costs(result)
         _print_float_operators(result)
     warn(result.warnings)
-    return 0 if result.outputs else UnsupportedError.exit_status
+    return 0 if result.is_checked else UnsupportedError.exit_status
 
 
 def _print_outputs(result: QuantizationResult) -> None:

@@ -79,6 +79,7 @@ def check(result: QuantizationResult, new: ModelFile, reference: Reference, labe
             f" {printable(str(failure))}; --keep-float leaves an operator as it is"
         ) from failure
 
+    result.is_checked = True
     result.original_accuracy, notes = reference.tally.result()
     result.accuracy, _ = tally.result()
     result.notes += notes
@@ -102,7 +103,8 @@ def check(result: QuantizationResult, new: ModelFile, reference: Reference, labe
             if output.deviation is not None:
                 result.outputs.append(output)
                 values = (each.signatures[key].outputs[name] for each in (reference.model, model))
-                _judge(result, name, output.deviation, _slight_error(*values))
+                if not _is_harmless(output.deviation, *values):
+                    _object_to(result, name, output.deviation)
 
 
 def _answers(session: Session, samples: Sequence[Sample], tally: Tally) -> Answers:
@@ -139,22 +141,36 @@ def _bounds(value: Value) -> tuple[float, float]:
     return natural_range(node) if node else (-math.inf, math.inf)
 
 
-def _slight_error(original: Value, new: Value) -> float:
-    """Returns an error that is harmless however small the output has been on these samples."""
+def _is_harmless(deviation: Deviation, original: Value, new: Value) -> bool:
+    """Tells whether the error is small: beside the output, or, as that may have been near zero, beside its range."""
+    if deviation.not_finite:
+        return False
+    if deviation.relative <= _LARGE_ERROR:
+        return True
     low, high = _bounds(original)
     codes = new.producer.input(0) if new.producer is not None and new.producer.op == "DEQUANTIZE" else new
-    return max(_SLIGHT_SHARE * (high - low) if high - low < math.inf else 0, _SLIGHT_STEPS * real_range(codes)[2])
+    slight = _SLIGHT_STEPS * real_range(codes)[2]
+    if high - low < math.inf:
+        slight = max(slight, _SLIGHT_SHARE * (high - low))
+    # A few pixels of a mask may flip. Among a thousand scores, the one that is wrong is all that matters.
+    is_image = original.rank == 4
+    return (deviation.error if is_image else deviation.largest) <= slight
 
 
-def _judge(result: QuantizationResult, name: str, deviation: Deviation, slight: float) -> None:
-    if not deviation.not_finite and (deviation.relative <= _LARGE_ERROR or deviation.error <= slight):
-        return
+def _object_to(result: QuantizationResult, name: str, deviation: Deviation) -> None:
+    """Warns of a large error. Raises if it is as large as the output on the user's data."""
     symptom = f"output {quoted(name)} is off by {deviation.relative:.0%}"
     if deviation.not_finite:
         symptom = f"output {quoted(name)} has other infinities or NaNs than the original's"
-    way_out = "try --to int16 or float16, or --keep-float on the layers that cost most"
-    # An answer of all zeros would be off by 100%.
-    if result.checked_samples and (deviation.relative > 1 or deviation.not_finite):
+    other_modes = "dynamic-range" if result.to == "int4" else "int16 or float16"
+    way_out = f"try --to {other_modes}, or --keep-float on the layers that cost most"
+    is_useless = deviation.relative > 1 or deviation.not_finite > 0  # an answer of all zeros would be off by 100%
+    if result.checked_samples and is_useless:
         costly = listed(cost.tensor for cost in result.costs[:3])
         raise ValidationError(f"{symptom}, so nothing was written; {way_out}: {costly}")
-    result.warnings.append(f"{symptom} on {'your data' if result.checked_samples else 'noise'}; {way_out}")
+    if result.checked_samples:
+        result.warnings.append(f"{symptom} on your data; {way_out}")
+        return
+    result.warnings.append(f"{symptom} on noise; give --data to see whether real inputs fare better, or {way_out}")
+    if is_useless:
+        result.is_checked = False

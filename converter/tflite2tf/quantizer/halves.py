@@ -21,7 +21,9 @@ def halve_weights(model: Model, keep_float: Collection[Node]) -> list[str]:
         for node in graph.nodes:
             nodes.append(node)
             stored = _stored_floats(node)
-            if stored is None or stored.constant is None or any(each in keep_float for each in node.output.readers):
+            if stored is None or stored.constant is None:
+                continue
+            if any(reader in keep_float or _has_integer_weights(reader) for reader in node.output.readers):
                 continue
             constant = halved(stored.constant)
             if constant is None:
@@ -38,6 +40,11 @@ def halve_weights(model: Model, keep_float: Collection[Node]) -> list[str]:
             nodes.op("DEQUANTIZE", half, into=floats)
         graph.nodes = list(nodes)
     return too_wide
+
+
+def _has_integer_weights(node: Node) -> bool:
+    """XNNPACK takes no float16 bias beside those."""
+    return any(value.is_quantized for value in node.operands)
 
 
 def _stored_floats(node: Node) -> Value | None:

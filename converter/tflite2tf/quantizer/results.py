@@ -25,6 +25,7 @@ class QuantizationResult:
     bytes: int = 0
     calibration_samples: int = 0
     checked_samples: int = 0  # of the user's; without any, the check is on noise
+    is_checked: bool = False  # it has been seen to follow the original
     outputs: list[OutputPair] = field(default_factory=list)  # empty if LiteRT cannot run the original
     accuracy: Accuracy | None = None
     original_accuracy: Accuracy | None = None
