@@ -51,14 +51,18 @@ class ModelBuilder:
 
     def read(self, value: Value) -> Code:
         """Returns the value as a tensor of the functional model, which is all that a layer can be called on."""
+        code = self.operand(value)
+        if self.values.is_symbolic(value):
+            return code
+        return self.body.assign(ops("where", ops("all", self._one()), code, code))  # it now depends on an input
+
+    def operand(self, value: Value) -> Code:
+        """Returns the value for a function of `keras.ops`, which also takes an array beside a tensor."""
         if value.producer and self._is_put_off(value):
             self.lower(value.producer)
         elif value.producer and isinstance(self.values.result(value), list):
             self._in_class(value.producer, [value], RUN_TIME_SIZE)
-        code = self._translator(self.values.tensor(value))
-        if self.values.is_symbolic(value):
-            return code
-        return self.body.assign(ops("where", ops("all", self._one()), code, code))  # it now depends on an input
+        return self._translator(self.values.tensor(value))
 
     def bind(self, value: Value, code: Code) -> None:
         """Gives the code that computes a value from the model's inputs."""

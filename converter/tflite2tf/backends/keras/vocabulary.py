@@ -21,7 +21,8 @@ from tflite2tf.codegen.statements import Body
 
 # The modules, helpers and parameters of a generated source, which no variable may hide.
 RESERVED = frozenset(
-    "keras layers ops model weights partial clamp constant eager_loop load_weights overlaps require_keras".split()
+    "keras layers ops model weights partial clamp constant eager_loop load_weights overlaps require_keras"
+    " attention rotate rotate_pairs update_cache".split()
 )
 # What Keras calls the operations behind each operator, and behind the functions that it names otherwise.
 _OPERATIONS = {
@@ -32,6 +33,11 @@ _OPERATIONS = {
     "//": ["floor_divide"],
     "%": ["mod"],
     "ops.abs": ["abs", "absolute"],
+    "attention": ["swapaxes", "dot_product_attention"],
+    "rotate": ["split", "negative", "concatenate", "multiply", "add"],
+    "rotate_pairs": ["get_item", "negative", "stack", "reshape", "multiply", "add"],
+    "update_cache": ["clip", "reshape", "subtract", "take_along_axis", "equal", "where"],
+    "ops.rms_normalization": ["rms_norm"],
     "clamp": ["maximum", "minimum"],
 }
 

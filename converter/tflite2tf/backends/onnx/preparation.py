@@ -8,7 +8,16 @@ from tflite2tf.passes.pipeline import run_pass, simplify
 from tflite2tf.passes.raising import prepare_for_raising, raise_layers
 
 # ONNX Runtime has its quickest kernels only for images, so 1-D layers are better left as those.
-_SKIPPED_STAGES = ("softmax", "attention", "1-D layers", "clips", "scales and offsets")
+_SKIPPED_STAGES = (
+    "softmax",
+    "attention",
+    "decoder layers",
+    "embeddings",
+    "1-D layers",
+    "gated linear units",
+    "clips",
+    "scales and offsets",
+)
 
 
 def restructured(model: Model, options: Options) -> Model:

@@ -11,6 +11,7 @@ from tflite2tf.analyses.operands import unrounded
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.codegen.expressions import LateText
 from tflite2tf.ir import Array, Constant, Model, Node, Value
+from tflite2tf.ops.raised.decoders import TIED
 from tflite2tf.text.quoting import listed
 
 
@@ -52,6 +53,8 @@ class Parameters:
 
     def layer_key(self, node: Node) -> Hashable:
         """Returns a key that is equal for operators that one layer can serve."""
+        if node.op in TIED:
+            return TIED, self._constants(node)[1], node in self._in_subgraphs
         widths = tuple((value.rank, value.shape and value.shape[-1]) for value in node.operands)
         return node.op, repr(node.options), self._constants(node), widths, node in self._in_subgraphs
 

@@ -27,6 +27,12 @@ def _merged(heads: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
     return emit.reshape(rows if bias is None else rows + bias, [batch, length, emit.size(kernel, 2)])
 
 
+def causally_masked(scores: Tensor, targets: emit.Size, sources: emit.Size) -> Tensor:
+    """Returns scores by which no target attends to a later source."""
+    is_allowed = emit.op("GreaterEqual", emit.expand_dims(emit.arange(targets), 1), emit.arange(sources))
+    return emit.op("SelectV2", is_allowed, scores, _MASKED_SCORE)
+
+
 @lowers("MultiHeadAttention", FLOAT32)
 def _multi_head_attention(
     node: Node,
@@ -48,8 +54,7 @@ def _multi_head_attention(
     if mask is not None:
         scores = emit.where(mask if mask.rank == 4 else emit.expand_dims(mask, 1), scores, _MASKED_SCORE)
     if node.options.is_causal:
-        targets, sources = emit.arange(emit.size(query, 1)), emit.arange(emit.size(key, 1))
-        scores = emit.where(emit.op("GreaterEqual", emit.expand_dims(targets, 1), sources), scores, _MASKED_SCORE)
+        scores = causally_masked(scores, emit.size(query, 1), emit.size(key, 1))
     values = _heads(value, value_kernel, value_bias)
     shape = (*queries.dims[:3], node.options.value_dim)
     attended = emit.op("BatchMatMulV2", emit.op("Softmax", scores), values, adj_x=False, adj_y=False, out_shape=shape)

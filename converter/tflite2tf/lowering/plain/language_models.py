@@ -6,37 +6,45 @@ from tflite2tf.lowering.builder import emit
 from tflite2tf.lowering.builder.scope import Tensor
 from tflite2tf.lowering.registry import FLOAT32, lowers
 from tflite2tf.ops.language_models import ATTENTION, EXTERNAL_CACHE, INTERNAL_CACHE
+from tflite2tf.ops.raised.decoders import SWAP_HEADS
 
-_HEADS_FIRST = (0, 2, 1, 3)  # and back
+
+def _grouped_product(a: Tensor, b: Tensor, *, transpose_b: bool) -> Tensor:
+    """Neighboring heads of `a` share one of `b`. They count as further rows, so nothing is copied."""
+    batch, heads, targets, depth = emit.sizes(a)
+    groups = emit.size(b, 1)
+    columns = 2 if transpose_b else 3
+    rows = emit.reshape(a, [batch, groups, heads // groups * targets, depth])
+    shape = (*rows.dims[:3], b.dims[columns])
+    product = emit.op("BatchMatMulV2", rows, b, adj_x=False, adj_y=transpose_b, out_shape=shape)
+    return emit.reshape(product, [batch, heads, targets, emit.size(b, columns)])
 
 
-def _product(a: Tensor, b: Tensor, *, transpose_b: bool) -> Tensor:
-    shape = (*a.dims[:3], b.dims[2 if transpose_b else 3])
-    return emit.op("BatchMatMulV2", a, b, adj_x=False, adj_y=transpose_b, out_shape=shape)
+def scores_of(query: Tensor, key: Tensor) -> Tensor:
+    """Returns [batch, heads, targets, sources], given tensors that have their heads first."""
+    return _grouped_product(query, key, transpose_b=True)
+
+
+def attended(scores: Tensor, value: Tensor) -> Tensor:
+    """Returns the values as the softmax of the scores weighs them, with the heads first."""
+    return _grouped_product(emit.op("Softmax", scores, out_shape=scores.shape), value, transpose_b=False)
 
 
 @lowers(ATTENTION, FLOAT32)
 def _attention(node: Node, query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
-    """Neighbouring heads of the query share one of the key. They count as further rows, so no key is copied."""
     if any(operand.dtype is not DType.FLOAT32 for operand in (query, key, value, mask)):
         raise UnsupportedError("LiteRT takes only float32 operands, the mask too")
     if dims.conflict(query.dims[3], value.dims[3]):
         raise UnsupportedError("LiteRT's result is undefined for a value of another depth than the query")
-    batch, targets, heads, depth = emit.sizes(query)
-    _, sources, groups, _ = emit.sizes(key)
+    depth = emit.size(query, 3)
     if node.options.scale > 0:
         scale = node.options.scale
     else:
         scale = depth**-0.5 if isinstance(depth, int) and depth else emit.op("Rsqrt", _as_float(depth))
-    rows = heads // groups * targets
-    queries = emit.reshape(emit.transpose(query * scale, _HEADS_FIRST), [batch, groups, rows, depth])
-    scores = _product(queries, emit.transpose(key, _HEADS_FIRST), transpose_b=True)
+    scores = scores_of(emit.transpose(query * scale, SWAP_HEADS), emit.transpose(key, SWAP_HEADS))
     if cap := node.options.logit_cap:
         scores = emit.op("Tanh", scores / cap) * cap
-    weights = emit.op("Softmax", emit.reshape(scores, [batch, heads, targets, sources]) + mask)
-    weights = emit.reshape(weights, [batch, groups, rows, sources])
-    attended = _product(weights, emit.transpose(value, _HEADS_FIRST), transpose_b=False)
-    return emit.transpose(emit.reshape(attended, [batch, heads, targets, emit.size(value, 3)]), _HEADS_FIRST)
+    return emit.transpose(attended(scores + mask, emit.transpose(value, SWAP_HEADS)), SWAP_HEADS)
 
 
 def _as_float(size: emit.Size) -> Tensor:

@@ -16,6 +16,13 @@ from tflite2tf.passes.raising.activations import raise_activations
 from tflite2tf.passes.raising.attention import raise_attention
 from tflite2tf.passes.raising.biases import raise_biases
 from tflite2tf.passes.raising.clips import raise_clips
+from tflite2tf.passes.raising.decoders.around_rotary import tidy_rotary_embeddings
+from tflite2tf.passes.raising.decoders.attention import raise_dot_product_attention
+from tflite2tf.passes.raising.decoders.caches import raise_cache_updates
+from tflite2tf.passes.raising.decoders.embeddings import raise_embeddings
+from tflite2tf.passes.raising.decoders.glu import raise_glu
+from tflite2tf.passes.raising.decoders.projections import straighten_projections
+from tflite2tf.passes.raising.decoders.rotary import raise_rotary_embeddings
 from tflite2tf.passes.raising.dense import raise_dense
 from tflite2tf.passes.raising.dilation import raise_dilation
 from tflite2tf.passes.raising.layers_1d import raise_layers_1d
@@ -35,17 +42,28 @@ STAGES: dict[str, tuple[Pass, ...]] = {
     "recurrent layers": RECURRENT_PASSES,
     "softmax": (raise_softmax,),
     "attention": (raise_attention,),  # before its projections become dense layers
+    "decoder layers": (
+        raise_rotary_embeddings,
+        raise_cache_updates,
+        raise_dot_product_attention,
+        tidy_rotary_embeddings,
+        straighten_projections,
+    ),
     "normalizations": (raise_normalizations,),
     "transposed convolutions": (raise_transposed_convolutions,),  # early, as MediaPipe's needs the file's shapes
     "activations": (raise_activations,),  # before their clamps are merged with others
     "dense layers": (raise_dense,),
+    "embeddings": (raise_embeddings,),  # once an output layer that is tied to one is a dense layer
     "upsampling": (raise_upsampling,),
     "dilation": (tidy, raise_dilation),  # of images, which may be sequences in disguise
     "1-D layers": (raise_layers_1d, tidy, raise_dilation),
+    "gated linear units": (raise_glu,),  # once the convolutions around them have their transposes
     "biases": (raise_biases,),
     "clips": (raise_clips,),
     "scales and offsets": (raise_scales_and_offsets,),  # of the trained vectors that are left
 }
+# An export of format version 2 has no record, so `update` must raise its original as it was then: without these.
+STAGES_AFTER_FORMAT_2 = ("decoder layers", "embeddings", "gated linear units")
 
 
 def prepare_for_raising(model: Model, *, resets_state: bool) -> Model:
@@ -66,7 +84,7 @@ def _settle_ranks(model: Model) -> None:
 def raise_layers(model: Model, skipping: Collection[str] = ()) -> Model:
     assert STAGES.keys() >= set(skipping)
     for stage, passes in STAGES.items():
-        if stage in skipping:
+        if stage in skipping or (model.is_raised_as_in_format_2 and stage in STAGES_AFTER_FORMAT_2):
             continue
         for rewrite in passes:
             run_pass(model, rewrite)

@@ -26,9 +26,9 @@ from tflite2tf.passes.raising.attention_masks import as_array, is_causal, spanne
 from tflite2tf.passes.raising.attention_matching import Attention, Roles, attention_ending_in, roles_in
 from tflite2tf.passes.raising.attention_projections import MATMULS
 from tflite2tf.passes.raising.strictness import Strictness, strictness_of
-from tflite2tf.passes.rewriting.declining import attempt, present, require
-from tflite2tf.passes.rewriting.indices import MOVES, Layout, after_move, flat, is_same
-from tflite2tf.passes.rewriting.layouts import Indexed, Move, append_moves, moves_between, static_shape
+from tflite2tf.passes.rewriting.declining import present, require
+from tflite2tf.passes.rewriting.indices import MOVES, after_move, flat, is_same
+from tflite2tf.passes.rewriting.layouts import Indexed, Move, Moved, append_moves, moves_between, static_shape
 from tflite2tf.passes.rewriting.matching import activation_of, can_end_chain, is_private, is_replaceable
 from tflite2tf.passes.rewriting.new_nodes import NewNodes
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
@@ -36,13 +36,8 @@ from tflite2tf.passes.rewriting.walks import trail
 from tflite2tf.passes.rewriting.weights import Weight
 
 
-class _Input(NamedTuple):
-    value: Value
-    moves: tuple[Move, ...]  # to the layout that the layer takes
-
-
 class _Mask(NamedTuple):
-    computed: _Input | None = None
+    computed: Moved | None = None
     is_negated: bool = False
     constant: Array | None = None
     is_causal: bool = False
@@ -51,7 +46,7 @@ class _Mask(NamedTuple):
 class _Layer(NamedTuple):
     softmax: Node
     options: MultiHeadAttentionOptions
-    inputs: list[_Input]
+    inputs: list[Moved]
     weights: list[Weight | None]  # the kernels, then the biases
     mask: _Mask
     zeroes_empty_rows: bool
@@ -115,7 +110,7 @@ def _layer(attention: Attention, roles: Roles, strictness: Strictness) -> _Layer
     batch, targets, heads, value_depth, width = roles
     sources = attention.sources
     inputs = [
-        _input(projection.input, (batch, length, projection.summed))
+        projection.input.moved_to((batch, length, projection.summed))
         for projection, length in ((attention.query, targets), (attention.value, sources), (attention.key, sources))
     ]
     mask = _mask(attention, roles, strictness)
@@ -150,16 +145,6 @@ def _weights(attention: Attention, roles: Roles, query_factor: float) -> list[We
     return [*kernels, *biases]
 
 
-def _input(tensor: Indexed, layout: Layout) -> _Input:
-    """Returns the earliest view of the tensor among those that need the fewest moves to have this layout."""
-    choices = []
-    for view in tensor.views():
-        if (moves := attempt(moves_between, view.layout, layout)) is not None:
-            choices.append(_Input(view.value, moves))
-    require(choices)
-    return min(reversed(choices), key=lambda choice: len(choice.moves))
-
-
 def _mask(attention: Attention, roles: Roles, strictness: Strictness) -> _Mask:
     masking = attention.masking
     if masking is None:
@@ -180,7 +165,7 @@ def _mask(attention: Attention, roles: Roles, strictness: Strictness) -> _Mask:
     batch, heads, targets, sources = spanned(condition, *axes)
     require(not (heads and attention.zeroes_masked))
     layout = (batch, heads, targets, sources) if heads else (batch, targets, sources)
-    return _Mask(_input(condition, layout), masking.is_negated, is_causal=has_causal_term)
+    return _Mask(condition.moved_to(layout), masking.is_negated, is_causal=has_causal_term)
 
 
 def _constant_mask(allowed: Array) -> _Mask:

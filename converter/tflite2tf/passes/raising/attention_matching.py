@@ -52,16 +52,8 @@ def _attention(walk: Walk, result: Indexed, output: Projection, *, weights_come_
     if not weights_come_first:
         weights, values = values, weights
 
-    normalized = walk.back(weights)
-    zeroing = None
-    if normalized.node.op != "SOFTMAX":
-        zeroing = masking_of(normalized.node, normalized.tensor)
-        require(normalized.factor == 1 and zeroing.fill == 0 and not zeroing.is_added)
-        normalized = walk.back(zeroing.tensor)
+    normalized, zeroing = walk.softmax(weights, sources)
     softmax = normalized.node
-    require(softmax.op == "SOFTMAX" and normalized.factor == 1)
-    require(sources and set(flat(normalized.tensor.layout[-1])) == set(flat(sources)))
-
     scores = walk.back(normalized.tensor.operand(softmax.input(0)))
     scale = scores.factor * softmax.options.beta
     masking = None

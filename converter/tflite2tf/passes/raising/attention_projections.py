@@ -4,9 +4,19 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from tflite2tf.ir import Dim, DType, Node, Value, dims
+from tflite2tf.passes.raising.attention_masks import Masking, masking_of
 from tflite2tf.passes.rewriting.constants import scaled_operand
 from tflite2tf.passes.rewriting.declining import Declined, present, require
-from tflite2tf.passes.rewriting.indices import MOVES, Indices, broadcast_from, is_same, new_layout, regrouped, size_of
+from tflite2tf.passes.rewriting.indices import (
+    MOVES,
+    Indices,
+    broadcast_from,
+    flat,
+    is_same,
+    new_layout,
+    regrouped,
+    size_of,
+)
 from tflite2tf.passes.rewriting.layouts import Indexed
 from tflite2tf.passes.rewriting.matching import activation_of, dims_of, either_order
 from tflite2tf.passes.rewriting.slices import SLICES
@@ -115,6 +125,18 @@ class Walk:
         require(all(activation_of(node) == "NONE" for node in nodes))
         self.nodes.update(nodes)
         return passed[-1]
+
+    def softmax(self, weights: Indexed, sources: Indices) -> tuple[Scaled, Masking | None]:
+        """Returns the result of the SOFTMAX over the sources that the weights come from, and what zeroes some after."""
+        normalized = self.back(weights)
+        zeroing = None
+        if normalized.node.op != "SOFTMAX":
+            zeroing = masking_of(normalized.node, normalized.tensor)
+            require(normalized.factor == 1 and zeroing.fill == 0 and not zeroing.is_added)
+            normalized = self.back(zeroing.tensor)
+        require(normalized.node.op == "SOFTMAX" and normalized.factor == 1)
+        require(sources and set(flat(normalized.tensor.layout[-1])) == set(flat(sources)))
+        return normalized, zeroing
 
     def contraction(self, result: Indexed) -> Contraction:
         """Reads a product of two computed tensors. Older converters slice those, and pack the slices' products."""

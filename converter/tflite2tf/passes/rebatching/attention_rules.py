@@ -1,16 +1,16 @@
-"""The rules for attention, and for the caches of its keys and values."""
+"""The rules for attention, for the caches of its keys and values, and for the other layers of decoders."""
 
 from tflite2tf.ir import Node
 from tflite2tf.ir.origins import BatchPosition
 from tflite2tf.ops.language_models import ATTENTION, EXTERNAL_CACHE, INTERNAL_CACHE
 from tflite2tf.ops.raised.attention import MASK
-from tflite2tf.passes.rebatching.rules import rule
+from tflite2tf.passes.rebatching.rules import apart_from, broadcast_rows, only, rule
 from tflite2tf.passes.rebatching.tracker import FIRST, Tracker, lost, shape_of
 
 
-@rule("MultiHeadAttention", ATTENTION)
+@rule("MultiHeadAttention", "Attention", ATTENTION)
 def _attention(tracker: Tracker, node: Node) -> BatchPosition:
-    sequences, mask = node.operands[:3], node.optional_input(3 if node.kind == ATTENTION else MASK)
+    sequences, mask = node.operands[:3], node.optional_input(MASK if node.op == "MultiHeadAttention" else 3)
     found = (tracker.positions[value] for value in sequences if value in tracker.positions)
     position = next((position for position in found if position.axis == 0), FIRST)
     placed = {value: tracker.placed(value, shape_of(value), position) for value in dict.fromkeys(sequences)}
@@ -28,3 +28,27 @@ def _cache_update(tracker: Tracker, node: Node) -> BatchPosition:
         raise lost("each row updates other positions")
     node.inputs = [tracker.placed(v, shape_of(v), FIRST) if v.rank == 4 else v for v in node.operands]
     return FIRST
+
+
+@rule("CacheUpdate")
+def _cache_update_by_row(tracker: Tracker, node: Node) -> BatchPosition:
+    cache, _, start = node.operands
+    if start in tracker.positions and shape_of(cache)[0] != 1:
+        raise lost("each row updates another place")
+    node.inputs[:2] = [tracker.placed(value, shape_of(value), FIRST) for value in node.operands[:2]]
+    return FIRST
+
+
+@rule("RotaryEmbedding")
+def _rotary_embedding(tracker: Tracker, node: Node) -> BatchPosition:
+    return broadcast_rows(tracker, node, len(shape_of(node.output)) - 1)
+
+
+@rule("TiedEmbedding")
+def _tied_embedding(tracker: Tracker, node: Node) -> BatchPosition:
+    return only(tracker, node)
+
+
+@rule("Glu")
+def _glu(tracker: Tracker, node: Node) -> BatchPosition:
+    return apart_from(tracker, node, [node.options.axis])

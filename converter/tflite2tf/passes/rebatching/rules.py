@@ -138,10 +138,8 @@ def broadcast_rows(tracker: Tracker, node: Node, broadcast_axes: int) -> BatchPo
         raise mixes_rows("it broadcasts along the axis where they lie")
     for index, value in enumerate(node.operands):
         own_axis = shifted(position, len(shape_of(value)) - len(result))
-        broadcasts = (traits_of(node).axes is Axes.BROADCASTING or node.op == "BATCH_MATMUL") and (node.op, index) != (
-            "PRELU",
-            0,
-        )
+        can_broadcast = traits_of(node).axes is Axes.BROADCASTING or node.op in ("BATCH_MATMUL", "RotaryEmbedding")
+        broadcasts = can_broadcast and (node.op, index) != ("PRELU", 0)
         if tracker.positions.get(value) != own_axis and (
             value in batched or padded[value][position.axis] != 1 or not broadcasts
         ):

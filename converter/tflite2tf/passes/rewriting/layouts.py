@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from tflite2tf.ir import Value
-from tflite2tf.passes.rewriting.declining import present, require
+from tflite2tf.passes.rewriting.declining import attempt, present, require
 from tflite2tf.passes.rewriting.indices import (
     MOVES,
     Index,
     Indices,
     Layout,
+    after_move,
     before_move,
     broadcast_from,
     flat,
-    is_same,
     new_layout,
     size_of,
 )
-from tflite2tf.passes.rewriting.matching import dims_of, made_by, static
+from tflite2tf.passes.rewriting.matching import dims_of, leaves_graph, made_by, static
 from tflite2tf.passes.rewriting.new_nodes import NewNodes
 from tflite2tf.passes.rewriting.reshapes import reshape_target
 from tflite2tf.passes.rewriting.slices import WHOLE, part_of
@@ -56,6 +57,25 @@ class Indexed(NamedTuple):
     def source(self) -> Indexed:
         """Returns the earliest of its views."""
         return end_of_trail(self, Indexed.before_move)
+
+    def after_move(self) -> Indexed:
+        """Returns what the value is reshaped or transposed to, if it is used for nothing else."""
+        reader = present(self.value.only_reader)
+        require(reader.op in MOVES and not leaves_graph(self.value))
+        return Indexed(reader.output, after_move(reader, self.layout))
+
+    def last_view(self) -> Indexed:
+        """Returns the value after all the moves that alone use it."""
+        return end_of_trail(self, Indexed.after_move)
+
+    def moved_to(self, layout: Layout) -> Moved:
+        """Returns the earliest of its views among those that need the fewest moves to have this layout."""
+        choices = []
+        for view in self.views():
+            if (moves := attempt(moves_between, view.layout, layout)) is not None:
+                choices.append(Moved(view.value, moves))
+        require(choices)
+        return min(reversed(choices), key=lambda choice: len(choice.moves))
 
     def before_slice(self) -> Indexed:
         """Returns the tensor of which this is one of several equal parts, such as the keys of a packed projection.
@@ -96,6 +116,13 @@ class Move(NamedTuple):
     operand: tuple[int, ...]
 
 
+class Moved(NamedTuple):
+    """A value, and the moves that are still to be made with it."""
+
+    value: Value
+    moves: tuple[Move, ...]
+
+
 def moves_between(source: Layout, target: Layout) -> tuple[Move, ...]:
     """Returns the reshapes and the transpose that take a computed value from one layout to the other."""
     have = tuple(map(flat, source))
@@ -103,12 +130,11 @@ def moves_between(source: Layout, target: Layout) -> tuple[Move, ...]:
     require(set(flat(*have)) == set(flat(*want)))
     moves = []
     if flat(*have) != flat(*want):
-        if len(have) != len(want) or set(have) != set(want):
-            have = _one_index_each(have)
-            if not is_same(have, source):
-                moves.append(_reshape_to(have))
+        if not all(_lie_together(axis, flat(*want)) for axis in have):
+            have = _in_pieces(have, want)
+            moves.append(_reshape_to(have))
         is_permutation = len(have) == len(want) and set(have) == set(want)
-        transposed = want if is_permutation else _one_index_each(want)
+        transposed = want if is_permutation else _in_order_of(have, flat(*want))
         moves.append(_transpose_between(have, transposed))
         have = transposed
     if have != want:
@@ -116,8 +142,30 @@ def moves_between(source: Layout, target: Layout) -> tuple[Move, ...]:
     return tuple(moves)
 
 
-def _one_index_each(layout: Layout) -> Layout:
-    return tuple((index,) for index in flat(*layout))
+def _lie_together(indices: Indices, order: Indices) -> bool:
+    return all(order.index(b) == order.index(a) + 1 for a, b in pairwise(indices))
+
+
+def _in_pieces(source: Layout, target: Layout) -> Layout:
+    """Returns the source with an axis for each run of indices that share an axis in both layouts.
+
+    A first axis of size 1 stays if the target has a place for it, since it may be the batch.
+    """
+    neighbors = {pair for axis in target for pair in pairwise(axis)}
+    pieces: list[Indices] = [()] if not source[0] and () in target else []
+    for axis in source:
+        for previous, index in zip((None, *axis), axis):
+            if (previous, index) in neighbors:
+                pieces[-1] += (index,)
+            else:
+                pieces.append((index,))
+    return tuple(pieces)
+
+
+def _in_order_of(layout: Layout, order: Indices) -> Layout:
+    """Returns the layout with its axes sorted as their indices are. Those of size 1 stay where they are."""
+    axes = iter(sorted(filter(None, layout), key=lambda axis: order.index(axis[0])))
+    return tuple(next(axes) if axis else () for axis in layout)
 
 
 def _reshape_to(layout: Layout) -> Move:

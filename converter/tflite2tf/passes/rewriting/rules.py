@@ -48,6 +48,8 @@ class Editor:
         self._released: list[Value] = []  # the operands of the nodes that have just left
         self._rearranged: dict[Hashable, Constant] = {}
         self._effects: dict[Graph, bool] = {}
+        self._made_once: dict[Hashable, tuple[Value, Place]] = {}
+        self._place: Place = ()  # of the node that is being replaced
 
     @cached_property
     def parameters(self) -> set[Value]:
@@ -71,7 +73,7 @@ class Editor:
         """
         graph = node.graph
         assert graph is not None
-        place = self.places[node]
+        place = self._place = self.places[node]
         new = NewNodes(self._rearranged)
         try:
             yield new
@@ -83,6 +85,15 @@ class Editor:
         self.places.update({successor: (*place, number) for number, successor in enumerate(new)})
         graph.nodes.extend(new)
         self._changed.add(graph)
+
+    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Returns what `make` appends in a `replacing` block, or what it has appended earlier in the graph for the key.
+
+        So layers that shared a mask or a table also share what it is turned into.
+        """
+        if key not in self._made_once or self._made_once[key][1] > self._place:
+            self._made_once[key] = make(), self._place
+        return self._made_once[key][0]
 
     def drop_copy(self, node: Node, original: Value, *, keeps_copy: bool = False) -> None:
         """Removes a node whose result equals `original`. Of the two values, the original stays, or else the copy."""

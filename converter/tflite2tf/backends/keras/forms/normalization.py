@@ -8,6 +8,7 @@ from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.activations import activation_argument
 from tflite2tf.backends.keras.forms.registry import form_of
 from tflite2tf.backends.keras.stored_arrays import keras_shape
+from tflite2tf.backends.keras.vocabulary import ops
 from tflite2tf.backends.source.parameters import weights_among
 from tflite2tf.codegen.expressions import Code, unless_default
 from tflite2tf.ir import Node
@@ -48,9 +49,11 @@ def _group_normalization(builder: ModelBuilder, node: Node) -> Code | None:
 @form_of("RMSNormalization")
 def _rms_normalization(builder: ModelBuilder, node: Node) -> Code | None:
     scale = node.optional_input(1)
-    if scale is None or not builder.parameters.can_own(node, scale):
+    if not builder.parameters.can_own(node, scale):
         return None
     settings: dict[str, Any] = _axis_setting(node) | {"epsilon": float(node.options.epsilon)}
+    if scale is None:
+        return ops("rms_normalization", builder.read(node.input(0)), **settings)
     layer = builder.layer(node, "layers.RMSNormalization", weights=weights_among(scale=scale), **settings)
     return builder.apply(layer, builder.read(node.input(0)))
 

@@ -14,7 +14,17 @@ from tflite2tf.ops.families import Registry
 
 Form: TypeAlias = Callable[[ModelBuilder, Node], Code | Sequence[Code] | None]
 
-_FAMILIES = ("activations", "products", "images", "shapes", "normalization", "recurrent", "svdf", "detection")
+_FAMILIES = (
+    "activations",
+    "products",
+    "images",
+    "shapes",
+    "normalization",
+    "recurrent",
+    "svdf",
+    "detection",
+    "decoders",
+)
 FORMS = Registry[Form]([f"{__package__}.{family}" for family in _FAMILIES], [])
 
 
