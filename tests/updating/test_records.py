@@ -22,7 +22,8 @@ from tests.support.recurrent import lstm, lstm_parameters
 from tests.support.recurrent_loops import layer, simple_cell
 from tests.support.runtimes import assert_same
 from tests.support.tuning import keras_weights, read_weights, tuned_source, updated
-from tflite2tf.backends.keras import KerasBackend, layer_names, preparation
+from tflite2tf.backends.keras import KerasBackend, layer_names
+from tflite2tf.backends.source import preparation
 from tflite2tf.backends.tensorflow import program
 from tflite2tf.errors import UnsupportedError, UsageError, ValidationError
 from tflite2tf.exports import open_export
@@ -201,12 +202,12 @@ def test_an_edit_is_caught_although_the_generator_has_changed(data, old, new, tm
     assert not (tmp_path / "new.tflite").exists()
 
 
-def test_a_new_layer_is_refused_although_the_generator_has_changed(tmp_path, monkeypatch):
+def test_a_new_layer_is_noticed_although_the_generator_has_changed(tmp_path, monkeypatch):
     model = built(tflite2tf.convert(MODEL, tmp_path / "m.py").destination)
     keras.Model(model.input, keras.layers.Dense(4, name="head")(model.output)).save(tmp_path / "tuned.keras")
     plant_another_generator(monkeypatch)
-    with pytest.raises(UnsupportedError, match='the original has no weight "head/kernel"'):
-        tflite2tf.update(MODEL, tmp_path / "tuned.keras", tmp_path / "new.tflite")
+    outcome = tflite2tf.update(MODEL, tmp_path / "tuned.keras", tmp_path / "new.tflite")
+    assert outcome.quantized_as == "float32" and 'the original has no weight "head/kernel"' in outcome.notes[0]
 
 
 TRAINING = """
@@ -286,11 +287,16 @@ def test_a_file_that_update_wrote_is_a_fair_original(tmp_path, monkeypatch):
             np.testing.assert_allclose(weight, read_weights(source)[name], 1e-6)
 
 
-@pytest.mark.parametrize("tune", [archive_alone, edited_archive, source_with_edited_archive])
+@pytest.mark.parametrize("tune", [archive_alone, edited_archive])
 def test_the_record_of_another_model_is_not_followed(tune, tmp_path):
     with pytest.raises((UnsupportedError, ValidationError), match="another architecture"):
         tflite2tf.update(network("LOGISTIC"), tune(tmp_path)[0], tmp_path / "new.tflite")
     assert not (tmp_path / "new.tflite").exists()
+
+
+def test_the_source_of_another_model_is_a_changed_architecture(tmp_path):
+    outcome = tflite2tf.update(network("LOGISTIC"), source_with_edited_archive(tmp_path)[0], tmp_path / "new.tflite")
+    assert outcome.quantized_as == "float32" and not outcome.changed
 
 
 def rewrite_record(archive, edit):

@@ -1,6 +1,7 @@
 """Each form that a tuned model can have, and what `update` says of it."""
 
 import json
+import re
 import runpy
 
 import keras
@@ -14,7 +15,7 @@ from tests.support.networks import cnn, integer_cnn
 from tests.support.runtimes import assert_same, calls_of, run_litert
 from tests.support.tuning import keras_weights, only, tuned_source, updated
 from tflite2tf.cli import main
-from tflite2tf.errors import UnsupportedError, UsageError, ValidationError
+from tflite2tf.errors import UsageError, ValidationError
 from tflite2tf.updating import update as updating
 
 FLOAT, INTEGER = build(cnn()), build(integer_cnn())
@@ -81,13 +82,13 @@ def test_an_edited_archive_of_some_weights(tmp_path):
         ("layers.Flatten(", "layers.Reshape((192,), activity_regularizer=None, ", 'not have the layer "features"'),
     ],
 )
-def test_a_changed_architecture_is_refused_by_its_first_layer(old, new, reason, tmp_path):
+def test_a_changed_architecture_is_known_by_its_first_layer(old, new, reason, tmp_path):
     source = tuned_source(FLOAT.data, tmp_path)
     assert old in source.read_text()
     source.write_text(source.read_text().replace(old, new))
-    with pytest.raises(UnsupportedError, match=reason):
-        tflite2tf.update(FLOAT.data, source, tmp_path / "new.tflite")
-    assert not (tmp_path / "new.tflite").exists()
+    outcome = tflite2tf.update(FLOAT.data, source, tmp_path / "new.tflite")
+    assert re.search(reason, outcome.notes[0])
+    assert_same(runpy.run_path(str(source))["build_model"]()(IMAGE).numpy(), in_litert(outcome.destination))
 
 
 def test_weights_beside_an_edited_source_are_held_against_that_source(tmp_path):

@@ -11,18 +11,16 @@ from typing import TYPE_CHECKING
 from tflite2tf.api.arguments import checked_seed, file_of, path_of, shows_options
 from tflite2tf.api.labels import Labels, labels_of
 from tflite2tf.api.tflite_destination import TfliteDestination
-from tflite2tf.backends.tflite.metadata import set_metadata
-from tflite2tf.containers import ModelFile, Source, open_source
+from tflite2tf.containers import Source, open_source
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.inputs import Data, Fitting
 from tflite2tf.ir import Model
 from tflite2tf.options import ConversionOptions, Options
-from tflite2tf.planning import typed_model
 from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, exclusive_use
 from tflite2tf.text.quoting import printable
 from tflite2tf.updating.accuracy import report_accuracy
 from tflite2tf.updating.results import UpdateResult
-from tflite2tf.updating.update import Update
+from tflite2tf.updating.routes import Job, write_update
 from tflite2tf.validator.validation import Request
 
 if TYPE_CHECKING:
@@ -49,6 +47,7 @@ def update(
 ) -> UpdateResult:
     """Writes a copy of `source` with the weights of `tuned`: a Keras export, a trainable SavedModel or an .npz.
 
+    A Keras model with other layers, or a float .tflite, takes the original's place, and is quantized as that was.
     `options` are those that `tuned` was converted with. It knows them itself, unless it has lost its record.
     `labels` go into the new file's metadata, and with them `mean`, `std` and `sample_rate`.
     """
@@ -66,14 +65,14 @@ def update(
 
     target = TfliteDestination(path, file, force, [tuned_path], command="update", may_be_unchanged=True)
     file = target.without_companions(file)
-    described = None if labels is None else _described(file, labels, fitting)
     with (
         exclusive_use(),
         tempfile.TemporaryDirectory(prefix="tflite2tf-") as scratch,
         target.staged(is_read_back=True) as staging,
     ):
         try:
-            result = Update(file, tuned_path, given, backend, Path(scratch)).write(staging, request, described)
+            job = Job(file, tuned_path, given, backend, request, labels_of(labels), Path(scratch))
+            result = write_update(job, staging)
             if data is not None:
                 report_accuracy(result, file, open_source(staging), data, request.fitting, labels_of(labels))
         except RuntimeUnavailable as error:
@@ -84,18 +83,3 @@ def update(
     result.notes += target.notes
     result.warnings += target.warnings
     return result
-
-
-def _described(file: ModelFile, labels: Labels, fitting: Fitting) -> Model:
-    """Returns the original with its new metadata. Labels that do not fit are thus refused before any work."""
-    model = typed_model(file)
-    model.warnings.clear()  # those of loading are no news here
-    set_metadata(
-        model,
-        labels=labels_of(labels),
-        mean=fitting.mean,
-        std=fitting.std,
-        sample_rate=fitting.sample_rate or None,
-        retrained=True,
-    )
-    return model

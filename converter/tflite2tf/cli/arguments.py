@@ -176,13 +176,15 @@ def _add_run(run: argparse.ArgumentParser) -> None:
 
 def _add_update(update: argparse.ArgumentParser) -> None:
     update.add_argument("model", metavar="ORIGINAL")
-    update.add_argument("tuned", metavar="TUNED", help="a Keras export, a trainable SavedModel, or an .npz of weights")
+    update.add_argument(
+        "tuned", metavar="TUNED", help="a Keras model, a float .tflite, a trainable SavedModel, or an .npz"
+    )
     update.add_argument("-o", "--output", required=True, metavar="OUT.tflite")
     update.add_argument("--force", action="store_true", help="replace an earlier result")
     update.add_argument("--seed", type=int, default=0, help="of the random inputs (default 0)")
     update.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
     update.add_argument("--labels", metavar="FILE", help="new names for the classes, one a line, for the metadata")
-    add_data_options(update, "to compare on, and to see how much each activation clips")
+    add_data_options(update, "to calibrate and to compare on")
     _add_conversion_options(update.add_argument_group("that TUNED was converted with; an export knows its own"))
 
 
@@ -242,7 +244,7 @@ _COMMANDS = {
     "convert": ("write a model as TensorFlow, Keras, ONNX, a .tflite or its weights", _add_convert),
     "validate": ("compare an export with the original running in LiteRT", _add_validate),
     "run": ("run a model or an export on your own image, sound or arrays", _add_run),
-    "update": ("write a copy of the original with the weights that you have tuned", _add_update),
+    "update": ("write a copy of the original with the weights or layers that you have tuned", _add_update),
     "compare": ("measure how far two models are apart, in their outputs, layers and weights", _add_compare),
     "quantize": ("write a smaller .tflite, with integer or float16 weights", _add_quantize),
     "retrain": ("have a classifier tell your own classes apart, from a folder for each", _add_retrain),

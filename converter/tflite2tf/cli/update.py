@@ -21,7 +21,12 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print_json(result.to_dict())
         return 0
-    _print_weights(result, has_new_labels=arguments.labels is not None)
+    if result.quantized_as:
+        _print_ends(result)
+    else:
+        _print_weights(result, has_new_labels=arguments.labels is not None)
+    if result.recalibrated:
+        print(f"Calibrated {len(result.recalibrated)} ranges again, which the tuned weights had outgrown")
     _print_outputs(result)
     _print_clipping(result)
     if result.accuracy:
@@ -31,6 +36,11 @@ def run(arguments: Namespace) -> int:
         print(f"Note: {printable(note)}")
     warn(result.warnings)
     return 0
+
+
+def _print_ends(result: UpdateResult) -> None:
+    print(f"Wrote {printable(str(result.destination))}, with the tuned model's layers as {result.quantized_as}")
+    print_columns((end, f"is the original's {name}") for end, name in result.ends.items())
 
 
 def _print_weights(result: UpdateResult, has_new_labels: bool) -> None:

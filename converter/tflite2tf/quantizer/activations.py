@@ -80,7 +80,7 @@ def activation_scales(
         for value in (*operands, *results):
             group_of(value)
         if kernel.scaling is Scaling.FIXED and kernel.fixed_int8:
-            groups[node.output].fixed = per_tensor(dtype, *(kernel.fixed_int8 if dtype is DType.INT8 else (2**-15, 0)))
+            groups[node.output].fixed = _fixed(kernel.fixed_int8, dtype)
         elif kernel.scaling is Scaling.SHARED and results:
             shared = groups[results[0]]
             _cover_table(node, shared)
@@ -94,12 +94,21 @@ def activation_scales(
     return found
 
 
+def _fixed(in_int8: tuple[float, int], dtype: DType) -> Quantization:
+    if dtype is DType.INT16:
+        return per_tensor(dtype, 2**-15, 0)
+    scale, zero_point = in_int8
+    return per_tensor(dtype, scale, zero_point + dtype.limits[0] - DType.INT8.limits[0])
+
+
 def _chosen(group: _Group, graph: Graph, calibration: Calibration, dtype: DType) -> Quantization:
+    if given := [calibration.scales[value] for value in group.members if value in calibration.scales]:
+        return given[0]
     if any(value in graph.inputs for value in group.members):
         # Pixels less 127.5 would all lie halfway between two codes, and be rounded up or down at random.
         return covering(group.low * _OFF_THE_TIES, group.high * _OFF_THE_TIES, dtype)
     is_output = any(value in graph.outputs for value in group.members)
-    if dtype is DType.INT8 and not is_output and all(map(_is_a_map, group.members)):
+    if dtype is not DType.INT16 and not is_output and all(map(_is_a_map, group.members)):
         useful = [useful_range(calibration.tensors[value], group.low, group.high) for value in group.members]
         return covering(min(low for low, _ in useful), max(high for _, high in useful), dtype)
     return covering(group.low, group.high, dtype)

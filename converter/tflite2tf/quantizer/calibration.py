@@ -7,7 +7,7 @@ from tflite2tf.analyses.effects import has_effects
 from tflite2tf.analyses.state_slots import read_slots, written_slots
 from tflite2tf.backends.tflite.writer import TfliteWriter
 from tflite2tf.inputs import Sample
-from tflite2tf.ir import Array, DType, Graph, Model, Node, Signature, Value
+from tflite2tf.ir import Array, DType, Graph, Model, Node, Quantization, Signature, Value
 from tflite2tf.passes.rewriting.nodes import entry_graphs
 from tflite2tf.quantization.statistics import Moments, Seen
 from tflite2tf.quantizer.layers import Layer, stored_source
@@ -27,11 +27,14 @@ class Calibration:
     tensors: dict[Value, Seen] = field(default_factory=dict)  # without those that no call has reached
     layers: dict[Node, Moments] = field(default_factory=dict)
     photos: dict[Value, Array] = field(default_factory=dict)  # what the inputs that took any get for black and white
+    scales: dict[Value, Quantization] = field(default_factory=dict)  # that these are to get, if their kernels allow it
 
 
-def calibrate(model: Model, samples: Iterable[Sample], watches_tensors: bool) -> Calibration:
+def calibrate(
+    model: Model, samples: Iterable[Sample], watches_tensors: bool, watches_layers: bool = True
+) -> Calibration:
     """Each sample starts from fresh state. Without `watches_tensors`, only the layers' inputs are watched."""
-    probes = _Probes(model, watches_tensors)
+    probes = _Probes(model, watches_tensors, watches_layers)
     has_state = bool(written_slots(entry_graphs(model)))
     try:
         sources = [each if isinstance(each, str | bytes) else each.path for each in probes.models]
@@ -53,7 +56,7 @@ def calibrate(model: Model, samples: Iterable[Sample], watches_tensors: bool) ->
 class _Probes:
     """Writes the models that give the watched tensors as outputs, since XNNPACK keeps no others."""
 
-    def __init__(self, model: Model, watches_tensors: bool) -> None:
+    def __init__(self, model: Model, watches_tensors: bool, watches_layers: bool) -> None:
         self._model = model
         self._room = _MOST_PRODUCTS_IN_ALL
         entries = entry_graphs(model)
@@ -62,7 +65,7 @@ class _Probes:
             for node in _replayed(graph):
                 self.graphs += [callee for callee in dict.fromkeys(node.graphs) if callee not in self.graphs]
         self._watched = {graph: _activations(graph) if watches_tensors else [] for graph in self.graphs}
-        self._layers = {graph: _watched_layers(graph) for graph in self.graphs}
+        self._layers = {graph: _watched_layers(graph) if watches_layers else [] for graph in self.graphs}
         self._indices: dict[Value, int] = {}
         self.models: list[Loadable] = []
         self.probes: list[Probe] = []

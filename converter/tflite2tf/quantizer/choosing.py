@@ -85,7 +85,7 @@ def _obstacle(node: Node, calibration: Calibration, dtype: DType) -> Why | None:
     layer = Layer.of(node)
     if layer is None and (any(value.is_quantized for value in node.operands) or _has_bias_operand(node)):
         return Why.WEIGHTS
-    if layer is not None and not _has_fitting_weights(layer):
+    if layer is not None and not _has_fitting_weights(layer, dtype):
         return Why.WEIGHTS
     if any(value not in calibration.tensors and not stored_source(value) for value in data):
         return Why.STATE if node.graph and not set(node.graph.variables).isdisjoint(data) else Why.UNSEEN
@@ -97,9 +97,11 @@ def _has_bias_operand(node: Node) -> bool:
     return product is not None and product.bias is not None
 
 
-def _has_fitting_weights(layer: Layer) -> bool:
+def _has_fitting_weights(layer: Layer, dtype: DType) -> bool:
     """Tells whether its weights are float, or codes that the integer kernel takes as they are."""
     codes = layer.stored_codes
+    if dtype is DType.UINT8:  # the caller has given such weights their codes
+        return codes is not None and codes.dtype is dtype and codes.shape == layer.shape
     if codes is None or codes.quantization is None:
         return True
     scheme = codes.quantization

@@ -35,7 +35,7 @@ def give_integer_ends(model: Model, dtype: DType, calibration: Calibration, mixe
             end = replace(value, dtype=dtype, quantization=scheme, producer=None, contents=None)
             value.name = f"{value.name}_{value.dtype}"
             value.origin = uncompared(value.origin)
-            (_feed if is_input else _give)(graph, value, end)
+            (_feed if is_input else give_output)(graph, value, end)
 
 
 def _codes_beside(value: Value, is_input: bool) -> Value | None:
@@ -91,7 +91,8 @@ def _feed(graph: Graph, old: Value, end: Value) -> None:
     graph.nodes[:0] = _conversion(end, old)
 
 
-def _give(graph: Graph, old: Value, end: Value) -> None:
+def give_output(graph: Graph, old: Value, end: Value) -> None:
+    """Has the graph give the codes `end` in place of an output."""
     codes = _codes_beside(old, is_input=False) or old
     graph.replace_output(old, end)
     node = codes.producer

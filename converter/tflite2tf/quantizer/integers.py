@@ -69,7 +69,10 @@ class IntegerRewriter:
     def _rewrite(self, node: Node, needed_as_floats: set[Value]) -> None:
         results = [value for value in node.outputs if value.dtype is DType.FLOAT32]
         weight_noise = 0.0
-        if layer := Layer.of(node):
+        layer = Layer.of(node)
+        if layer and self._dtype is DType.UINT8:
+            self._rewrite_unsigned_layer(layer)
+        elif layer:
             weight_noise = self._rewrite_layer(layer)
         elif is_plain_lstm(node):
             rewrite_lstm(node, self._operand(node, node.input(0)), self._scales[node.output], self._nodes)
@@ -185,6 +188,20 @@ class IntegerRewriter:
         node.inputs = inputs
         return found.variance(weights, moments)
 
+    def _rewrite_unsigned_layer(self, layer: Layer) -> None:
+        """Its weights have their codes already, with one scale and zero point."""
+        node, codes = layer.node, layer.stored_codes
+        product = traits_of(node).product
+        source = self._operand(node, layer.input)
+        assert product is not None and product.bias is not None and source.quantization is not None
+        assert codes is not None and codes.quantization is not None
+        bias = np.zeros(layer.outputs) if layer.bias is None else stored_reals(layer.bias).ravel().astype(np.float64)
+        inputs = [*node.inputs, *[None] * (product.bias + 1 - len(node.inputs))]
+        inputs[product.input] = source
+        inputs[product.weights] = codes
+        inputs[product.bias] = self._bias(layer, bias, source.quantization, codes.quantization)
+        node.inputs = inputs
+
     def _least_steps(self, layer: Layer, bias: Array, input_step: float) -> Array:
         """Returns the finest scale of each output's weights at which its bias fits, and the kernels can rescale."""
         result_step = float(self._scales[layer.node.output].scale[0])
@@ -194,7 +211,7 @@ class IntegerRewriter:
         return np.asarray(sum_steps / input_step).reshape(layer.groups, -1, 1)
 
     def _bias(self, layer: Layer, reals: Array, source: Quantization, weights: Quantization) -> Value:
-        dtype = DType.INT32 if self._dtype is DType.INT8 else DType.INT64
+        dtype = DType.INT64 if self._dtype is DType.INT16 else DType.INT32
         scheme = bias_quantization(source, weights, dtype)
         codes = Constant.of(nearest_codes(reals, scheme.scale, limits=dtype.limits), dtype)
         return self._stored(codes, layer.bias or Value(f"{layer.node.output.name}/bias"), scheme)

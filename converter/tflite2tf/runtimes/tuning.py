@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,11 +37,29 @@ class TunedWeight(NamedTuple):
     data: Array  # what it is now
 
 
+class Clamps(Enum):
+    """Whether the tuned model clamps each activation to the range that it has in a quantized original."""
+
+    KEPT = "kept"
+    DROPPED = "dropped"  # it was trained without those that only mark a range
+    UNKNOWN = "unknown"  # the weights belong to no model
+
+
 class Tuned(NamedTuple):
     weights: list[TunedWeight]
     runnable: ExportFile | None  # the model that has them; None if they come alone
     fake_quantized: Sequence[Constant] = ()  # what training has kept on its codes
     is_vouched_for: bool = True  # if not, only running it shows whether its layers and its record are as they were
+    clamps: Clamps = Clamps.KEPT
+
+
+class Converted(NamedTuple):
+    """A tuned model of any architecture, as a float .tflite whose signature numbers the ends."""
+
+    path: Path
+    inputs: list[str]  # the model's own names for them
+    outputs: list[str]
+    call: Callable[[list[Array]], list[Array]]  # runs the model itself
 
 
 class TunedReader(ABC):
@@ -54,6 +73,16 @@ class TunedReader(ABC):
     def read(self, export: ExportFile, original: Original, scratch: Path) -> Tuned:
         """Pairs its weights with the original's tensors. Raises UnsupportedError if the two models differ."""
 
+    def can_convert(self, export: ExportFile) -> bool:
+        """Tells whether `convert` takes the export, which is the way back for one with a changed architecture."""
+        return False
+
+    def convert(
+        self, export: ExportFile, fresh: Callable[[], Model], shapes: list[tuple[int | None, ...]], scratch: Path
+    ) -> Converted:
+        """`fresh` prepares the original for the export's format again, and `shapes` are those of its inputs."""
+        raise NotImplementedError
+
 
 class ChangedArchitecture(UnsupportedError):
     """The tuned model differs from the original by more than its weights."""
@@ -63,7 +92,7 @@ class ChangedArchitecture(UnsupportedError):
         return ChangedArchitecture(
             [
                 f"{printable(export.path.name)} has another architecture than the original: {difference}",
-                "only weights can go back into a file; a changed model goes through TFLiteConverter."
+                "pass a changed model as a .keras file, a .py source or a float .tflite."
                 " If it is unchanged, pass the options that it was converted with",
             ]
         )

@@ -13,11 +13,11 @@ from tflite2tf.updating.results import OutputDistance, UpdateResult
 from tflite2tf.validator.distances import Measurement, OutputKey, measure
 from tflite2tf.validator.validation import Request, validate_export
 
-_USUAL_FACTOR = 3  # times the original's distance from its own float form
+USUAL_FACTOR = 3  # times the original's distance from its own float form
 # Shares of the size of the tuned model's output.
-_SMALL_ERROR = 0.05
-_LARGE_ERROR = 0.25
-_GROSS_ERROR = 0.75
+SMALL_ERROR = 0.05
+LARGE_ERROR = 0.25
+GROSS_ERROR = 0.75
 _NOISY = "rounding moves the outputs about as far as the tuning did; measure the file on your own data"
 
 
@@ -75,7 +75,7 @@ def check_rounded_file(result: UpdateResult, models: Models, clipped: Sequence[s
     without_update = _against_floats(models.original, models.tuned_in_floats, request).means
     for key, distance in unusual.items():
         keeps_tuning = key in without_update and distance.error < without_update[key].error / 2
-        bearable = _GROSS_ERROR if keeps_tuning else _LARGE_ERROR
+        bearable = GROSS_ERROR if keeps_tuning else LARGE_ERROR
         if distance.error > (0 if clipped else bearable * distance.size):
             # On noise every choice is close, so the least change flips it. The numbers before it say more.
             earlier = models.before_choices() if request.data is None and not clipped else None
@@ -100,8 +100,8 @@ def _against_floats(file: ModelFile, in_floats: Callable[[], ExportFile], reques
 
 def _is_usual(distance: Distance, before: Distance | None) -> bool:
     """Returns whether the error is what any file of this kind has."""
-    usual = _USUAL_FACTOR * before.error if before else 0
-    return distance.error <= max(usual, _SMALL_ERROR * distance.size, distance.step / 2)
+    usual = USUAL_FACTOR * before.error if before else 0
+    return distance.error <= max(usual, SMALL_ERROR * distance.size, distance.step / 2)
 
 
 def _refusal(key: OutputKey, measured: Measurement, clipped: Sequence[str], request: Request) -> str:
@@ -111,7 +111,7 @@ def _refusal(key: OutputKey, measured: Measurement, clipped: Sequence[str], requ
     symptom = f"output {quoted(name)} of {quoted(signature)} {measured.worst[key].detail or share}"
     cause = (
         "The file's types and ranges are too coarse for what has changed. Tune a --quantization fake-quant export,"
-        " which sees the rounding, or quantize the tuned model anew with TFLiteConverter"
+        " which sees the rounding, or pass a float .tflite of the tuned model, which is quantized anew"
     )
     lines = [f"the new file would not follow the tuned model, so nothing was written: {symptom}."]
     lines.append(f"That is because {_clipping_cause(clipped)}." if clipped else f"{cause}.")

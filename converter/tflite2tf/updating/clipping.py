@@ -36,8 +36,8 @@ def report_clipping(
     result.clipping = sorted(found, key=lambda activation: activation.before - activation.after)
     if grown := [each for each in result.clipping if each.after - each.before > _NOTABLE_CLIPPING]:
         result.warnings.append(
-            f"{len(grown)} activations clip more than {_NOTABLE_CLIPPING:.0%} of their values anew, since ranges stay"
-            " as they were; tune an export with --quantization fake-quant, or calibrate again with TFLiteConverter"
+            f"{len(grown)} activations clip more than {_NOTABLE_CLIPPING:.0%} of their values anew; for other ranges,"
+            " take the clamps out of a .py export before you train it"
         )
 
 

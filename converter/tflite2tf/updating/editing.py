@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,12 +13,14 @@ from tflite2tf.passes.slots import Place, Slot
 from tflite2tf.updating.rounding import Stored, growth
 from tflite2tf.updating.scales import Scales
 
+Address: TypeAlias = tuple[int, int]  # a subgraph of the file, and a tensor
+
 
 class Editor:
     def __init__(self, model: Model) -> None:
         """`model` is a fresh import of the file, which this changes. Slots know their places in another one."""
         self._operators = {node.position: node for node in model.nodes()}
-        self._values = {_address(value): value for graph in model.graphs for value in graph.values() if value.origin}
+        self._values = {address_of(value): value for graph in model.graphs for value in graph.values() if value.origin}
         self._added_tensors = 0
 
     def store(self, slots: list[Slot], changes: Mapping[Slot, Stored], scales: Scales) -> None:
@@ -28,13 +31,13 @@ class Editor:
                 assert weight.producer is not None
                 weight.producer.options = constant
             if stored.quantization is not slot.quantization and stored.quantization:
-                carriers = [self._values[_address(value)] for value in scales.carriers.get(slot, ())]
+                carriers = [self._values[address_of(value)] for value in scales.carriers.get(slot, ())]
                 for value in (*weights[slot], *carriers):
                     _rescale(value, slot, stored.quantization)
 
     def _weight(self, slot: Slot, place: Place, changes: Mapping[Slot, Stored]) -> Value:
         """Returns the slot's tensor in this place. A slot that shares a tensor gets its own once either has changed."""
-        shared = self._values[_address(place.value)]
+        shared = self._values[address_of(place.value)]
         if place.keeper is None or (slot not in changes and place.keeper not in changes):
             return shared
         assert shared.producer is not None
@@ -58,7 +61,7 @@ class Editor:
         return result
 
 
-def _address(value: Value) -> tuple[int, int]:
+def address_of(value: Value) -> Address:
     assert value.origin is not None
     return value.origin.subgraph, value.origin.tensor
 

@@ -49,11 +49,18 @@ class UpdateResult:
     clipping: list[Clipping] = field(default_factory=list)  # only with data; what has grown most comes first
     accuracy: Accuracy | None = None  # of the new file, if the data is class folders
     accuracy_before: Accuracy | None = None  # of the original
+    # If the architecture has changed: what the model was quantized to, and the original's name for each of its ends.
+    quantized_as: str | None = None
+    ends: dict[str, str] = field(default_factory=dict)
+    recalibrated: list[str] = field(default_factory=list)  # the activations that have wider ranges, if it has not
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        counts = f"{len(self.changed)} tensors changed, {len(self.warnings)} warnings"
+        changes = (
+            f"other layers, as {self.quantized_as}" if self.quantized_as else f"{len(self.changed)} tensors changed"
+        )
+        counts = f"{changes}, {len(self.warnings)} warnings"
         return f"UpdateResult({str(self.destination)!r}: {counts})"
 
     def to_dict(self) -> dict[str, Any]:
@@ -66,6 +73,9 @@ class UpdateResult:
             "clipping": [activation._asdict() for activation in self.clipping],
             "accuracy": self.accuracy and self.accuracy.to_dict(),
             "accuracy_before": self.accuracy_before and self.accuracy_before.to_dict(),
+            "quantized_as": self.quantized_as,
+            "ends": self.ends,
+            "recalibrated": self.recalibrated,
             "notes": self.notes,
             "warnings": self.warnings,
         }

@@ -1,19 +1,18 @@
 """The original's operators in floats, with any weights. Such a model stands in where there is no tuned one to run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from tflite2tf.backends import backend_of
 from tflite2tf.backends.tflite.formats import TFLITE
-from tflite2tf.ir import Array, Constant, Model
+from tflite2tf.ir import Array, Constant, Model, Value
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
-from tflite2tf.passes.pipeline import inline, simplify
 from tflite2tf.passes.slots import Slot
-from tflite2tf.planning import prepare
+from tflite2tf.updating.float_forms import drop_range_clamps, float_form
 from tflite2tf.updating.rounding import stored_reals
 from tflite2tf.updating.tracing import evaluate, sources_of
 
@@ -30,11 +29,19 @@ def in_floats(options: Options) -> Options:
 
 
 def write_stand_in(
-    model: Model, options: Options, slots: Mapping[Constant, Slot], reals: Mapping[Slot, Array], path: Path
+    model: Model,
+    options: Options,
+    slots: Mapping[Constant, Slot],
+    reals: Mapping[Slot, Array],
+    path: Path,
+    is_unclamped: Callable[[Value], bool],
 ) -> None:
-    """Writes the part of the model that the options select as a float .tflite, with these real numbers, unrounded."""
+    """Writes the part of the model that the options select as a float .tflite, with these real numbers, unrounded.
+
+    The activations that are unclamped are not held to their ranges.
+    """
     options = in_floats(options)
-    prepared = simplify(inline(prepare(copy_model(model), options, TFLITE)))  # which expands float16 and sparse weights
+    prepared = drop_range_clamps(float_form(copy_model(model), options), is_unclamped)
     replacements: dict[Constant, Constant] = {}
     for node in prepared.nodes():
         if node.op != "Const":

@@ -18,7 +18,7 @@ from tflite2tf.backends.tflite.formats import TFLITE
 from tflite2tf.containers import ModelFile, open_source
 from tflite2tf.errors import UsageError, ValidationError
 from tflite2tf.exports import on_keras_backend
-from tflite2tf.ir import Array, Constant, DType, Model
+from tflite2tf.ir import Array, Constant, DType, Model, Value
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
@@ -27,11 +27,13 @@ from tflite2tf.passes.slots import Slot, find_slots
 from tflite2tf.passes.unrelated_weights import separate_unrelated_weights
 from tflite2tf.planning import cut_down, prepare, typed_model
 from tflite2tf.runtimes.export_file import ExportFile
-from tflite2tf.runtimes.tuning import ChangedArchitecture, Original, Tuned, TunedReader
+from tflite2tf.runtimes.tuning import ChangedArchitecture, Clamps, Original, Tuned, TunedReader
 from tflite2tf.text.quoting import listed, printable
 from tflite2tf.updating.checking import Models, check_exact_file, check_rounded_file
 from tflite2tf.updating.clipping import report_clipping
+from tflite2tf.updating.editing import Address, address_of
 from tflite2tf.updating.other_signatures import twin_reals
+from tflite2tf.updating.recalibration import Recalibration
 from tflite2tf.updating.results import UpdateResult
 from tflite2tf.updating.rounding import Stored, new_reals, rounded
 from tflite2tf.updating.scales import Scales
@@ -46,13 +48,15 @@ _LAYERS_NOT_COMPARED = (
 )
 
 
-def _open(path: Path, original: Model) -> tuple[TunedReader, ExportFile]:
+def open_tuned(path: Path, original: Model) -> tuple[TunedReader, ExportFile]:
     path.stat()
     # The readers of weights by the original's own names come first: they are surer of what is theirs.
     for reader in filter(None, (backend.tuned_reader() for backend in reversed(BACKENDS))):
         if export := reader.open(path, original):
             return reader, export
-    raise UsageError(f"{printable(str(path))} is not a Keras export, a trainable SavedModel or an .npz of weights")
+    raise UsageError(
+        f"{printable(str(path))} is not a Keras model, a .tflite, a trainable SavedModel or an .npz of weights"
+    )
 
 
 class Update:
@@ -66,7 +70,7 @@ class Update:
         self._scratch = scratch
         self._numbers = count()  # of the stand-ins; one that is still mapped cannot be written again on Windows
         model = self._model = typed_model(file)
-        reader, export = _open(tuned_path, model)
+        reader, export = open_tuned(tuned_path, model)
         if backend:
             export = on_keras_backend(export, backend)
         self._options = export.options._replace(**given)
@@ -88,6 +92,7 @@ class Update:
         fake_quantized = Derivation(np.asarray, tuple(self._tuned.fake_quantized))
         self._fake_quantized = {slots[source] for source in sources_of(fake_quantized, slots)}
         self._stored = rounded(self._reals, self._scales, self._fake_quantized)
+        self._widened: set[Address] = set()
 
     def _tuned_part(self) -> Model:
         return cut_down(copy_model(self._model), self._named_options)
@@ -118,6 +123,9 @@ class Update:
         write_changes(self._file, self._model, self._slots, changes, self._scales, result, described)
         if not self._reals:
             return result
+        if self._is_quantized and request.data is not None and self._options.quantization != "fake-quant":
+            recalibration = Recalibration(self._file, self._named_options, self._tuned.clamps, request, self._scratch)
+            self._widened = recalibration.apply(result)
         new = open_source(path)
         # Where a twin has followed, the tuned model itself is behind, if it has that signature at all.
         followers = self._signatures_of(self._twins)
@@ -168,9 +176,17 @@ class Update:
         if tuned.has_unknown_layers and not found.outputs:
             result.warnings.append(_LAYERS_NOT_COMPARED)
 
+    def _is_unclamped(self, value: Value) -> bool:
+        """Tells whether the tuned model lets this activation pass the range that it has in the original."""
+        if self._tuned.clamps is Clamps.UNKNOWN:
+            return value.origin is not None and address_of(value) in self._widened
+        return self._tuned.clamps is Clamps.DROPPED
+
     def _models(self, new: ModelFile, tuned: ExportFile | None, options: Options, named_options: Options) -> Models:
         def stand_in(reals: Mapping[Slot, Array], name: str) -> ExportFile:
-            write_stand_in(self._model, named_options, self._slots, reals, path := self._scratch / name)
+            path = self._scratch / name
+            is_unclamped = self._is_unclamped if reals else lambda value: False
+            write_stand_in(self._model, named_options, self._slots, reals, path, is_unclamped)
             return ExportFile(path, TFLITE.name, in_floats(options), {})
 
         def before_choices() -> Models | None:

@@ -4,12 +4,14 @@ import runpy
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
 from tflite2tf.backends.keras.architecture import first_difference, weights_by_path
+from tflite2tf.backends.keras.converting import outputs_of, write_tflite
 from tflite2tf.ir import Array
 
 _loaded: dict[str, Any] = {}
@@ -45,6 +47,18 @@ def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, dict[str, A
             raise
         return difference, {}
     return first_difference(fresh, tuned), weights_by_path(tuned)
+
+
+def to_tflite(path: str, fresh_source: str | None, shapes: list[Any], destination: Path) -> tuple[list[str], list[str]]:
+    """Does what `write_tflite` does, and keeps the model for `call_converted`."""
+    if fresh_source is not None:
+        runpy.run_path(fresh_source)  # which registers the classes that a saved model may need
+    model = _loaded["converted"] = _open(path)
+    return write_tflite(model, shapes, destination)
+
+
+def call_converted(feeds: list[Array]) -> list[Array]:
+    return outputs_of(_loaded["converted"], feeds)
 
 
 def weights(path: str) -> dict[str, Array]:

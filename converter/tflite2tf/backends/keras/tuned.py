@@ -1,5 +1,8 @@
 """A Keras export that the user has trained: a saved `.keras` file, a source with its weights, or those alone."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from tflite2tf.backends.keras.archives import holds_a_record, record_in
@@ -7,6 +10,7 @@ from tflite2tf.backends.keras.formats import PYTHON, UNTYING, weights_path
 from tflite2tf.backends.keras.network import network_of
 from tflite2tf.backends.keras.opening import is_source, loadable_path, open_keras
 from tflite2tf.backends.keras.session import KerasSession
+from tflite2tf.backends.keras.workers import WORKERS
 from tflite2tf.backends.keras.writer import write_source
 from tflite2tf.backends.source.origins import were_written_with
 from tflite2tf.errors import UnsupportedError, UsageError, ValidationError
@@ -18,7 +22,7 @@ from tflite2tf.record.format import Json, Record, reading_a_record
 from tflite2tf.record.older import options_in_keras_names
 from tflite2tf.record.steps import checksum
 from tflite2tf.runtimes.export_file import ExportFile
-from tflite2tf.runtimes.tuning import ChangedArchitecture, Original, Tuned, TunedReader, traced
+from tflite2tf.runtimes.tuning import ChangedArchitecture, Converted, Original, Tuned, TunedReader, traced
 from tflite2tf.text.quoting import printable, quoted
 
 
@@ -40,13 +44,19 @@ class KerasReader(TunedReader):
     def read(self, export: ExportFile, original: Original, scratch: Path) -> Tuned:
         recorded = original.origins_in(export)
         if export.contents is None:
-            return _from_model(export, original, recorded, _Fresh(export, original, scratch))
+            try:
+                fresh = _Fresh(export, original.convert, scratch)
+            except UnsupportedError as error:
+                if recorded is not None:
+                    raise
+                raise ChangedArchitecture.of(export, "the original as a whole has no such export") from error
+            return _from_model(export, original, recorded, fresh)
         source = _source_beside(export.path)
         if recorded is not None and (source is None or were_written_with(recorded, source.read_bytes())):
             return _from_arrays(export, original, recorded)
         if source is None and export.origins is not None and export.origins.get("structure"):
             raise ChangedArchitecture.of(export, "it was converted from a model with other operators")
-        fresh = _Fresh(export, original, scratch)
+        fresh = _Fresh(export, original.convert, scratch)
         if source is None or (recorded is None and source.read_bytes() == fresh.path.read_bytes()):
             return _from_arrays(export, original, fresh.origins)
         # The source may have been edited, and then the weights mean something else than they do in the original.
@@ -59,12 +69,27 @@ class KerasReader(TunedReader):
                 f" was written: {error}"
             ) from error
 
+    def can_convert(self, export: ExportFile) -> bool:
+        return export.contents is None
+
+    def convert(
+        self, export: ExportFile, fresh: Callable[[], Model], shapes: list[tuple[int | None, ...]], scratch: Path
+    ) -> Converted:
+        classes = None
+        if export.format == PYTHON.name and not is_source(export.path):
+            with suppress(UnsupportedError):
+                classes = str(_Fresh(export, fresh, scratch).path)
+        worker = WORKERS["tensorflow"]
+        path = scratch / "converted.tflite"
+        inputs, outputs = worker.call("to_tflite", str(loadable_path(export.path, scratch)), classes, shapes, path)
+        return Converted(path, inputs, outputs, partial(worker.call, "call_converted"))
+
 
 class _Fresh:
     """The source that a conversion writes today. It may have other layers than the one that was tuned."""
 
-    def __init__(self, export: ExportFile, original: Original, scratch: Path) -> None:
-        network = network_of(original.convert(), allows_classes=export.format == PYTHON.name)
+    def __init__(self, export: ExportFile, convert: Callable[[], Model], scratch: Path) -> None:
+        network = network_of(convert(), allows_classes=export.format == PYTHON.name)
         self.inputs = network.signature.inputs
         self.path = scratch / "fresh.py"
         self.origins = write_source(network, export.options, self.path).origins or {}

@@ -17,7 +17,7 @@ from tflite2tf.record.file_tensors import Untying
 from tflite2tf.record.format import RECORD_NAME
 from tflite2tf.record.older import OPTIONS_NAME
 from tflite2tf.runtimes.export_file import ExportFile
-from tflite2tf.runtimes.tuning import Original, Tuned, TunedReader, TunedWeight, require_shapes
+from tflite2tf.runtimes.tuning import Clamps, Original, Tuned, TunedReader, TunedWeight, require_shapes
 from tflite2tf.text.quoting import quoted
 
 _FIELDS = ("scale", "zero_point", "axis", "block_shape")
@@ -60,7 +60,7 @@ class NpzReader(TunedReader):
                 raise UnsupportedError(f"{quoted(name)} holds strings, which are no weights, and they have changed")
         require_shapes(export, {name: derivation.sources[0].shape for name, derivation in exported.items()}, found)
         weights = [TunedWeight(name, derivation, found[name]) for name, derivation in exported.items()]
-        return Tuned(_without_stale_copies(weights, given), None)
+        return Tuned(_without_stale_copies(weights, given), None, clamps=Clamps.UNKNOWN)
 
 
 def _without_stale_copies(weights: list[TunedWeight], values: dict[str, Value]) -> list[TunedWeight]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite2tf.analyses.meanings import DETECTOR
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Node
 from tflite2tf.ops import definition_of
@@ -22,6 +23,8 @@ def write_options(operator: Any, node: Node, callees: list[int]) -> None:
     if node.op == "CUSTOM":
         if isinstance(node.options, bytes):
             operator.customOptions = np.frombuffer(node.options, np.uint8) if node.options else None
+        elif node.options is not node.imported_options and node.custom_code == DETECTOR:
+            operator.customOptions = _with_changed_entries(operator.customOptions, node)
         elif node.options is not node.imported_options:
             raise UnsupportedError(f"{node.place}: changed options of a custom operator cannot be written")
         return
@@ -46,6 +49,17 @@ def write_options(operator: Any, node: Node, callees: list[int]) -> None:
     union = "" if hasattr(bindings.BuiltinOptions, name) else "2"
     setattr(operator, f"builtinOptions{union}", table)
     setattr(operator, f"builtinOptions{union}Type", getattr(getattr(bindings, f"BuiltinOptions{union}"), name))
+
+
+def _with_changed_entries(stored: Any, node: Node) -> Any:
+    """Returns the map of a custom operator's options, in which what has not changed stays as the file has it."""
+    from flatbuffers import flexbuffers  # slow to load
+
+    entries = {} if stored is None else flexbuffers.Loads(bytes(stored))
+    for name, value in node.options._asdict().items():
+        if value != getattr(node.imported_options, name, None):
+            entries[name] = value
+    return np.frombuffer(bytes(flexbuffers.Dumps(entries)), np.uint8)
 
 
 def _encode(node: Node, field: str, value: Any) -> Any:

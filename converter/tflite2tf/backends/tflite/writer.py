@@ -17,7 +17,7 @@ from tflite2tf.runtimes.model_bytes import Loadable, TemporaryModel, fits_the_pi
 from tflite2tf_schema.tflite import SCHEMA_VERSION, bindings, items
 
 # A plan of memory for each tensor, and an order among operators. Both are optional, and harmful when stale.
-_INDEXING_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
+INDEXING_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
 
 
 class TfliteWriter:
@@ -84,7 +84,7 @@ class TfliteWriter:
         return bindings.SignatureDefT(inputs, outputs, signature.key, self._tables.graph_indices[signature.graph])
 
     def _stale_metadata(self) -> list[str]:
-        names = [name for name in _INDEXING_METADATA if name in self._model.metadata]
+        names = [name for name in INDEXING_METADATA if name in self._model.metadata]
         original = self._model.file_table
         if names and original is not None and self._layout(self._root) != self._layout(original):
             return names
