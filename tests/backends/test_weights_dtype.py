@@ -94,5 +94,5 @@ def test_weights_that_float16_would_flush_stay_float32(tiny, tmp_path):
 def test_flushed_weights_do_not_validate(tmp_path, monkeypatch):
     weights = random(3, 4, low=-1e-9, high=1e-9)
     source = build(op("FULLY_CONNECTED", feed(1, 4), weights, None, table="FullyConnectedOptions")).data
-    monkeypatch.setattr("tflite2tf.backends.tensorflow.weights._survives", lambda *_: True)
+    monkeypatch.setattr("tflite2tf.backends.tensorflow.weights.survives", lambda *_: True)
     assert tflite2tf.validate(source, weights_dtype="float16").verdict == "differs"
