@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,9 @@ import pytest
 from tests.support.refusals import LISTING
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Each core has a process of tests, so the runtimes' own threads would only wait for each other.
+for _variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
+    os.environ.setdefault(_variable, "1")
 
 
 def pytest_addoption(parser):
@@ -36,6 +40,12 @@ def pytest_make_collect_report(collector):
         report.outcome = "failed"
         report.longrepr = f"tests/refusals lists tests that are gone; run this file with --record-refusals: {gone}"
     return report
+
+
+def pytest_collection_finish():
+    """Spares the collector the millions of objects of TensorFlow and of the tables of cases."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):
