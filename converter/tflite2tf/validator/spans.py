@@ -72,32 +72,41 @@ class Spans:
             if node.op == "Const" or (node.operands and reads_constants and not node.graphs):
                 self._constants.add(node)
 
-    def behind(self, tensor: int) -> Span | None:
-        main = self._producers.get(tensor)
+    def behind(self, result: Value) -> Span | None:
+        """Returns the span behind a value of the export.
+
+        It does not end at the other results of the same operator, such as an LSTM's cell state: to pin those changes
+        nothing for this one.
+        """
+        main = self._producers.get(result.tensor_index)
         if main is None:
             return None
+        outputs = result.producer.outputs if result.producer else []
+        fellows = {value.tensor_index for value in outputs if value.origin and value.origin.subgraph >= 0}
         found = {main}
         pending = [main]
         while pending:
-            earlier = set(self._unpinned_producers(pending.pop())) - found
+            earlier = set(self._unpinned_producers(pending.pop(), fellows)) - found
             found |= earlier
             pending += earlier
-        while only_copies(main) and (source := self._copied(main)):
+        while only_copies(main) and (source := self._copied(main, fellows)):
             main = source
         is_chain = not all(map(_loses_nothing, found - self._constants - {main}))
         return Span(tuple(sorted(found, key=self._order.__getitem__)), main, is_chain)
 
-    def _unpinned_producers(self, node: Node) -> Iterator[Node]:
+    def _unpinned_producers(self, node: Node, fellows: Container[int]) -> Iterator[Node]:
         for value in node.operands:
-            if value.producer and value.constant is None and not self._is_known(value):
+            if value.producer and value.constant is None and not self._is_known(value, fellows):
                 yield value.producer
 
-    def _is_known(self, value: Value) -> bool:
-        return value.origin is not None and (value.tensor_index in self._pinned or value.tensor_index in self._given)
+    def _is_known(self, value: Value, fellows: Container[int]) -> bool:
+        if value.origin is None or value.tensor_index in fellows:
+            return False
+        return value.tensor_index in self._pinned or value.tensor_index in self._given
 
-    def _copied(self, node: Node) -> Node | None:
+    def _copied(self, node: Node, fellows: Container[int]) -> Node | None:
         """Returns the operator that all of a copy's real numbers come from, unless they are pinned."""
         sources = [value for value in node.operands if value.holds_reals]
-        if len(sources) != 1 or sources[0].constant or self._is_known(sources[0]):
+        if len(sources) != 1 or sources[0].constant or self._is_known(sources[0], fellows):
             return None
         return sources[0].producer

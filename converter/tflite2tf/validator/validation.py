@@ -114,7 +114,7 @@ class Validation:
         inputs = self._model.signatures[key].inputs.values()
         known = {value.tensor_index for value in (*pinned, *inputs) if value.origin}
         spans = Spans(reference.original.model.signatures[key].graph, known)
-        return {value: span for value in values if (span := spans.behind(value.tensor_index))}
+        return {value: span for value in values if (span := spans.behind(value))}
 
     def _rewrites(self, spans: _SpansByKey) -> Rewrites:
         """Returns the roundings that the options have changed, and names those options in the result."""

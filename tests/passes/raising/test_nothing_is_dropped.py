@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from tests.passes.raising import test_attention_layers as attention
+from tests.passes.raising import test_decoder_layers as decoders
 from tests.passes.raising import test_normalization_layers as normalization
+from tests.passes.raising import test_recurrent_cells as cells
 from tests.passes.raising import test_recurrent_loops as recurrent
 from tests.passes.raising.test_raised_activations import SPELLINGS, softplus
 from tests.support.keras_runtime import run_keras
@@ -59,6 +61,11 @@ PATTERNS = {
     "lstm": recurrent.lstm_layer(),
     "hard lstm": recurrent.lstm_layer(gate=recurrent.ramp(0.2)),
     "gru": recurrent.layer(recurrent.gru_cell()),
+    "lstm step": cells.pytorch_lstm()[0],
+    "gru step": cells.pytorch_gru(),
+    "rotary embedding": decoders.ROTATIONS["wide tables"][0],
+    "grouped attention": decoders.stacked(),
+    "glu": decoders.gated(feed(2, 6), 1),
 }
 # Each gets a tensor and a number from 1 to 2, and gives the new tensor and the number that it has planted.
 PLANTS = {

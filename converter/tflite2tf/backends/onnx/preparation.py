@@ -9,6 +9,7 @@ from tflite2tf.passes.raising import prepare_for_raising, raise_layers
 
 # ONNX Runtime has its quickest kernels only for images, so 1-D layers are better left as those.
 _SKIPPED_STAGES = (
+    "recurrent cells",
     "softmax",
     "attention",
     "decoder layers",

@@ -28,6 +28,7 @@ from tflite2tf.passes.raising.dilation import raise_dilation
 from tflite2tf.passes.raising.layers_1d import raise_layers_1d
 from tflite2tf.passes.raising.normalization import raise_normalizations
 from tflite2tf.passes.raising.recurrent import RECURRENT_PASSES
+from tflite2tf.passes.raising.recurrent.single_steps import raise_cells
 from tflite2tf.passes.raising.scale_and_offset import raise_scales_and_offsets
 from tflite2tf.passes.raising.softmax import raise_softmax
 from tflite2tf.passes.raising.tidying import tidy
@@ -40,6 +41,7 @@ Pass: TypeAlias = Callable[[Model], Model]
 # The stages of raising, in their order. A back end may skip some.
 STAGES: dict[str, tuple[Pass, ...]] = {
     "recurrent layers": RECURRENT_PASSES,
+    "recurrent cells": (raise_cells,),
     "softmax": (raise_softmax,),
     "attention": (raise_attention,),  # before its projections become dense layers
     "decoder layers": (
@@ -63,7 +65,7 @@ STAGES: dict[str, tuple[Pass, ...]] = {
     "scales and offsets": (raise_scales_and_offsets,),  # of the trained vectors that are left
 }
 # An export of format version 2 has no record, so `update` must raise its original as it was then: without these.
-STAGES_AFTER_FORMAT_2 = ("decoder layers", "embeddings", "gated linear units")
+STAGES_AFTER_FORMAT_2 = ("recurrent cells", "decoder layers", "embeddings", "gated linear units")
 
 
 def prepare_for_raising(model: Model, *, resets_state: bool) -> Model:

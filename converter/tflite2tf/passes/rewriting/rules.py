@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 from tflite2tf.analyses.effects import has_effects
 from tflite2tf.analyses.parameters import parameters
@@ -21,6 +21,7 @@ from tflite2tf.passes.shape_inference import infer_shapes
 # Sorts nodes in the order of running. What replaces the node at (7,) is at (7, 0), (7, 1) and so on.
 Place: TypeAlias = tuple[int, ...]
 Rule: TypeAlias = Callable[["Editor", Node], None]
+_Made = TypeVar("_Made")
 
 
 def apply_rule(model: Model, rule: Rule, *kinds: str, names_sizes: bool = False) -> Model:
@@ -48,7 +49,7 @@ class Editor:
         self._released: list[Value] = []  # the operands of the nodes that have just left
         self._rearranged: dict[Hashable, Constant] = {}
         self._effects: dict[Graph, bool] = {}
-        self._made_once: dict[Hashable, tuple[Value, Place]] = {}
+        self._made_once: dict[Hashable, tuple[Any, Place]] = {}
         self._place: Place = ()  # of the node that is being replaced
 
     @cached_property
@@ -86,14 +87,14 @@ class Editor:
         graph.nodes.extend(new)
         self._changed.add(graph)
 
-    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def once(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
         """Returns what `make` appends in a `replacing` block, or what it has appended earlier in the graph for the key.
 
         So layers that shared a mask or a table also share what it is turned into.
         """
         if key not in self._made_once or self._made_once[key][1] > self._place:
             self._made_once[key] = make(), self._place
-        return self._made_once[key][0]
+        return cast(_Made, self._made_once[key][0])
 
     def drop_copy(self, node: Node, original: Value, *, keeps_copy: bool = False) -> None:
         """Removes a node whose result equals `original`. Of the two values, the original stays, or else the copy."""

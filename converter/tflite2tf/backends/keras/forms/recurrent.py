@@ -116,7 +116,7 @@ def _recurrent(builder: ModelBuilder, node: Node) -> Sequence[Code] | None:
         return step_by_step(builder, node, initial)
 
     states = node.outputs[1:]
-    returns_state = any(map(builder.is_read, states))
+    returns_state = any(map(builder.is_read, states)) or builder.parameters.is_shared(node)
     if len(ways) == 1:
         layer = _one_way_layer(builder, node, ways[0], returns_state)
     else:

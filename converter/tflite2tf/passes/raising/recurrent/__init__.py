@@ -2,6 +2,7 @@
 
 `loops` and `fused` put a layer in the place of one operator, with whatever rearranging that takes. The passes after
 them cancel this against the rearranging that the converter wrote, and join the two directions of a layer.
+`single_steps` is a stage of its own, for cells that are in no loop.
 """
 
 from tflite2tf.passes.idle_counters import remove_idle_counters

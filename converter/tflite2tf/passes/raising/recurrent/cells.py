@@ -1,4 +1,4 @@
-"""Recognizes Keras's cells in the formulas for a loop's new states. A gate is known by its role, not by its place."""
+"""Recognizes Keras's cells in the formulas for new states. A gate is known by its role, not by its place."""
 
 from collections.abc import Iterator, Sequence
 from itertools import permutations
@@ -9,6 +9,7 @@ from tflite2tf.ops.raised.recurrent_layers import RecurrentLayerOptions
 from tflite2tf.passes.raising.recurrent.layers import Cell
 from tflite2tf.passes.raising.recurrent.terms import (
     Bias,
+    Difference,
     Function,
     MatMul,
     State,
@@ -28,7 +29,7 @@ from tflite2tf.passes.rewriting.weights import Weight
 class Recognized(NamedTuple):
     cell: Cell
     sequence: Value
-    states: list[Value]  # the loop's variables, in Keras's order
+    states: list[Value]  # as they are before the step, in Keras's order
 
 
 class _Gate(NamedTuple):
@@ -50,15 +51,18 @@ class _Reading(NamedTuple):
     gates: list[_Gate]  # in Keras's order
 
 
-def recognize_cell(new_states: dict[Value, Term]) -> Recognized:
-    """Returns the cell of which these are all the states."""
+def recognize_cell(new_states: dict[Value, Term], *, takes_two_biases: bool = False) -> Recognized:
+    """Returns the cell of which these are all the states.
+
+    With `takes_two_biases`, any cell may have a row of biases for the input and one for the state, as PyTorch's do.
+    """
     require(len(new_states) in (1, 2))
     for states in permutations(new_states):
         old = [State(state) for state in states]
         new = [new_states[state] for state in states]
         readings = _lstm(*old, *new) if len(states) == 2 else _simple_rnn_or_gru(*old, *new)
         if reading := next(readings, None):
-            return Recognized(_cell(reading), reading.gates[0].sequence, list(states))
+            return Recognized(_cell(reading, takes_two_biases), reading.gates[0].sequence, list(states))
     raise Declined
 
 
@@ -137,6 +141,8 @@ def _state_updates(new_state: Term, state: State) -> Iterator[tuple[Term, Term]]
         for update in _factors_beside(kept, state):
             for candidate in _factors_beside(added, Function("one minus", update)):
                 yield update, candidate
+        for update in _factors_beside(kept, Difference(state, added)):  # as PyTorch has it
+            yield update, added
 
 
 def _gru_candidates(term: Term, state: State) -> Iterator[tuple[Term, _Gate, bool]]:
@@ -160,13 +166,14 @@ def _multiplied_rows(term: Term) -> Term | None:
     return first.rows if isinstance(first, MatMul) and all(isinstance(part, Bias) for part in others) else None
 
 
-def _cell(reading: _Reading) -> Cell:
+def _cell(reading: _Reading, takes_two_biases: bool) -> Cell:
     options, gates = reading
     width, units = gates[0].kernel.shape
     for gate in gates:
         require(gate.sequence is gates[0].sequence)
         require(gate.kernel.shape == (width, units) and gate.recurrent_kernel.shape == (units, units))
-    if options.reset_after:
+    has_two_biases = all(_nonzero(gate.input_biases) and _nonzero(gate.recurrent_biases) for gate in gates)
+    if options.reset_after or (takes_two_biases and has_two_biases):
         places = [[gate.input_biases for gate in gates], [gate.recurrent_biases for gate in gates]]
     else:
         places = [[gate.input_biases + gate.recurrent_biases for gate in gates]]

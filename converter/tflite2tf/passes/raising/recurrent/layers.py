@@ -25,7 +25,11 @@ class Cell(NamedTuple):
     options: RecurrentLayerOptions
     kernel: list[Weight]
     recurrent_kernel: list[Weight]
-    bias_rows: list[list[Weight]]  # none, one, or with `reset_after` two
+    bias_rows: list[list[Weight]]  # none, one, or two; without `reset_after`, the layer has their sum
+
+    @property
+    def name(self) -> str:
+        return self.options.name or self.options.cell.lower()
 
     @property
     def units(self) -> int:
@@ -45,21 +49,29 @@ def scope_of(names: Iterable[str]) -> str:
 
 
 def append_layer(
-    new: NewNodes, original: Node, cell: Cell, x: Value, initial: Sequence[Value], final: Sequence[Value]
+    new: NewNodes,
+    original: Node,
+    cell: Cell,
+    x: Value,
+    initial: Sequence[Value],
+    final: Sequence[Value],
+    weights: Sequence[Value | None] = (),
 ) -> Value:
-    """Appends the layer, whose final states are `final`, and returns its result."""
-    options = cell.options
-    name = options.name or options.cell.lower()
-    kernel = append_weights(new, [cell.kernel], f"{name}/kernel")
-    recurrent_kernel = append_weights(new, [cell.recurrent_kernel], f"{name}/recurrent_kernel")
+    """Appends the layer, whose final states are `final`, and returns its result. It may share another's `weights`."""
+    states = [None if uniform_number(state) == 0 else state for state in initial]
+    inputs = [x, *(weights or append_cell_weights(new, cell)), *states]
+    result = Value(cell.name, DType.FLOAT32)
+    new.append(Node(cell.options.cell, inputs, [result, *final], cell.options, position=original.position))
+    return result
+
+
+def append_cell_weights(new: NewNodes, cell: Cell) -> list[Value | None]:
+    kernel = append_weights(new, [cell.kernel], f"{cell.name}/kernel")
+    recurrent_kernel = append_weights(new, [cell.recurrent_kernel], f"{cell.name}/recurrent_kernel")
     bias = None
     if cell.bias_rows:
-        bias = append_weights(new, cell.bias_rows, f"{name}/bias", is_vector=not options.reset_after)
-    states = [None if uniform_number(state) == 0 else state for state in initial]
-    inputs = [x, kernel, recurrent_kernel, bias, *states]
-    result = Value(name, DType.FLOAT32)
-    new.append(Node(options.cell, inputs, [result, *final], options, position=original.position))
-    return result
+        bias = append_weights(new, cell.bias_rows, f"{cell.name}/bias", is_vector=not cell.options.reset_after)
+    return [kernel, recurrent_kernel, bias]
 
 
 def has_layers(model: Model) -> bool:

@@ -1,4 +1,4 @@
-"""A loop body's arithmetic as a formula, in which the converter's ways of spelling it no longer show.
+"""A cell's arithmetic as a formula, in which the converter's ways of spelling it no longer show.
 
 Slices sink to the weights, sums are flat, and an activation is one term however many operators it took:
 
@@ -62,6 +62,12 @@ class Times:
 
 
 @dataclass(frozen=True)
+class Difference:
+    minuend: Term
+    subtrahend: Term
+
+
+@dataclass(frozen=True)
 class Function:
     name: str  # an activation's, or one of _NOT_ACTIVATIONS
     argument: Term
@@ -74,7 +80,7 @@ class Clamp:
     argument: Term
 
 
-Term: TypeAlias = float | Step | State | Bias | MatMul | Sum | Times | Function | Clamp
+Term: TypeAlias = float | Step | State | Bias | MatMul | Sum | Times | Difference | Function | Clamp
 
 _NOT_ACTIVATIONS = ("abs", "one minus")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tflite2tf.ir import Array, DType, Quantization, Value
+from tflite2tf.ir import Array, Constant, DType, Quantization, Value
 from tflite2tf.passes.rewriting.declining import attempt, present, require
 from tflite2tf.passes.rewriting.new_nodes import NewNodes
 from tflite2tf.passes.rewriting.weights import Weight, follow_weight, joined
@@ -28,10 +28,16 @@ def matrix_of(value: Value, outside: Callable[[Value], Value] | None = None) -> 
 
 
 def append_weights(new: NewNodes, rows: Sequence[Sequence[Weight]], name: str, *, is_vector: bool = False) -> Value:
-    """Appends one constant of rows of blocks. If that is all of one stored constant, it has its name and origin."""
+    """Appends one constant of rows of blocks. If that is all of one stored constant, it has its name and origin.
+
+    A vector is one row, or the sum of two.
+    """
     height = sum(row[0].shape[0] for row in rows)
     width = sum(block.shape[1] for block in rows[0])
     shape = (width,) if is_vector else (height, width)
+    if is_vector and height == 2:
+        total = Constant.derived(DType.FLOAT32, shape, np.add, *(joined([row], shape) for row in rows))
+        return new.constant(total, DType.FLOAT32, name)
     value = new.constant(joined(rows, shape), DType.FLOAT32, name)
     if len(rows) == 1:
         value.quantization = attempt(_quantization_of, rows[0])
