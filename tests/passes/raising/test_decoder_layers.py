@@ -88,6 +88,10 @@ ROTATIONS = {
     "constant tables": (rotate_half(heads(), np.cos(ANGLES), np.sin(ANGLES)), False),
     "tables as inputs": (rotate_half(heads(), feed(TARGETS, DEPTH), feed(TARGETS, DEPTH)), False),
     "a free batch": (rotate_half(heads(dynamic=(0,)), *waves(TARGETS, DEPTH)), False),
+    "free batches of two inputs": (
+        by_halves(heads(dynamic=(0,)), [feed(2, 1, TARGETS, HALF, dynamic=(0,)) for _ in range(2)]),
+        False,
+    ),
     "in part": (in_part(heads(DEPTH + 3)), False),
     "between transposes": (swapped(by_halves(swapped(feed(2, TARGETS, HEADS, DEPTH)), waves(TARGETS, HALF))), False),
     "neighbors": (by_neighbors(heads()), True),
@@ -209,7 +213,14 @@ def test_attention_takes_keys_that_are_not_repeated(case):
     assert not {"BATCH_MATMUL", "SOFTMAX", "MUL", "BROADCAST_TO", "TILE", "GATHER"} & {node.op for node in nodes}
 
 
-@pytest.mark.parametrize("weigh", [chosen(CAUSAL), zeroed(CAUSAL), added(np.float32(np.where(CAUSAL, 0, -np.inf)))])
+def as_keras_masks(scores):
+    everywhere = op("FILL", op("SHAPE", scores, out="int32", out_type="int32"), True)
+    return chosen(op("LOGICAL_AND", everywhere, CAUSAL))(scores)
+
+
+@pytest.mark.parametrize(
+    "weigh", [as_keras_masks, chosen(CAUSAL), zeroed(CAUSAL), added(np.float32(np.where(CAUSAL, 0, -np.inf)))]
+)
 def test_a_triangular_mask_is_an_option(weigh):
     [node] = proven(attention(weigh=weigh, targets=SOURCES))
     assert node.options.is_causal and node.optional_input(3) is None

@@ -16,7 +16,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflite2tf.ir import Node, Value, dims
+from tflite2tf.ir import Node, Value
 from tflite2tf.passes.raising.polynomials import Polynomial, monomial
 from tflite2tf.passes.rewriting.constants import lone_number, spread_from
 from tflite2tf.passes.rewriting.declining import Declined, attempt, present, require
@@ -31,7 +31,7 @@ from tflite2tf.passes.rewriting.indices import (
     size_of,
 )
 from tflite2tf.passes.rewriting.layouts import Indexed
-from tflite2tf.passes.rewriting.matching import activation_of, axes_in, can_end_chain, dims_of, static
+from tflite2tf.passes.rewriting.matching import activation_of, axes_in, can_end_chain, dims_of, fixed_sizes, static
 from tflite2tf.passes.rewriting.rules import Place
 from tflite2tf.passes.rewriting.walks import MOST_NODES
 
@@ -169,7 +169,11 @@ class Expansion:
             filled = tuple(own or (other if size != 1 else ()) for own, other, size in zip(layout, view, shape))
             sizes = tuple(map(size_of, filled))
             indices = flat(*filled)
-            if len(view) == len(shape) and len(set(indices)) == len(indices) and _numbers(sizes) == _numbers(shape):
+            if (
+                len(view) == len(shape)
+                and len(set(indices)) == len(indices)
+                and fixed_sizes(sizes) == fixed_sizes(shape)
+            ):
                 return filled
         raise Declined
 
@@ -251,8 +255,3 @@ def _inverse(divisor: Polynomial) -> Polynomial:
     require(len(divisor.terms) == 1 and all(isinstance(symbol, InverseDeviation) for symbol in divisor.symbols))
     ((product, factor),) = divisor.terms.items()
     return Polynomial([(monomial({symbol: -power for symbol, power in product}), 1 / factor)])
-
-
-def _numbers(shape: dims.Dims) -> list[int | None]:
-    """Returns the sizes that are numbers, and None for the others, whose symbols may differ."""
-    return [size if isinstance(size, int) else None for size in shape]

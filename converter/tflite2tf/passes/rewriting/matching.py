@@ -68,6 +68,11 @@ def static(shape: Shape) -> tuple[int, ...]:
     return shape
 
 
+def fixed_sizes(shape: Dims) -> Dims:
+    """Returns the sizes that are numbers, and None for the others, whose symbols may differ."""
+    return tuple(size if isinstance(size, int) else None for size in shape)
+
+
 def is_float(node: Node) -> bool:
     """Tells whether it has one float32 result, and no operand that is still quantized."""
     gives_float = len(node.outputs) == 1 and node.output.dtype is DType.FLOAT32

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite2tf.ir import Dim, Node
-from tflite2tf.passes.raising.attention_masks import Masking, masking_of
+from tflite2tf.passes.raising.attention_masks import Masking, masking_of, without_fixed_terms
 from tflite2tf.passes.raising.attention_projections import MATMULS, Scaled, Walk
 from tflite2tf.passes.rewriting.constants import scaled_operand, uniform_number
 from tflite2tf.passes.rewriting.declining import Declined, attempt, present, require
@@ -69,7 +69,8 @@ def _scores(walk: Walk, tensor: Indexed, factor: float, sources: Indices, masks:
         choice = masking_of(node, scaled.tensor)
         require(node.op != "MUL" and not masks)
         scores = _scores(walk, choice.tensor, 1.0, sources, masks + 1)
-        return scores._replace(choice=choice._replace(condition=unrepeated(choice.condition)))
+        condition, _ = without_fixed_terms(choice.condition, (), takes_causal=False)
+        return scores._replace(choice=choice._replace(condition=unrepeated(condition)))
     for earlier, addend in either_order(node):
         trial = Walk(set())
         if found := attempt(_scores, trial, scaled.tensor.operand(earlier), 1.0, sources, masks + 1):

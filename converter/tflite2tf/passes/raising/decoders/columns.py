@@ -18,8 +18,8 @@ from tflite2tf.ops import DEFINITIONS
 from tflite2tf.ops.rules import known
 from tflite2tf.passes.rewriting.constants import scaled_operand
 from tflite2tf.passes.rewriting.declining import present, require
-from tflite2tf.passes.rewriting.matching import activation_of, dims_of, static
-from tflite2tf.passes.rewriting.reshapes import RESHAPES
+from tflite2tf.passes.rewriting.matching import activation_of, dims_of, fixed_sizes, static
+from tflite2tf.passes.rewriting.reshapes import RESHAPES, same_sizes
 from tflite2tf.passes.rewriting.slices import WHOLE, part_of
 from tflite2tf.passes.rewriting.walks import trail
 
@@ -36,7 +36,7 @@ class Columns(NamedTuple):
 
     @property
     def leading(self) -> Dims:
-        return dims_of(self.value)[: self.leading_axes]
+        return fixed_sizes(dims_of(self.value)[: self.leading_axes])
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -67,12 +67,18 @@ def _earlier(later: Columns) -> Columns:
         earlier = later._replace(value=scaled[0], sign=-later.sign)
     elif node.op in RESHAPES:
         earlier = later._replace(value=node.input(0))
+        require(earlier.width == later.width)
+        require(later.leading.count(None) < 2 or same_sizes(*map(_leading_symbols, (earlier, later))))
     elif node.op in ("CONCATENATION", "PACK"):
         earlier = _before_joining(later, node)
     else:
         earlier = _before_slicing(later, node)
-    require(earlier.leading == later.leading and None not in later.leading)
+    require(earlier.leading == later.leading)
     return earlier
+
+
+def _leading_symbols(columns: Columns) -> Dims:
+    return dims_of(columns.value)[: columns.leading_axes]
 
 
 def _numbered(columns: Columns) -> Array:
@@ -104,7 +110,7 @@ def _before_slicing(later: Columns, node: Node) -> Columns:
     require(node.op == "STRIDED_SLICE")  # one with gaps
     earlier = later._replace(value=node.input(0))
     begin, end, strides = (present(known(value)) for value in node.operands[1:])
-    require((strides > 0).all())
+    require((strides > 0).all() and same_sizes(*map(_leading_symbols, (earlier, later))))
     leading = tuple(size if isinstance(size, int) else 1 for size in earlier.leading)
     rows = np.broadcast_to(_numbered(earlier), leading + earlier.row_shape)
     taken = np.asarray(present(present(DEFINITIONS[node.op].fold)(node, rows, begin, end, strides)))

@@ -38,6 +38,7 @@ from tflite2tf.passes.rewriting.layouts import Indexed
 from tflite2tf.passes.rewriting.matching import (
     activation_of,
     dims_of,
+    fixed_sizes,
     is_float,
     made_by,
     static,
@@ -153,6 +154,9 @@ def _rotation_of(
     cos = _table(by_cos[0].table, by_cos[1].table, is_interleaved)
     sin = _table(by_sin[1].table, by_sin[0].table, is_interleaved)
     require(_are_tables(cos, sin, x))
+    for table in (cos, sin):
+        is_ready = table.leading_axes == x.leading_axes and table.row_shape == (len(x.places),)
+        require(is_ready or reshape_target((*table.leading, table.width)))
     return _Rotation(x, cos, sin, is_interleaved)
 
 
@@ -161,7 +165,7 @@ def _table(for_first: Columns, for_second: Columns, is_interleaved: bool) -> Col
     for first, second in _common_views(for_first, for_second):
         whole = tuple(range(first.width))
         has_all = (first.places, second.places) in ((whole, whole), _pairs(whole, is_interleaved))
-        if has_all and first.sign == second.sign == 1 and reshape_target((*first.leading, first.width)):
+        if has_all and first.sign == second.sign == 1:
             return first
     raise Declined
 
@@ -176,7 +180,7 @@ def _are_tables(cos: Columns, sin: Columns, x: Columns) -> bool:
         return False
     makers = [value.producer for value in nearby([cos.value], _data_behind, most=MOST_STEPS) if value.producer]
     is_by_position = any(node.op in ("COS", "GATHER_ND") or traits_of(node).lookup for node in makers)
-    return is_by_position or dims.product(cos.leading) != dims.product(x.leading)
+    return is_by_position or cos.leading != x.leading
 
 
 def _data_behind(value: Value) -> list[Value]:
@@ -198,7 +202,7 @@ def _append_table(new: NewNodes, table: Columns, leading_axes: int, width: int, 
 
     def in_shape(value: Value, *row_shape: int) -> Value:
         shape = (*leading, *row_shape)
-        return value if value.shape == shape else new.reshape(value, present(reshape_target(shape)))
+        return value if fixed_sizes(value.shape or ()) == shape else new.reshape(value, present(reshape_target(shape)))
 
     def doubled(value: Value) -> Value:
         return new.op("CONCATENATION", value, value, options=ConcatenationOptions(axis=-1))

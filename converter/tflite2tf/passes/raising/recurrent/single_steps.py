@@ -37,7 +37,7 @@ from tflite2tf.passes.raising.attention_projections import MATMULS
 from tflite2tf.passes.raising.recurrent.layers import Cell, append_cell_weights, append_layer
 from tflite2tf.passes.raising.recurrent.step_reading import Found, batch_of, step_ending_in
 from tflite2tf.passes.rewriting.declining import attempt, present, require
-from tflite2tf.passes.rewriting.matching import dims_of, leaves_graph, readers_of
+from tflite2tf.passes.rewriting.matching import dims_of, fixed_sizes, leaves_graph, readers_of
 from tflite2tf.passes.rewriting.new_nodes import NewNodes, hand_over
 from tflite2tf.passes.rewriting.reshapes import copied_from, reshape_target
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
@@ -123,7 +123,7 @@ def _copy_in_shape(value: Value, shape: Dims) -> Node | None:
 
 def _has_shape(value: Value, shape: Dims) -> bool:
     """Tells whether it has this shape, in which None is a free batch."""
-    return tuple(size if isinstance(size, int) else None for size in value.shape or ()) == shape
+    return fixed_sizes(value.shape or ()) == shape
 
 
 def _in_shape(new: NewNodes, value: Value, shape: Dims) -> Value:

@@ -15,7 +15,7 @@ from tflite2tf.passes.raising.recurrent.layers import Cell
 from tflite2tf.passes.raising.recurrent.term_reading import TermReader
 from tflite2tf.passes.raising.recurrent.terms import Difference, MatMul, State, Step, Term, add
 from tflite2tf.passes.rewriting.declining import Declined, attempt, present, require
-from tflite2tf.passes.rewriting.matching import dims_of, made_by, static
+from tflite2tf.passes.rewriting.matching import dims_of, fixed_sizes, made_by, static
 from tflite2tf.passes.rewriting.reshapes import before_copies, copied_from
 from tflite2tf.passes.rewriting.slices import WHOLE
 from tflite2tf.passes.rewriting.walks import end_of_trail, nearby, trail
@@ -35,7 +35,7 @@ class Found(NamedTuple):
 
 def batch_of(value: Value) -> Dim:
     """Returns the number of rows, or None if it is free. Declines if more than one axis runs over them."""
-    sizes = [size if isinstance(size, int) else None for size in dims_of(value)[:-1] if size != 1]
+    sizes = [size for size in fixed_sizes(dims_of(value)[:-1]) if size != 1]
     require(len(sizes) < 2 and len(dims_of(value)) > 1)
     return sizes[0] if sizes else 1
 
