@@ -36,6 +36,7 @@ class ConversionOptions(TypedDict, total=False):
     trainable: bool | None
     qdq_types: Literal["uint8", "mixed", "int8"] | None
     builtins_only: bool | None
+    flat: bool | None
 
 
 class Options(NamedTuple):
@@ -53,6 +54,7 @@ class Options(NamedTuple):
     trainable: bool = False
     qdq_types: str = "uint8"
     builtins_only: bool = False
+    flat: bool = False  # Keras source without blocks, as exports of format version 2 were
 
     @staticmethod
     def checked(given: Mapping[str, Any]) -> Options:
@@ -78,7 +80,7 @@ def _checked(name: str, value: Any) -> Any:
         return _size(value, "batch must be a positive number or 'dynamic'")
     if name == "input_shape":
         return _shapes(value)
-    return bool(value) if name in ("channels_first", "trainable", "builtins_only") else value
+    return bool(value) if name in ("channels_first", "trainable", "builtins_only", "flat") else value
 
 
 def names_of(option: str, value: Any) -> tuple[str, ...]:

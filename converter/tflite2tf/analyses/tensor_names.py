@@ -8,9 +8,11 @@ Here each piece between semicolons is a "part" of the name.
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tflite2tf.analyses.operands import unrounded
 from tflite2tf.ir import Model, Node
+from tflite2tf.ops import traits_of
 from tflite2tf.text.names import legal_name
 
 # The operations that each kind of layer ends its scope with. The first key that a class's name contains counts.
@@ -36,7 +38,13 @@ _TELLS_NOTHING = re.compile(
     r"((Stateful)?PartitionedCall|Identity|arith\.constant|tfl\.|unknown|Const)[\w.:]*|batch/.*"
 )
 _TORCH_SCOPE = re.compile(r"\w\.\w+\.[A-Z_]")  # `package.module.Class_attribute`
+_BARE_OPERATION = re.compile(r"(Relu6?|MatMul|Conv2D|BiasAdd|Add|AddV2|Mul)(_?\d+)?")
 _LONGEST = 64
+
+
+class Scope(NamedTuple):
+    kind: str  # a PyTorch module's class; or the name without its number
+    name: str
 
 
 def plain_name(name: str) -> str:
@@ -44,10 +52,15 @@ def plain_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+|--+|-_", "_", legal_name(name))[-_LONGEST:].strip("_-")
 
 
+def is_numbered_by_a_tool(name: str) -> bool:
+    """Tells whether it is like `input_9_te_transform_1`, which says nothing of the model."""
+    return bool(re.search(r"_te_transform|fuse_transform_|_attr_\d|__xeno_compat__|\d_transform(_\d+)?$", name))
+
+
 def short_name(tensor_name: str) -> str:
     """Returns the innermost scope of a tensor's name, for a variable. It is empty if the name tells nothing."""
     first = tensor_name.removeprefix("serving_default_").partition(";")[0]
-    if not _tells_something(first):
+    if not _tells_something(first) or is_numbered_by_a_tool(first):
         return ""
     scopes = [
         scope for scope in first.split("/") if not _INNER_SCOPES.fullmatch(scope) and "ReadVariableOp" not in scope
@@ -55,6 +68,18 @@ def short_name(tensor_name: str) -> str:
     if not scopes:
         return ""
     return plain_name(scopes[-2] if len(scopes) > 1 else scopes[0])  # the last of several is the operation
+
+
+def torch_scopes(node: Node) -> tuple[Scope, ...]:
+    """Returns the PyTorch modules around an operator, without the model. A weight's name tells best."""
+    weights = [value.name for value in map(unrounded, node.operands) if value.constant and not value.constant.is_small]
+    is_product = traits_of(node).product is not None
+    kernel = [unrounded(node.input(1)).name] if is_product and unrounded(node.input(1)).constant else []
+    for name in (*kernel, node.name_hint, *(value.name for value in node.outputs[:1]), *weights):
+        scopes = name.partition(";")[0].split("/")[1:]
+        if scopes and all(map(_TORCH_SCOPE.search, scopes)):
+            return tuple(Scope(_torch_class(scope), plain_name(_torch_attribute(scope))) for scope in scopes)
+    return ()
 
 
 class Scopes:
@@ -87,6 +112,12 @@ class Scopes:
         first_parts = [parts[0] for parts in own_names if parts]
         first_parts += [parts[0] for parts in weight_names if parts and "/" in parts[0]]
         return self._in_part(first_parts[0]) if first_parts else []
+
+    def telling_scopes(self, node: Node, layer_class: str, has_weights: bool = True) -> list[str]:
+        """Returns the scopes of its layer, unless they are only the model's, or the name of a bare operation."""
+        scopes = self.of_layer(node, layer_class)
+        is_bare_operation = has_weights and len(scopes) == 1 and _BARE_OPERATION.fullmatch(scopes[0])
+        return [] if scopes == self.of_model or is_bare_operation else scopes
 
     def was_own_layer(self, activation: Node, before: Node) -> bool:
         """Whether the names say that an activation was a layer, and not an argument of the one before it."""
@@ -134,6 +165,11 @@ def _parts(name: str) -> list[str]:
 def _without_endings(part: str) -> str:
     """Removes the endings that a converter adds."""
     return re.sub(r"(_dequantize)?_?\d*$", "", part)
+
+
+def _torch_class(scope: str) -> str:
+    """Returns `Class` for `package.module.Class_attribute`."""
+    return scope.rpartition(".")[2].lstrip("_").partition("_")[0]
 
 
 def _torch_attribute(scope: str) -> str:

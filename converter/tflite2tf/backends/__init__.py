@@ -19,7 +19,7 @@ FORMATS = {format.name: format for backend in BACKENDS for format in backend.for
 DEFAULT_FORMAT = BACKENDS[0].formats[0]
 
 _OTHER_SPELLINGS = dict.fromkeys((".lite", ".tfl", *PACKED_SUFFIXES), ".tflite")
-_RESTRICTED_OPTIONS = ("trainable", "state", "weights_dtype", "quantization", "qdq_types", "builtins_only")
+_RESTRICTED_OPTIONS = ("trainable", "state", "weights_dtype", "quantization", "qdq_types", "builtins_only", "flat")
 
 
 def backend_of(format: Format) -> Backend:

@@ -74,6 +74,7 @@ def _add_conversion_options(group: Any) -> None:
     group.add_argument(
         "--builtins-only", action="store_true", help="rewrite a .tflite's custom and Flex ops as builtin operators"
     )
+    group.add_argument("--flat", action="store_true", help="write Keras without blocks, a line for each operator")
     group.add_argument(
         "--weights-dtype", choices=CHOICES["weights_dtype"], help="how float weights are stored (default float32)"
     )

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 ALL = slice(None)  # in an index, the whole of an axis
+_Kind = TypeVar("_Kind", bound="Code")
 
 
 class Code:
@@ -33,6 +35,25 @@ class Code:
     def variables(self) -> list[Variable]:
         """Lists the variables that it reads, once for each read."""
         return [code for code in self.walk() if isinstance(code, Variable)]
+
+    def key(self) -> Hashable:
+        """Returns what is equal for expressions that are written alike, whatever their names turn out to be."""
+        return self.pattern, *(part.key() for part in self.parts)
+
+    def is_same(self, other: Code) -> bool:
+        return self.key() == other.key()
+
+    def with_parts(self: _Kind, parts: Sequence[Code]) -> _Kind:
+        changed = copy.copy(self)
+        changed.parts = parts
+        return changed
+
+    def rewritten(self, rewrite: Callable[[Code], Code]) -> Code:
+        """Returns a copy in which `rewrite` has replaced each expression, from the inside out."""
+        return rewrite(self.with_parts([part.rewritten(rewrite) for part in self.parts]) if self.parts else self)
+
+    def replaced(self, replacements: Mapping[Code, Code]) -> Code:
+        return self.rewritten(lambda code: replacements.get(code, code))
 
     def replace(self, variable: Variable, code: Code) -> None:
         """Writes `code` wherever a part reads the variable."""
@@ -65,6 +86,9 @@ class LateText(Code):
     def text(self) -> str:
         return self._decide()
 
+    def key(self) -> Hashable:
+        return self
+
     def followed_by(self, ending: str) -> LateText:
         return LateText(lambda: self.text + ending)
 
@@ -85,9 +109,18 @@ class Variable(Code):
         self.is_temporary = is_temporary  # its expression may be written where it is read
         self.keeps_name = keeps_name  # it is never just `x` or `y`
         self.shape = ""  # for a comment
+        self.is_main = False  # a block's first input, which is `x`
+        self.is_reassigned = False  # in a branch or a loop
+
+    def key(self) -> Hashable:
+        return self
 
 
-class Number(Code):
+class Literal(Code):
+    """A number, a string or None."""
+
+
+class Number(Literal):
     """A finite float, with the digits that float32 needs."""
 
     def __init__(self, value: np.float32) -> None:
@@ -123,19 +156,41 @@ class Brackets(Code):
         return self.pattern[0] + self.joined_items() + self.pattern[1]
 
 
+class Comprehension(Code):
+    """A list with one item for each value of a variable."""
+
+    def __init__(self, item: Code, variable: str, values: Code) -> None:
+        super().__init__(f"[{{}} for {variable} in {{}}]", [item, values])
+        self.variable = variable
+
+
 class Call(Brackets):
     """A call, whose parts are the function and then its arguments. The last arguments have `keywords`."""
 
     def __init__(self, function: Code, arguments: Sequence[Code], keywords: Sequence[str]) -> None:
         super().__init__("()", [function, *arguments])
-        self._labels = [""] * (len(arguments) - len(keywords)) + [f"{keyword}=" for keyword in keywords]
+        self._keywords = keywords
 
     @property
     def function(self) -> Code:
         return self.parts[0]
 
+    @property
+    def keywords(self) -> dict[str, Code]:
+        return dict(zip(self._keywords, self.parts[len(self.parts) - len(self._keywords) :]))
+
+    def key(self) -> Hashable:
+        return super().key(), *self._keywords
+
+    def with_arguments(self, parts: Sequence[Code], keywords: Mapping[str, Code]) -> Call:
+        """Returns a copy with other `parts`, which are the function and the arguments without keywords."""
+        changed = self.with_parts([*parts, *keywords.values()])
+        changed._keywords = list(keywords)
+        return changed
+
     def items(self) -> list[tuple[str, Code]]:
-        return list(zip(self._labels, self.parts[1:]))
+        positional = self.parts[1 : len(self.parts) - len(self._keywords)]
+        return [*(("", part) for part in positional), *((f"{key}=", part) for key, part in self.keywords.items())]
 
     def __str__(self) -> str:
         return f"{self.function}({self.joined_items()})"
@@ -150,10 +205,10 @@ def literal(value: Any) -> Code:
     if isinstance(value, list | tuple):
         return Brackets("[]" if isinstance(value, list) else "()", [literal(item) for item in value])
     if isinstance(value, str):
-        return Code(_quoted(value))
+        return Literal(_quoted(value))
     if isinstance(value, float):
         return _float32(value)
-    return Code(repr(value))
+    return Literal(repr(value))
 
 
 def _quoted(text: str) -> str:

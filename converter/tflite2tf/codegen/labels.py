@@ -12,19 +12,12 @@ class Label(LateText):
     """Names a layer or an array. Folding decides its `path`, and its text is that path joined by underscores.
 
     `told` is the original's name, with dots between its scopes. Without one it is named for its `role`, or inside a
-    block for its `role_in_block`. A generator that has a `decide` of its own names what lies outside all blocks.
+    block for its `role_in_block`.
     """
 
-    def __init__(
-        self,
-        told: str,
-        role: str,
-        *,
-        role_in_block: str = "",
-        has_weights: bool = False,
-        decide: Callable[[], str] | None = None,
-    ) -> None:
-        super().__init__(lambda: decide() if decide and self.owner is None else "_".join(self.words))
+    def __init__(self, told: str, role: str, *, role_in_block: str = "", has_weights: bool = False) -> None:
+        super().__init__(self._joined)
+        self.outside_blocks: Callable[[], str] | None = None  # gives the text, unless it lies in a block
         self.told = told
         self.role = role
         self.role_in_block = role_in_block or role
@@ -33,6 +26,9 @@ class Label(LateText):
         self.place: Label | None = None  # what stands for it in the definition of that use's block
         self.is_namesake = False  # the use is named after this layer
         self._local = ""
+
+    def _joined(self) -> str:
+        return self.outside_blocks() if self.outside_blocks and self.owner is None else "_".join(self.words)
 
     @staticmethod
     def of(node: Node, role: str, has_weights: bool = False) -> Label:
@@ -58,3 +54,13 @@ class Label(LateText):
         """Its path, as far as a name needs it to differ from all others."""
         before = self.owner.words if self.owner else ()
         return before if self.place and self.place.is_namesake else (*before, *self.local.split("."))
+
+
+class Place(Label):
+    """Stands in a definition for one label of each use. In a function it is the `name` of the use, and an ending."""
+
+    def __init__(self, like: Label) -> None:
+        super().__init__("", like.role, role_in_block=like.role_in_block, has_weights=like.has_weights)
+
+    def __str__(self) -> str:
+        return "name" if self.is_namesake else f'f"{{name}}_{self.local}"'

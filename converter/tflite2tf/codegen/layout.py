@@ -1,14 +1,15 @@
-"""Turns expressions and statements into lines that `ruff format` leaves alone, at any line length from 88 up."""
+"""Turns expressions and statements into lines that `ruff format` leaves alone."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from tflite2tf.codegen.expressions import Brackets, Call, Code, call
+from tflite2tf.codegen.expressions import Brackets, Call, Code, Comprehension, call
 from tflite2tf.codegen.statements import Body, Statement
 
 WIDTH = 88
 INDENT = "    "
 _LONGEST_UNTITLED = 3  # statements of one operator
+_LONGEST_PARAGRAPH = 12  # statements, of a body that has only one
 _SHORTEST_PARAGRAPH = 3  # statements, of one that ends at a fork
 
 
@@ -23,7 +24,7 @@ def body_lines(body: Body, indent: str) -> list[str]:
     _comment_on_new_shapes(body.statements)
     lines: list[str] = []
     for statement in body.statements:
-        is_function = bool(statement.block and statement.targets)
+        is_function = statement.is_function
         if (statement.heading is not None or is_function) and lines and lines[-1]:
             lines.append("")
         if statement.heading:
@@ -32,7 +33,7 @@ def body_lines(body: Body, indent: str) -> list[str]:
             lines += expression_lines(statement.code, indent, ":")
             lines += body_lines(statement.block, indent + INDENT)
         elif statement.is_return:
-            lines += expression_lines(statement.code, f"{indent}return ")
+            lines += _return_lines(statement, indent)
         elif statement.targets:
             lines += _assignment_lines(statement, indent)
         else:
@@ -47,6 +48,7 @@ def _start_paragraphs(statements: Sequence[Statement]) -> None:
     uses = Counter(variable for statement in statements for variable in set(statement.reads()))
     steps = Counter(statement.group for statement in statements)
     titled = {group for group, count in steps.items() if group and count > _LONGEST_UNTITLED}
+    is_long = len(statements) > _LONGEST_PARAGRAPH
     previous_group = None
     follows_fork = False
     length = 0  # of the paragraph so far
@@ -55,20 +57,34 @@ def _start_paragraphs(statements: Sequence[Statement]) -> None:
         if statement.heading is None:
             if group is not previous_group:
                 statement.heading = group.title if group else ""
-            elif group is None and follows_fork and length >= _SHORTEST_PARAGRAPH:
+            elif group is None and follows_fork and length >= _SHORTEST_PARAGRAPH and is_long:
                 statement.heading = ""
         length = length + 1 if statement.heading is None else 1
         previous_group = group
-        follows_fork = any(target.shape and uses[target] > 1 for target in statement.targets)
+        follows_fork = any(
+            target.shape and not target.is_reassigned and uses[target] > 1 for target in statement.targets
+        )
 
 
 def _comment_on_new_shapes(statements: Sequence[Statement]) -> None:
     shape = ""
     for statement in statements:
         target = statement.only_target
-        if target and target.shape not in ("", shape):
+        if target and " " not in target.shape and target.shape not in ("", shape):  # a block's may be several
             shape = target.shape
             statement.comment = statement.comment or shape
+
+
+def _return_lines(statement: Statement, indent: str) -> list[str]:
+    code, before = statement.code, f"{indent}return "
+    if type(code) is Brackets and code.pattern == "()" and len(code.parts) > 1:
+        line = before + code.joined_items()
+        if len(line) <= WIDTH:
+            return [line]
+    lines = expression_lines(code, before)
+    if len(lines) > 1 and isinstance(code, Call) and isinstance(code.function, Call) and statement.comment:
+        return _arguments_on_one_line(code, before, statement.comment) or lines
+    return lines
 
 
 def _assignment_lines(statement: Statement, indent: str) -> list[str]:
@@ -83,7 +99,7 @@ def _assignment_lines(statement: Statement, indent: str) -> list[str]:
     if len(lines[0]) > WIDTH and not only_target:
         target_lines = [f"{indent}{INDENT}{target}," for target in statement.targets]
         return [f"{indent}(", *target_lines, *expression_lines(code, f"{indent}) = ")]
-    if len(lines) > 1 and isinstance(code, Call):
+    if len(lines) > 1 and isinstance(code, Call) and isinstance(code.function, Call):
         comment = statement.comment or (only_target.shape if only_target else "")
         if comment and (compact := _arguments_on_one_line(code, before, comment)):
             return compact
@@ -111,12 +127,21 @@ def _arguments_on_one_line(code: Call, before: str, comment: str) -> list[str] |
 def expression_lines(code: Code, before: str = "", after: str = "") -> list[str]:
     """Returns one line if it fits, and else one for each item between its brackets. `before` holds the indentation."""
     line = f"{before}{code}{after}"
+    if len(line) > WIDTH and isinstance(code, Comprehension):
+        item, values = code.parts
+        indent = _indent_of(before)
+        clause = f"{indent}{INDENT}for {code.variable} in {values}"
+        inside = [*expression_lines(item, indent + INDENT), clause]
+        joined = f"{inside[0]} {clause.lstrip()}"
+        return [f"{before}[", *([joined] if len(inside) == 2 and len(joined) <= WIDTH else inside), f"{indent}]{after}"]
     if len(line) <= WIDTH or not isinstance(code, Brackets) or not code.items():
         return [line]
     if not isinstance(code, Call):
         return _item_lines(code, before, after)
     if not isinstance(code.function, Call):
-        return _item_lines(code, f"{before}{code.function}", after)
+        indent = _indent_of(before)
+        lines = [f"{before}{code.function}(", f"{indent}{INDENT}{code.joined_items()}", f"{indent}){after}"]
+        return lines if max(map(len, lines)) <= WIDTH else _item_lines(code, f"{before}{code.function}", after)
 
     # As in `Class(settings)(x)`: the first call is broken, and the second only if it must be.
     *opening, closing = _item_lines(code.function, f"{before}{code.function.function}", "")

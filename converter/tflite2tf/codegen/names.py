@@ -9,13 +9,14 @@ import heapq
 import keyword
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 
-from tflite2tf.codegen.expressions import Variable
-from tflite2tf.codegen.statements import LONGEST_NAME, Body
+from tflite2tf.codegen.expressions import Variable, literal
+from tflite2tf.codegen.statements import LONGEST_NAME, Body, Statement
 
 _SHORT_NAMES = ("x", "y")
-_NEVER_FREE = {*keyword.kwlist, *dir(builtins), *_SHORT_NAMES, "l", "np", "self"}  # linters take `l` for a 1
+# Linters take `l` for a 1, and `n` is for comprehensions.
+_NEVER_FREE = {*keyword.kwlist, *dir(builtins), *_SHORT_NAMES, "l", "n", "np", "self"}
 _SOON = 3  # statements
 
 
@@ -48,16 +49,16 @@ class NamePool:
         heapq.heappush(self._released[stem], number)
 
 
-def identifier(hint: str, reserved: Container[str]) -> str:
+def identifier(hint: str, reserved: Container[str], suffix: str = "tensor") -> str:
     """Returns a legal name that is neither Python's nor `reserved`. Of a long hint it keeps the last words."""
     name = re.sub(r"[^A-Za-z0-9]+", "_", hint.lower()).strip("_")
     while len(name) > LONGEST_NAME and "_" in name:
         name = name.partition("_")[2]
     name = name[-LONGEST_NAME:]
     if not name[:1].isalpha():
-        return f"tensor_{name}".rstrip("_")
+        return f"{suffix}_{name}".rstrip("_")
     if name in _NEVER_FREE or name in reserved:
-        return f"{name}_tensor"
+        return f"{name}_{suffix}"
     return name
 
 
@@ -67,21 +68,42 @@ def class_name(text: str) -> str:
     return "".join(word.title() if word.isupper() else word[0].upper() + word[1:] for word in words)
 
 
-def name_variables(body: Body, stem_of: Callable[[Variable], str]) -> None:
+def snake_case(name: str) -> str:
+    """Returns `depthwise_conv2d` for `DepthwiseConv2D`, `leaky_relu` for `LeakyReLU`, `llama_mlp` for `LlamaMLP`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.replace("ReLU", "Relu")).lower()
+
+
+def name_variables(body: Body, stem_of: Callable[[Variable], str], taken: Iterable[str] = ()) -> None:
     """Names the body's parameters and variables. `stem_of` gives the identifier that a variable would like."""
-    _Namer(body, stem_of, outer_names=()).name_all()
+    _Namer(body, stem_of, outer_names=taken).name_all()
+
+
+def _in_one_scope(body: Body) -> Iterator[Statement]:
+    """Yields the statements with those of branches and loops among them. A loop ends by reading what it reads again."""
+    for statement in body.statements:
+        if statement.block is None or statement.is_function:
+            yield statement
+            continue
+        yield Statement((), statement.code)
+        for variable in statement.block.parameters:
+            yield Statement([variable], literal(None))
+        yield from _in_one_scope(statement.block)
+        if statement.is_loop:
+            yield Statement((), literal(statement.reads()))
 
 
 class _Namer:
     def __init__(self, body: Body, stem_of: Callable[[Variable], str], outer_names: Iterable[str]) -> None:
-        self._body = body
+        self._parameters = body.parameters
+        self._statements = list(_in_one_scope(body))
         self._stem_of = stem_of
         self._pool = NamePool(outer_names)
-        self._ever_used = set(self._pool.taken)  # a block inside must hide none of these
+        self._ever_used = set(self._pool.taken)  # a function inside must hide none of these
+        self._named: set[Variable] = set()
         self._freed_at: dict[int, list[str]] = defaultdict(list)  # by the position of the last read
         self._reads: dict[Variable, list[int]] = {}  # the positions of the statements that read each
         self._captured: set[Variable] = set()  # a nested function reads these when it is called, which may be later
-        for position, statement in enumerate(body.statements):
+        for position, statement in enumerate(self._statements):
             variables = set(statement.reads())
             for variable in variables:
                 self._reads.setdefault(variable, []).append(position)
@@ -89,16 +111,19 @@ class _Namer:
                 self._captured |= variables
 
     def name_all(self) -> None:
-        for parameter in self._body.parameters:
-            self._name(parameter, self._stem_of(parameter), position=-1)
-        for position, statement in enumerate(self._body.statements):
+        for parameter in self._parameters:
+            self._name(parameter, "x" if parameter.is_main else self._stem_of(parameter), position=-1)
+        for position, statement in enumerate(self._statements):
             for name in self._freed_at.pop(position, []):
                 self._pool.release(name)
             for target in statement.targets:
+                if target in self._named:
+                    continue
                 if statement.unpacks and target not in self._reads:
                     target.pattern = "_"
                     continue
-                short_name = self._short_name(target, position) if statement.only_target else None
+                is_first = target is statement.targets[0] and not statement.unpacks
+                short_name = self._short_name(target, position) if is_first or statement.only_target else None
                 self._name(target, short_name or self._stem_of(target), position)
             if statement.block:
                 _Namer(statement.block, self._stem_of, self._ever_used).name_all()
@@ -106,12 +131,14 @@ class _Namer:
     def _short_name(self, variable: Variable, position: int) -> str | None:
         """Returns `x` or `y`, if one is free and the variable needs no better name."""
         reads = self._reads_of(variable, position)
-        if variable.keeps_name or variable in self._captured or len(reads) > 1 or reads[0] - position > _SOON:
+        is_brief = variable.is_reassigned or (len(reads) == 1 and reads[0] - position <= _SOON)
+        if variable.keeps_name or variable in self._captured or not is_brief:
             return None
         return next((name for name in _SHORT_NAMES if name not in self._pool.taken), None)
 
     def _name(self, variable: Variable, stem: str, position: int) -> None:
         variable.pattern = self._pool.claim(stem)
+        self._named.add(variable)
         self._ever_used.add(variable.pattern)
         if variable not in self._captured:
             self._freed_at[self._reads_of(variable, position)[-1]].append(variable.pattern)

@@ -7,7 +7,7 @@ writes short expressions where they are read.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tflite2tf.codegen.expressions import Code, LateText, Name, Variable, call, text_of
@@ -35,6 +35,7 @@ class Statement:
     block: Body | None = None  # with a target, it is the body of that function
     unpacks: bool = False  # the code gives a sequence, even if there is one target
     is_return: bool = False
+    is_loop: bool = False  # it assigns its block's parameters
     group: Group | None = None
     use: Use | None = None  # the innermost use of a block that it belongs to
     is_shared: bool = False  # it prepares something for the whole model, wherever that was first needed
@@ -42,6 +43,10 @@ class Statement:
     @property
     def only_target(self) -> Variable | None:
         return self.targets[0] if len(self.targets) == 1 else None
+
+    @property
+    def is_function(self) -> bool:
+        return bool(self.block and self.targets)
 
     def walk(self) -> Iterator[Code]:
         """Yields every expression in it and in its block."""
@@ -108,6 +113,13 @@ class Body:
         for statement in self.statements:
             yield from statement.walk()
 
+    def rewrite(self, rewrite: Callable[[Code], Code]) -> None:
+        """Replaces each expression in it, from the inside out."""
+        for statement in self.statements:
+            statement.code = statement.code.rewritten(rewrite)
+            if statement.block:
+                statement.block.rewrite(rewrite)
+
     def needed_names(self) -> set[str]:
         """Returns the modules, functions and other names that must exist around it."""
         return {code.root for code in self.walk() if isinstance(code, Name)}
@@ -123,7 +135,7 @@ class Body:
         for statement in reversed(self.statements):
             if statement.targets and needed.isdisjoint(statement.targets):
                 continue
-            if statement.block:
+            if statement.block and statement.is_function:  # what a branch or a loop assigns is read after it
                 statement.block.drop_unread()
             needed.update(statement.reads())
             kept.append(statement)
@@ -136,6 +148,8 @@ class Body:
         for statement in self.statements:
             if statement.block:
                 statement.block._inline_temporaries()
+                if not statement.is_function:
+                    candidates.clear()  # it may reassign what they read
                 continue
             for variable in statement.code.variables():
                 source = candidates.get(variable)
@@ -146,6 +160,8 @@ class Body:
                 else:
                     statement.code.replace(variable, source.code)
                 inlined.add(source)
+            if any(target.is_reassigned for target in statement.targets):
+                candidates.clear()
             target = statement.only_target
             if target and target.is_temporary and uses[target] == 1:
                 candidates[target] = statement

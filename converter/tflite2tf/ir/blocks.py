@@ -10,6 +10,7 @@ class Block:
     """A pattern of operators. Its uses are alike, and need not be the same."""
 
     name: str  # as a class would have it
+    is_told: bool = False  # the original had such a class
 
 
 @dataclass(eq=False, frozen=True)

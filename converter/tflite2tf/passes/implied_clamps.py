@@ -30,3 +30,4 @@ def append_clamps(nodes: NodeList, node: Node, index: int) -> None:
     for position, (op, bound) in enumerate(steps, 1):
         bounds = [] if bound is None else [nodes.constant(bound, DType.FLOAT32, f"{result.name}/{op.lower()}")]
         value = nodes.op(op, value, *bounds, into=result if position == len(steps) else None)
+        nodes[-1].marks_range = bound is not None

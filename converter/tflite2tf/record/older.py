@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 OPTIONS_NAME = "tflite2tf_options"
 CARD_NAME = "tflite2tf_card"
 
-_KERAS_DEFAULTS = {"quantization": "float", "state": "explicit"}
+_KERAS_DEFAULTS = {"flat": True, "quantization": "float", "state": "explicit"}
 _NAME_LISTS = ("signature", "inputs", "outputs")
 _NAME_IN_SOURCE = re.compile(r'name="([\w-]+)",?\s*\)\s*if weights is not None')
 
@@ -40,6 +40,11 @@ def older_record(stored: Lookup) -> Record | None:
 
 def older_keras_record(archive: ZipFile) -> Record | None:
     """Reads a `.keras` file or an archive of weights. It has no record once Keras or NumPy has saved it again."""
+    record = _older_keras_record(archive)
+    return record and record._replace(options=record.options._replace(flat=True))
+
+
+def _older_keras_record(archive: ZipFile) -> Record | None:
     members = archive.namelist()
     if OPTIONS_NAME in members:
         return older_record(lambda name: archive.read(name) if name in members else None)

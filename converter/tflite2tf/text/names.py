@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from functools import lru_cache
 
 _LONGEST_NAME = 200
@@ -34,3 +34,9 @@ def unused_file_name(name: str, taken: set[str]) -> str:
     suffix = unused_name(name.lower(), taken).removeprefix(name.lower())
     taken.add((name + suffix).lower())
     return name + suffix
+
+
+def shared_length(first: Sequence[object], *others: Sequence[object]) -> int:
+    """Returns the length of what all these names, or paths, begin with."""
+    differing = (position for position, items in enumerate(zip(first, *others)) if items.count(items[0]) < len(items))
+    return next(differing, min(map(len, (first, *others))))

@@ -35,9 +35,9 @@ class KerasBackend(Backend):
         return as_layers(model, options, None if format is PYTHON else stock_layers_suffice)
 
     def prepare(self, model: Model, options: Options) -> Model:
-        from tflite2tf.backends.source.preparation import finished
+        from tflite2tf.backends.source.preparation import finished, with_blocks
 
-        return finished(model)
+        return finished(model) if options.flat else with_blocks(finished(model))
 
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
         from tflite2tf.backends.keras.writer import write

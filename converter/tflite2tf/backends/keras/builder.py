@@ -9,7 +9,7 @@ from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from tflite2tf.analyses.non_finite import NonFiniteValues
-from tflite2tf.analyses.tensor_names import short_name
+from tflite2tf.analyses.tensor_names import short_name, torch_scopes
 from tflite2tf.backends.keras.layer_classes import LayerClasses, Task
 from tflite2tf.backends.keras.layer_names import LayerNames
 from tflite2tf.backends.keras.lowered import Lowered
@@ -31,12 +31,14 @@ class Layer(NamedTuple):
 
 
 class ModelBuilder:
-    def __init__(self, model: Model, allows_classes: bool) -> None:
+    def __init__(self, model: Model, allows_classes: bool, is_flat: bool = False) -> None:
         (self.signature,) = model.signatures.values()
         self.allows_classes = allows_classes
+        self.is_flat = is_flat
+        self.ranges = Variable("ranges")  # the argument that turns on the clamps of calibrated ranges
         self.body = Body()
         self.arrays = StoredArrays()
-        self.names = LayerNames(model)
+        self.names = LayerNames(model, is_flat)
         self.parameters = Parameters(model)
         new_function = partial(Lowered, model, NonFiniteValues(model, state_is_fed=True), self.parameters.values)
         self.classes = LayerClasses(self.arrays, new_function)
@@ -48,6 +50,7 @@ class ModelBuilder:
         self._shared_layers: dict[Hashable, Layer] = {}
         self._lone_weights: dict[Constant, Code] = {}
         self._one_variable: Variable | None = None
+        self.node: Node | None = None  # the one that is being written
 
     def read(self, value: Value) -> Code:
         """Returns the value as a tensor of the functional model, which is all that a layer can be called on."""
@@ -190,12 +193,35 @@ class ModelBuilder:
             one = ops("reshape", ops("ones_like", ops("sum", self.inputs[0]), "float32"), (1,))
             heading = "Only what is computed from an input belongs to the model."
             self._one_variable = self.body.assign(one, "one", keeps_name=True, heading=heading)
+            self.body.statements[-1].is_shared = True
         return self._one_variable
 
     def _lone_weight(self, constant: Constant, tensor_name: str) -> Code:
-        """Returns a weight that no stock layer has a place for, as the kernel of a layer that multiplies it by one."""
-        if constant in self._lone_weights:
-            return self._lone_weights[constant]
+        """Returns a weight that no stock layer has a place for."""
+        if constant not in self._lone_weights:
+            if self.node and torch_scopes(self.node) and not self.is_flat:
+                name = self.names.of(self.node, "Weight", has_weights=True)
+            else:
+                name = self.names.like(short_name(tensor_name), "weight", has_weights=True)
+            write = self._in_own_layer if self.allows_classes and not self.is_flat else self._as_kernel
+            self._lone_weights[constant] = write(constant, name)
+        return self._lone_weights[constant]
+
+    def _in_own_layer(self, constant: Constant, name: LateText) -> Code:
+        """Returns the weight of a `Weight`. That is called on a tensor at hand, only to be a part of the model."""
+        self.arrays.add_weight(name, "kernel", constant)
+        layer = call("Weight", constant.shape, **self.parameters.freezing(name, [constant]), name=name)
+        operands = self.node.operands if self.node and self.parameters.has_one_reader(constant) else []
+        results = (
+            self.values.result(value) for value in operands if value.constant is None and self.is_computed(value)
+        )
+        at_hand = next((result for result in results if isinstance(result, Variable)), None)
+        result = self.body.assign(call(layer, at_hand or self.inputs[0]), name, keeps_name=True)
+        self.body.statements[-1].is_shared = at_hand is None
+        return result
+
+    def _as_kernel(self, constant: Constant, name: LateText) -> Code:
+        """Returns the weight as the kernel of a stock layer that multiplies it by one."""
         shape: tuple[int, ...]  # of the kernel, which needs an axis. The result has a further first axis, of size 1.
         if not constant.shape:
             shape, index = (1,), [0, 0]
@@ -203,11 +229,9 @@ class ModelBuilder:
             shape, index = constant.shape[1:], []
         else:
             shape, index = constant.shape, [0]
-        name = self.names.like(short_name(tensor_name), "weight")
         self.arrays.add_weight(name, "kernel", constant, lambda array: array.reshape(shape))
         axes = ascii_lowercase[1 : len(shape) + 1]
         freezing = self.parameters.freezing(name, [constant])
         layer = call("layers.EinsumDense", f"a,{axes}->a{axes}", shape, **freezing, name=name)
         result = self.body.assign(call(layer, self._one()), name, keeps_name=True)
-        self._lone_weights[constant] = self._translator.let(indexed(result, index))
-        return self._lone_weights[constant]
+        return self._translator.let(indexed(result, index))

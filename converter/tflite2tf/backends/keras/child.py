@@ -1,5 +1,6 @@
 """Runs in a child process, on the Keras back end that its environment names."""
 
+import inspect
 import runpy
 import sys
 from collections import Counter
@@ -37,16 +38,26 @@ def _open(path: str) -> Any:
     return keras.saving.load_model(path, compile=False) if path.endswith(".keras") else _build(path)
 
 
-def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, dict[str, Array]]:
-    """Returns how its architecture differs from a fresh conversion's, and its weights by their paths."""
+def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, bool, dict[str, Array]]:
+    """Returns how it differs from a fresh conversion, whether it has that one's ranges, and its weights by path."""
     fresh = _build(fresh_source, weights=None)  # first, as it registers the classes that a saved model may need
     try:
         tuned = _open(path)
     except ValueError:  # the weights do not fit a source whose layers have changed, and that says more
         if path.endswith(".keras") or not (difference := first_difference(fresh, _build(path, weights=None))):
             raise
-        return difference, {}
-    return first_difference(fresh, tuned), weights_by_path(tuned)
+        return difference, True, {}
+    difference = first_difference(fresh, tuned)
+    if difference and _is_without_ranges(tuned, fresh_source):
+        return None, False, weights_by_path(tuned)
+    return difference, True, weights_by_path(tuned)
+
+
+def _is_without_ranges(model: Any, source: str) -> bool:
+    """Tells whether the model is what this source builds with `ranges=False`."""
+    build_model = runpy.run_path(source)["build_model"]
+    has_ranges = "ranges" in inspect.signature(build_model).parameters
+    return has_ranges and not first_difference(build_model(weights=None, ranges=False), model)
 
 
 def to_tflite(path: str, fresh_source: str | None, shapes: list[Any], destination: Path) -> tuple[list[str], list[str]]:

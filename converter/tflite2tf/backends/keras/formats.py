@@ -16,6 +16,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "quantization": ("float", "fake-quant"),
     "state": ("explicit", "reset"),
     "trainable": (False, True),  # it is, in either case
+    "flat": (False, True),
 }
 KERAS = Format("keras", ".keras", "Keras model", _CHOICES, has_one_signature=True)
 PYTHON = Format("python", ".py", "Keras source", _CHOICES, has_one_signature=True, companion=weights_path)

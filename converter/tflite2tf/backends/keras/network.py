@@ -8,6 +8,7 @@ from tflite2tf.analyses.model_card import card_of
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.exact_numbers import keep_numbers_exact
 from tflite2tf.backends.keras.layer_classes import LayerClasses
+from tflite2tf.backends.keras.signatures import dialect
 from tflite2tf.backends.keras.stored_arrays import StoredArrays, keras_type
 from tflite2tf.backends.keras.versions import Fault, faults_of_older_releases
 from tflite2tf.backends.keras.vocabulary import operation_names
@@ -15,15 +16,19 @@ from tflite2tf.backends.keras.walk import Walk
 from tflite2tf.backends.keras.waypoints import needs_waypoints, through_waypoints
 from tflite2tf.backends.source.parameters import Parameters
 from tflite2tf.cards import Card
-from tflite2tf.codegen.expressions import Code, Name, call, literal, one_or_list, text_of
-from tflite2tf.codegen.statements import Body
+from tflite2tf.codegen.definitions import Definition
+from tflite2tf.codegen.expressions import Code, Name, Variable, call, literal, one_or_list, text_of
+from tflite2tf.codegen.folding import fold
+from tflite2tf.codegen.statements import Body, Statement
 from tflite2tf.ir import Model, Node, Signature, Value
 from tflite2tf.ir.graph import CarriedState
+from tflite2tf.options import Options
 
 
 class Network(NamedTuple):
     signature: Signature
     body: Body
+    blocks: list[Definition]
     initial_state: Body | None  # the body of `initial_state`, if there is state
     arrays: StoredArrays
     classes: LayerClasses
@@ -36,9 +41,12 @@ class Network(NamedTuple):
     card: Card
 
 
-def network_of(model: Model, allows_classes: bool, taps: Sequence[Value] = ()) -> Network:
-    """Raises UnsupportedError with every problem. The Keras model gets an attribute that lists the `taps`."""
-    builder = ModelBuilder(model, allows_classes)
+def network_of(model: Model, options: Options, allows_classes: bool, taps: Sequence[Value] = ()) -> Network:
+    """Raises UnsupportedError with every problem.
+
+    With `taps`, the Keras model gets an attribute that lists them. Its source then has no blocks, but the same names.
+    """
+    builder = ModelBuilder(model, allows_classes, options.flat)
     body = builder.body
     faults = faults_of_older_releases(builder.signature.graph)
     for fault in faults:
@@ -48,16 +56,27 @@ def network_of(model: Model, allows_classes: bool, taps: Sequence[Value] = ()) -
     if needs_waypoints(body, builder.inputs, walk.outputs):
         walk.output_names[0] = name = builder.names.like("outputs", "output")
         walk.outputs[0] = through_waypoints(body, builder.inputs, walk.outputs, name)
-    _return_model(builder, walk.outputs, builder.names.scopes.model_name, taps)
-    body.drop_unread()
+    keras_model = _return_model(builder, walk.outputs, builder.names.scopes.model_name)
     keep_numbers_exact(body, is_saved=not allows_classes)
+    every_statement = body.statements
+    body.drop_unread()
+    operations = operation_names(body)
+    blocks, folded, taken = fold(body, dialect(operations))
+    if taps:
+        listing = call("object.__setattr__", keras_model, "taps", [_tensor_or_none(builder, value) for value in taps])
+        body.statements = [*every_statement[:-1], Statement((), listing), every_statement[-1]]
+        body.drop_unread()
+        blocks, folded = [], body
+    codes = set(body.walk())
+    folded.parameters = [builder.ranges] if builder.ranges in codes else []
     initial_state = _initial_state(builder.signature, builder.arrays)
 
-    builder.names.decide(operation_names(body))
-    builder.arrays.finish(layers=set(body.walk()))
+    builder.names.decide(operations | operation_names(body), taken)
+    builder.arrays.finish(codes, taken)
     return Network(
         signature=builder.signature,
-        body=body,
+        body=folded,
+        blocks=blocks,
         initial_state=initial_state,
         arrays=builder.arrays,
         classes=builder.classes,
@@ -71,17 +90,16 @@ def network_of(model: Model, allows_classes: bool, taps: Sequence[Value] = ()) -
     )
 
 
-def _return_model(builder: ModelBuilder, outputs: Sequence[Code], name: str, taps: Sequence[Value]) -> None:
+def _return_model(builder: ModelBuilder, outputs: Sequence[Code], name: str) -> Variable:
     """Writes the last statements, which make the model, load its weights and return it."""
     body = builder.body
     made = call("keras.Model", one_or_list(builder.inputs), one_or_list(outputs), name=name)
     model = body.assign(made, "model", keeps_name=True, heading="")
-    if taps:
-        body.add(call("object.__setattr__", model, "taps", [_tensor_or_none(builder, value) for value in taps]))
     loading = Body()
     loading.add(call("load_weights", model, Name("weights"), Name("partial")))
     body.add(Code("if {} is not None", [Name("weights")]), loading)
     body.returns(model)
+    return model
 
 
 def _tensor_or_none(builder: ModelBuilder, value: Value) -> Code | None:

@@ -45,7 +45,7 @@ class KerasSession(ExportSession):
         computed = [value for node in signature.graph.nodes if node.op != "Const" for value in node.outputs]
         wide = wide_values(signature)  # what is made of these is compared, and shows whether their low bits agree
         self._values = [value for value in computed if value not in wide]
-        fresh = network_of(model, self._export.format == PYTHON.name, self._values)
+        fresh = network_of(model, self._export.options, self._export.format == PYTHON.name, self._values)
         self._tapped_source = self._setting.scratch / "tapped.py"
         write_source(fresh, self._export.options, self._tapped_source)
         sums = {node.input(0) for node in fresh.fused_activations}

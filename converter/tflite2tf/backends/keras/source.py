@@ -3,6 +3,7 @@
 import textwrap
 from importlib.resources import files
 
+from tflite2tf.backends.keras.functions import BlockFunctions
 from tflite2tf.backends.keras.network import Network
 from tflite2tf.backends.keras.vocabulary import variable_stem
 from tflite2tf.codegen.expressions import Code, literal
@@ -24,6 +25,7 @@ _BUILD_DOCSTRING = """`weights=None` leaves the model untrained.
 
     `partial=True` loads the weights that still have a layer, after you edit this.
     """
+_RANGES_DOCSTRING = "`ranges=False` leaves out the clamps that only mark a calibrated range."
 _STATE_DOCSTRING = "The last inputs of the first call. Each call's last outputs replace them."
 # The helpers that a module ends with if it needs them, in their order. Each is a file in `templates`, and is listed
 # with the optional modules and the later helpers that it needs itself.
@@ -31,13 +33,16 @@ HELPERS = {
     "DetectionPostProcess": {"layers", "ops", "overlaps"},
     "overlaps": {"ops"},
     "ClippedLSTM": {"layers", "ops"},
-    "RoundedKernel": {"layers", "ops"},
+    "RoundedKernel": {"layers", "ops", "constant"},
+    "Weight": {"layers", "ops"},
     "attention": {"ops"},
     "rotate": {"ops"},
     "rotate_pairs": {"ops"},
     "update_cache": {"ops"},
     "eager_loop": set(),
     "clamp": {"ops"},
+    "limit": {"ops", "constant"},
+    "rounded": {"constant"},
     "constant": set(),
     "require_keras": set(),
     "load_weights": set(),
@@ -49,9 +54,9 @@ def template(name: str) -> str:
 
 
 def source_text(network: Network) -> str:
-    build_model = _function("build_model", ["weights=WEIGHTS", "partial=False"], _BUILD_DOCSTRING, network.body)
-    definitions = [template("standard_settings"), f"@standard_settings()\n{build_model}"]
-    needed = network.body.needed_names() | network.classes.needed_names
+    functions = BlockFunctions(network.blocks)
+    definitions = [template("standard_settings"), *functions.texts(), _build_model(network, functions)]
+    needed = network.body.needed_names() | functions.needed_names | network.classes.needed_names
     if network.initial_state:
         needed |= network.initial_state.needed_names()
         parameters = ["batch_size=1"] if "batch_size" in needed else []
@@ -66,6 +71,15 @@ def source_text(network: Network) -> str:
     if network.about:
         opening.append(_about(network.about))
     return "\n\n\n".join(["\n\n".join(opening), *definitions]) + "\n"
+
+
+def _build_model(network: Network, functions: BlockFunctions) -> str:
+    parameters, docstring = ["weights=WEIGHTS", "partial=False"], _BUILD_DOCSTRING
+    if network.body.parameters:
+        parameters.append("ranges=True")
+        docstring += f"{_RANGES_DOCSTRING}\n{INDENT}"
+    lines = [f'{INDENT}"""{docstring}"""', *functions.lines_of_model(network.body)]
+    return "\n".join(["@standard_settings()", *function_lines("build_model", list(map(Code, parameters)), lines)])
 
 
 def _function(name: str, parameters: list[str], docstring: str, body: Body) -> str:

@@ -1,14 +1,15 @@
 """The types and arrays of a generated model. Its larger arrays are kept in an archive beside its source."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tflite2tf.analyses.tensor_names import short_name
 from tflite2tf.backends.keras.vocabulary import RESERVED, ops
-from tflite2tf.codegen.expressions import Code, LateText, call, text_of
+from tflite2tf.codegen.expressions import Code, LateText, call
+from tflite2tf.codegen.labels import Label
 from tflite2tf.codegen.names import NamePool, identifier
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, Constant, DType, Value
@@ -16,6 +17,7 @@ from tflite2tf.ir.constant import Derivation
 from tflite2tf.text.quoting import quoted
 
 _MOST_INLINE = 16  # elements
+_RANGE = ".range"  # as the templates spell it
 # On JAX and PyTorch, Keras has no 64-bit arithmetic, and none on the wider unsigned types.
 _NARROWED = {DType.INT64: DType.INT32, DType.FLOAT64: DType.FLOAT32}
 KERAS_TYPES = {
@@ -72,7 +74,8 @@ class StoredArrays:
         self.idle: set[str] = set()  # the paths of weights that a layer insists on, and that change no result
         self.tables: dict[str, Derivation] = {}  # arrays that are not trained
         self._layer_weights: list[_LayerWeight] = []
-        self._table_keys: dict[Constant, str | LateText] = {}
+        self._table_keys: dict[Constant, Label] = {}
+        self._ranges: dict[tuple[LateText, str], Constant] = {}  # by a name and an ending
         self._key_pool = NamePool()
 
     def add_weight(
@@ -99,17 +102,22 @@ class StoredArrays:
             array = self.table(constant, hint)
         return ops("cast", array, dtype) if dtype == "bfloat16" else array
 
-    def table(self, constant: Constant, hint: str | LateText) -> Code:
+    def table(self, constant: Constant, hint: str) -> Code:
         """Returns the code that reads an array from the archive."""
         if constant not in self._table_keys:
-            claim = partial(self._claim_key, hint)
-            self._table_keys[constant] = LateText(claim) if isinstance(hint, LateText) else claim()
+            stem = identifier(short_name(hint) or "table", RESERVED)
+            key = self._table_keys[constant] = Label("", "table")
+            key.outside_blocks = partial(self._key_pool.claim, stem)
         return call("constant", self._table_keys[constant])
 
-    def _claim_key(self, hint: str | LateText) -> str:
-        return self._key_pool.claim(identifier(short_name(text_of(hint)) or "table", RESERVED))
+    def add_range(self, name: LateText, low: Any, high: Any, ending: str = _RANGE) -> None:
+        """Stores the bounds of a layer's result, or with another `ending` those of its kernel."""
+        self._ranges[name, ending] = Constant.of(np.array([low, high], np.float32))
 
-    def finish(self, layers: Container[Code]) -> None:
+    def has_no_range(self, name: LateText) -> bool:
+        return (name, _RANGE) not in self._ranges
+
+    def finish(self, layers: Container[Code], taken: Iterable[str]) -> None:
         """Takes the weights of the layers with these names. Others were dropped, like one that only gave a shape."""
         for layer, wrapper, path, derivation, is_idle in self._layer_weights:
             if layer not in layers:
@@ -118,8 +126,12 @@ class StoredArrays:
             self.weights[f"{scope}/{path}"] = derivation
             if is_idle:
                 self.idle.add(f"{scope}/{path}")
+        for (name, ending), constant in self._ranges.items():
+            if name in layers:
+                self.tables[name.text + ending] = Derivation(narrowed, (constant,))
+        self._key_pool.taken.update(taken)
         for constant, key in self._table_keys.items():
-            self.tables[text_of(key)] = Derivation(narrowed, (constant,))
+            self.tables[key.text] = Derivation(narrowed, (constant,))
 
 
 def _uniform(constant: Constant) -> Code:

@@ -13,6 +13,7 @@ from tflite2tf.backends.keras.session import KerasSession
 from tflite2tf.backends.keras.workers import WORKERS
 from tflite2tf.backends.keras.writer import write_source
 from tflite2tf.backends.source.origins import were_written_with
+from tflite2tf.backends.source.preparation import with_blocks
 from tflite2tf.errors import UnsupportedError, UsageError, ValidationError
 from tflite2tf.files.archives import member_names
 from tflite2tf.files.arrays import read_arrays
@@ -22,7 +23,7 @@ from tflite2tf.record.format import Json, Record, reading_a_record
 from tflite2tf.record.older import options_in_keras_names
 from tflite2tf.record.steps import checksum
 from tflite2tf.runtimes.export_file import ExportFile
-from tflite2tf.runtimes.tuning import ChangedArchitecture, Converted, Original, Tuned, TunedReader, traced
+from tflite2tf.runtimes.tuning import ChangedArchitecture, Clamps, Converted, Original, Tuned, TunedReader, traced
 from tflite2tf.text.quoting import printable, quoted
 
 
@@ -42,6 +43,18 @@ class KerasReader(TunedReader):
         return export._replace(options=options_in_keras_names(path, original))
 
     def read(self, export: ExportFile, original: Original, scratch: Path) -> Tuned:
+        """An export that has lost its record may have had blocks, or be of format version 2, which had none."""
+        if export.card or not export.options.flat:
+            return self._read(export, original, scratch)
+        in_blocks = export._replace(options=export.options._replace(flat=False))
+        try:
+            return self._read(in_blocks, original._replace(convert=lambda: with_blocks(original.convert())), scratch)
+        except (ChangedArchitecture, ValidationError):
+            with suppress(ChangedArchitecture, ValidationError):
+                return self._read(export, original, scratch)
+            raise
+
+    def _read(self, export: ExportFile, original: Original, scratch: Path) -> Tuned:
         recorded = original.origins_in(export)
         if export.contents is None:
             try:
@@ -89,7 +102,7 @@ class _Fresh:
     """The source that a conversion writes today. It may have other layers than the one that was tuned."""
 
     def __init__(self, export: ExportFile, convert: Callable[[], Model], scratch: Path) -> None:
-        network = network_of(convert(), allows_classes=export.format == PYTHON.name)
+        network = network_of(convert(), export.options, allows_classes=export.format == PYTHON.name)
         self.inputs = network.signature.inputs
         self.path = scratch / "fresh.py"
         self.origins = write_source(network, export.options, self.path).origins or {}
@@ -108,7 +121,7 @@ def _from_model(export: ExportFile, original: Original, recorded: Json | None, f
     """Loads the model. If today's source is the one that it began as, the two must have the same layers."""
     worker = KerasSession.worker_for(export)
     loadable = loadable_path(export.path, fresh.path.parent)
-    difference, found = worker.call("tuned_weights", str(loadable), str(fresh.path))
+    difference, has_ranges, found = worker.call("tuned_weights", str(loadable), str(fresh.path))
     began_as_fresh = recorded is None or were_written_with(recorded, fresh.path.read_bytes())
     if difference and (began_as_fresh or not found):
         raise ChangedArchitecture.of(export, difference)
@@ -119,7 +132,9 @@ def _from_model(export: ExportFile, original: Original, recorded: Json | None, f
     if difference:
         export = export._replace(has_unknown_layers=True, options=_options_to_run_with(export, fresh))
     tuned = traced(export, recorded or fresh.origins, original, found)
-    return tuned._replace(is_vouched_for=began_as_fresh or is_unedited)
+    return tuned._replace(
+        is_vouched_for=began_as_fresh or is_unedited, clamps=Clamps.KEPT if has_ranges else Clamps.DROPPED
+    )
 
 
 def _options_to_run_with(export: ExportFile, fresh: _Fresh) -> Options:

@@ -22,7 +22,7 @@ from tflite2tf.codegen.statements import Body
 # The modules, helpers and parameters of a generated source, which no variable may hide.
 RESERVED = frozenset(
     "keras layers ops model weights partial clamp constant eager_loop load_weights overlaps require_keras"
-    " attention rotate rotate_pairs update_cache".split()
+    " attention rotate rotate_pairs update_cache limit rounded".split()
 )
 # What Keras calls the operations behind each operator, and behind the functions that it names otherwise.
 _OPERATIONS = {
@@ -39,6 +39,8 @@ _OPERATIONS = {
     "update_cache": ["clip", "reshape", "subtract", "take_along_axis", "equal", "where"],
     "ops.rms_normalization": ["rms_norm"],
     "clamp": ["maximum", "minimum"],
+    "limit": ["maximum", "minimum"],
+    "rounded": ["fake_quant_with_min_max_vars"],
 }
 
 
@@ -63,6 +65,12 @@ def variable_stem(variable: Variable) -> str:
     """Returns the name that a variable would like. `model` is free only for those that keep their names."""
     hint = text_of(variable.hint)
     return hint if hint == "model" and variable.keeps_name else identifier(hint, RESERVED)
+
+
+def operation_count(code: Code) -> int:
+    """Returns the most operations in a row that an expression stands for, apart from those of its parts."""
+    is_helper = isinstance(code, Call) and code.function.pattern in RESERVED
+    return len(_OPERATIONS.get(code.parts[0].pattern, [""])) if is_helper else 1
 
 
 def operation_names(body: Body) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tflite2tf.analyses.operands import unrounded
-from tflite2tf.analyses.tensor_names import short_name
+from tflite2tf.analyses.tensor_names import short_name, torch_scopes
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.registry import FORMS
 from tflite2tf.backends.keras.refusals import NeedsClass, refusal_lines, require_keras_types
@@ -11,9 +11,14 @@ from tflite2tf.backends.keras.stored_arrays import keras_shape, keras_type
 from tflite2tf.backends.keras.vocabulary import ops
 from tflite2tf.backends.source.titles import title
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call, unless_default
+from tflite2tf.codegen.names import snake_case
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model, Node, Value, dims
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Axes
 from tflite2tf.quantization.ranges import real_range
+
+_MOST_BRANCHES = 3  # of a shortcut; a mask is added more often
 
 
 def stock_layers_suffice(model: Model) -> bool:
@@ -44,7 +49,11 @@ class Walk:
         for name, value in (signature.inputs | signature.state_inputs).items():
             self._add_input(name, value)
         for node in signature.graph.nodes:
+            first = len(self._builder.body.statements)
+            self._builder.node = node
             self._add_node(node)
+            self._builder.body.place(first, node.use)
+        self._builder.node = None
         for name, value in (signature.outputs | signature.state_outputs).items():
             self._add_output(name, value)
         if self._problems:
@@ -62,11 +71,13 @@ class Walk:
         is_state = name not in self._signature.inputs
         low, high, step = real_range(value)
         comment = f"from {low:.4g} to {high:.4g}" if step and not is_state else ""
-        variable = builder.body.assign(made, self._hint_for_end(name, "input"), comment)
+        hint = self._hint_for_end(name, "input")
+        is_checked = bool(shape) and dims.is_static(shape) and not is_state
+        variable = builder.body.assign(made, f"{hint}_in" if is_checked else hint, comment)
         builder.inputs.append(variable)
         self.input_names.append(layer_name)
-        if shape and dims.is_static(shape) and not is_state:
-            variable = builder.body.assign(ops("reshape", variable, shape), "checked", "fails for any other batch")
+        if is_checked:
+            variable = builder.body.assign(ops("reshape", variable, shape), hint, "fails for any other batch")
         builder.bind(value, variable)
 
     def _add_node(self, node: Node) -> None:
@@ -107,13 +118,23 @@ class Walk:
         if not isinstance(variable, Variable) or any(variable is result_of(operand) for operand in node.operands):
             return
         readers = value.readers
-        if len(readers) > 1 and any(map(self._leads_to_sum, readers)):
+        if 1 < len(readers) <= _MOST_BRANCHES and any(map(self._leads_to_sum, readers)):
             variable.hint = "shortcut"
+        elif (before := self._reshaped_variable(node)) is not None:
+            variable.hint = before.hint
         elif variable.is_temporary:
-            name = short_name(value.name)
-            variable.hint = title(node) if name in ("", self._builder.names.scopes.model_name) else name
+            name = "" if torch_scopes(node) else short_name(value.name)
+            variable.hint = snake_case(title(node)) if name in ("", self._builder.names.scopes.model_name) else name
         if value.shape and len(value.shape) > 1:
             variable.shape = "x".join(str(size) if isinstance(size, int) else "?" for size in value.shape[1:])
+
+    def _reshaped_variable(self, node: Node) -> Variable | None:
+        """Returns the operand's variable, if the result is still the same thing to a reader."""
+        if traits_of(node).axes is not Axes.RESHAPING and node.op != "RotaryEmbedding":
+            return None
+        before = self._builder.values.result(node.input(0))
+        is_inner = node.input(0).producer is not None and node.input(0).only_reader is node
+        return before if is_inner and isinstance(before, Variable) and not before.keeps_name else None
 
     def _leads_to_sum(self, node: Node) -> bool:
         """Whether it adds two computed tensors, or is a step such as a projection whose only reader does."""
@@ -143,4 +164,6 @@ class Walk:
         if name in self._signature.state_inputs:
             return "state" if side == "input" else "next_state"
         hint = short_name(name)
+        if side == "output" and name in self._signature.inputs:
+            return f"new_{hint}"
         return f"{side}s" if hint.lower() in ("", side) else hint

@@ -7,9 +7,10 @@ one before.
 
 from collections.abc import Sequence
 
-from tflite2tf.backends.keras.vocabulary import indexed
+from tflite2tf.backends.keras.vocabulary import indexed, operation_count
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call
 from tflite2tf.codegen.statements import Body, Statement
+from tflite2tf.ir.blocks import Use
 
 _DEEPEST_PLAIN = 800  # operations in a row; Python allows 1,000 calls
 _STRETCH = 400  # operations between two waypoints
@@ -29,17 +30,27 @@ def through_waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[
 
 
 def _waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code], stretch: int) -> list[Variable]:
-    """Picks tensors so that no more than `stretch` operations lie in a row between them."""
+    """Picks tensors so that no more than `stretch` operations lie in a row between them.
+
+    Each use of a block ends in one, so that none is needed inside it, where it would make that use unlike the others.
+    """
     depths: dict[Code, int] = dict.fromkeys(inputs, 1)  # since the last waypoint, for what is computed from the inputs
     found = []
-    for statement in _leading_to(body, outputs):
+    statements = _leading_to(body, outputs)
+    ends = {_outermost_use(statement): statement for statement in statements}
+    for statement in statements:
         depth = _depth(statement.code, depths)
-        if depth > stretch:
+        ends_a_block = stretch == _STRETCH and statement.use and ends[_outermost_use(statement)] is statement
+        if depth > stretch or (depth and ends_a_block):
             found.append(statement.targets[0])
             depth = 1
         if depth:
             depths.update(dict.fromkeys(statement.targets, depth))
     return found
+
+
+def _outermost_use(statement: Statement) -> Use | None:
+    return statement.use and statement.use.lineage()[0]
 
 
 def _leading_to(body: Body, outputs: Sequence[Code]) -> list[Statement]:
@@ -57,4 +68,4 @@ def _depth(code: Code, depths: dict[Code, int]) -> int:
     if isinstance(code, Variable):
         return depths.get(code, 0)
     deepest = max((_depth(part, depths) for part in code.parts), default=0)
-    return deepest + 1 if deepest else 0
+    return deepest + operation_count(code) if deepest else 0

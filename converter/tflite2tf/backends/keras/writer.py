@@ -23,7 +23,7 @@ from tflite2tf.record.steps import checksum
 
 
 def write(model: Model, options: Options, path: Path, as_source: bool) -> Written:
-    network = network_of(model, allows_classes=as_source)
+    network = network_of(model, options, allows_classes=as_source)
     assumptions = require_32_bits(network.signature)
     model.warnings += version_warnings()
     if as_source:
@@ -40,7 +40,7 @@ def write(model: Model, options: Options, path: Path, as_source: bool) -> Writte
 
 
 def try_out(model: Model, options: Options, as_source: bool) -> None:
-    require_32_bits(network_of(model, allows_classes=as_source).signature)
+    require_32_bits(network_of(model, options, allows_classes=as_source).signature)
 
 
 def write_source(network: Network, options: Options, path: Path) -> Record:

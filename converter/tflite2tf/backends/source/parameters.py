@@ -66,6 +66,9 @@ class Parameters:
         own_key = {self.layer_key(node)}
         return all(constant and self._layer_keys.get(constant, own_key) == own_key for constant in constants)
 
+    def has_one_reader(self, constant: Constant) -> bool:
+        return len(self._readers.get(constant, ())) == 1
+
     def is_shared(self, node: Node) -> bool:
         return any(len(readers) > 1 for readers in self._fellow_readers(node))
 

@@ -9,6 +9,8 @@ from tflite2tf.options import Options
 from tflite2tf.passes.explicit_state import require_steady_state
 from tflite2tf.passes.pipeline import run_pass, simplify
 from tflite2tf.passes.raising import prepare_for_raising, raise_layers
+from tflite2tf.passes.raising.blocks import find_blocks
+from tflite2tf.passes.raising.blocks.ranges import separate_ranges
 from tflite2tf.passes.reading_order import in_reading_order
 from tflite2tf.passes.rebatching import rebatch
 from tflite2tf.passes.untying import untie_parameters
@@ -24,6 +26,11 @@ def as_layers(model: Model, options: Options, can_write: Callable[[Model], bool]
 
 def finished(model: Model) -> Model:
     return run_pass(run_pass(simplify(model), untie_parameters), in_reading_order)
+
+
+def with_blocks(model: Model) -> Model:
+    """Takes a `finished` model, marks its blocks, and tells its calibrated ranges from its activations."""
+    return run_pass(run_pass(model, separate_ranges), find_blocks)
 
 
 def _with_free_batch(model: Model, can_write: Callable[[Model], bool] | None) -> Model:

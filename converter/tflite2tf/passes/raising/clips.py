@@ -51,22 +51,30 @@ def _merge_clamps(editor: Editor, last: Node) -> None:
     reader = last.output.only_reader
     chain_goes_on = reader is not None and _clamped_operand(reader) is not None and is_private([last], reader)
     require(not chain_goes_on)
-    first = last
+    chain = [last]
     for earlier in private_chain(last, present(computed_operand(last)), _clamped_operand):
         bounds = _merged(_clamp_bounds(earlier), bounds)
-        first = earlier
+        chain.append(earlier)
+    first = chain[-1]
+    marks_range = any(node.marks_range for node in chain) and all(map(_is_range_or_relu, chain))
     require(first is not last or last.op in _LIMITS)
 
     source = present(computed_operand(first))
     clip = ClipOptions(*bounds)
     layer = source.producer
     if clip not in _BUILTINS and layer and _has_fused_clamp(layer) and is_private([layer], first):
+        marks_range &= activation_of(layer) in _BUILTINS.values()
         clip = _merged(fused_bounds(layer), clip)
         layer.options = layer.options._replace(fused_activation_function="NONE")
         source.origin = uncompared(source.origin)
     op = _BUILTINS.get(clip, "Clip")
     with editor.replacing(last) as new:
         new.layer(last, op, [source], clip if op == "Clip" else None, into=last.output)
+        new[-1].marks_range = marks_range and op == "Clip"
+
+
+def _is_range_or_relu(node: Node) -> bool:
+    return node.marks_range or node.op in _BUILTINS.values()
 
 
 def _clamp_bounds(node: Node) -> tuple[float, float]:

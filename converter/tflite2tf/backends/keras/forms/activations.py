@@ -7,9 +7,10 @@ from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.registry import form_of
 from tflite2tf.backends.keras.vocabulary import ops
 from tflite2tf.backends.source.parameters import Weight
-from tflite2tf.codegen.expressions import Code, unless_default
+from tflite2tf.codegen.expressions import Code, LateText, call, unless_default
 from tflite2tf.ir import Node, dims
 from tflite2tf.lowering.plain.arithmetic import MOST_BROADCAST_RUNS
+from tflite2tf.lowering.plain.fake_quantization import real_bounds
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
 
@@ -54,8 +55,31 @@ def clamped(builder: ModelBuilder, node: Node, x: Code, bounds: tuple[float, flo
 
 @form_of("RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 Clip")
 def _clamp(builder: ModelBuilder, node: Node) -> Code:
+    if node.marks_range and not builder.is_flat:
+        x, name = _with_range(builder, node, *node.options)
+        return call("limit", x, builder.ranges, name)
     bounds = node.options if node.op == "Clip" else traits_of(node).bounds
     return clamped(builder, node, builder.read(node.input(0)), bounds)
+
+
+@form_of("FakeQuantize")
+def _rounding(builder: ModelBuilder, node: Node) -> Code | None:
+    quantization, narrow_range = node.options
+    is_read = builder.allows_classes and not builder.is_flat  # no one reads the source of a `.keras` file
+    if not is_read or not quantization.is_per_tensor or not builder.is_computed(node.input(0)):
+        return None
+    settings = unless_default(num_bits=(quantization.dtype.bits, 8), narrow_range=(bool(narrow_range), False))
+    return call("rounded", *_with_range(builder, node, *real_bounds(node).ravel()), **settings)
+
+
+def _with_range(builder: ModelBuilder, node: Node, low: float, high: float) -> tuple[Code, LateText]:
+    """Stores the range of an operand. Returns that operand, and the range's name, which is its layer's if any."""
+    x = builder.read(node.input(0))
+    name = builder.made_by.get(x)
+    if name is None or not builder.arrays.has_no_range(name):
+        name = builder.names.like("", "bounds")
+    builder.arrays.add_range(name, low, high)
+    return x, name
 
 
 @form_of(" ".join(_NAMES.keys() - {"RELU", "RELU6"}))

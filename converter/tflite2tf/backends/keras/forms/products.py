@@ -15,7 +15,7 @@ from tflite2tf.backends.keras.windows import convolved, stride_settings
 from tflite2tf.backends.source.parameters import Weight
 from tflite2tf.backends.source.windows import per_axis
 from tflite2tf.codegen.expressions import Code, unless_default
-from tflite2tf.ir import Array, Constant, Node, Value, dims
+from tflite2tf.ir import Array, Node, Value, dims
 from tflite2tf.lowering.plain.fake_quantization import real_bounds
 from tflite2tf.lowering.plain.windows import checked_windows
 from tflite2tf.ops import traits_of
@@ -69,15 +69,12 @@ def _kernel_layer(
 
 def _with_rounded_kernel(builder: ModelBuilder, layer: Layer, rounding: Node) -> Layer:
     quantization, narrow_range = rounding.options
-
-    def bound(array: Array, ending: str) -> float | Code:
-        if quantization.is_per_tensor:
-            return float(array[0])
-        return builder.arrays.table(Constant.of(array), layer.name.followed_by(ending))
-
     low, high = real_bounds(rounding)
+    if quantization.is_per_tensor:
+        low, high = low[0], high[0]
+    builder.arrays.add_range(layer.name, low, high, ".kernel_range")
     settings = unless_default(num_bits=(quantization.dtype.bits, 8), narrow_range=(bool(narrow_range), False))
-    return builder.wrapped(layer, "RoundedKernel", _ROUNDED, bound(low, "_low"), bound(high, "_high"), **settings)
+    return builder.wrapped(layer, "RoundedKernel", _ROUNDED, **settings)
 
 
 def _windows(node: Node, sizes: Sequence[int]) -> list[Window]:

@@ -1,0 +1,107 @@
+"""Lists that stand for many numbered tensors, such as a decoder's caches."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import count
+
+from tflite2tf.codegen.expressions import Brackets, Call, Code, Subscript, Variable, call, literal
+from tflite2tf.codegen.statements import Body, Statement
+
+_FEWEST = 3
+
+
+class Item(Subscript):
+    """One entry of a list of a known length."""
+
+    def __init__(self, sequence: Variable, number: int, length: int) -> None:
+        super().__init__("{}[{}]", [sequence, literal(number)])
+        self.sequence = sequence
+        self.number = number
+        self.length = length
+
+    def and_following(self) -> Iterator["Item"]:
+        return (Item(self.sequence, number, self.length) for number in count(self.number))
+
+
+def plural(name: str) -> str:
+    return f"{name}_list" if name.endswith("s") or re.search(r"(^|_)\w$", name) else f"{name}s"
+
+
+def stem_and_number(name: str) -> tuple[str, int | None]:
+    """Returns `("cache_", 3)` for `cache_3`, and no number for a name that does not end in one."""
+    match = re.fullmatch(r"(.*?)(0|[1-9]\d{0,8})", name)
+    return (match[1], int(match[2])) if match and not match[1][-1:].isdigit() else (name, None)
+
+
+def numbered_name(stem: str, number: Code) -> Code:
+    """Returns the f-string for a name. `stem` has only letters, digits, `_`, `-` and perhaps `{name}`."""
+    escaped = stem.replace("{", "{{").replace("}", "}}")
+    return Code('f"' + escaped + '{{{}}}"', [number])
+
+
+def numbers(first: int, length: int) -> Call:
+    return call("range", first, first + length) if first else call("range", length)
+
+
+def numbered_families(names: Mapping[Variable, tuple[str, Hashable]]) -> Iterator[tuple[str, int, list[Variable]]]:
+    """Yields the stem, the first number and the members of each family: variables of a kind with consecutive numbers.
+
+    `names` has each variable's name and kind.
+    """
+    families: dict[tuple[str, Hashable], dict[int, Variable]] = defaultdict(dict)
+    for variable, (name, kind) in names.items():
+        stem, number = stem_and_number(name)
+        if number is not None:
+            families[stem, kind][number] = variable
+    for (stem, _), members in families.items():
+        if len(members) >= _FEWEST and max(members) - min(members) == len(members) - 1:
+            yield stem, min(members), [members[number] for number in sorted(members)]
+
+
+def spread_lists(body: Body) -> None:
+    """Writes `[*caches]` for `[caches[0], caches[1], ...]`, also in the order of their names: 0, 1, 10, 11, 2."""
+    orders: dict[int, Variable] = {}  # by the length of the list
+    written: list[Statement] = []
+
+    def in_text_order(item: Item) -> Code:
+        if item.length not in orders:
+            orders[item.length] = Variable("order", keeps_name=True)
+            order = call("sorted", numbers(0, item.length), key=Code("str"))
+            written.append(Statement([orders[item.length]], order, "as the names sort: 0, 1, 10, 11, ..."))
+        return Code("*({}[n] for n in {})", [item.sequence, orders[item.length]])
+
+    def spread(code: Code) -> Code:
+        if not isinstance(code, Brackets) or isinstance(code, Call):
+            return code
+        parts: list[Code] = []
+        position = 0
+        while position < len(code.parts):
+            first = code.parts[position]
+            found = _numbers_from(code.parts, position)
+            if isinstance(first, Item) and found == list(range(first.length)):
+                parts.append(Code("*{}", [first.sequence]))
+            elif isinstance(first, Item) and found and found == sorted(range(first.length), key=str):
+                parts.append(in_text_order(first))
+            else:
+                parts.append(first)
+                found = [0]
+            position += len(found)
+        return code.with_parts(parts)
+
+    for statement in body.statements:
+        first = len(written)
+        statement.code = statement.code.rewritten(spread)
+        if len(written) > first:
+            written[first].heading, statement.heading = statement.heading, None
+        written.append(statement)
+    body.statements = written
+
+
+def _numbers_from(parts: Sequence[Code], position: int) -> list[int]:
+    """Returns the numbers of the items of one list that stand from this position on, if the first is its first."""
+    first = parts[position]
+    if not isinstance(first, Item) or first.number:
+        return []
+    following = parts[position : position + first.length]
+    return [item.number for item in following if isinstance(item, Item) and item.sequence is first.sequence]
