@@ -8,6 +8,7 @@ import soundfile
 import tflite2tf
 from clients.setting import Setting, accuracy, require
 from clients.sounds import write_sounds
+from tflite2tf.inputs import read_calls
 from tflite2tf.ir import Array
 
 _LEAST_ACCURACY = 0.8  # MediaPipe scales a photo without smoothing it, which costs a few points
@@ -28,6 +29,31 @@ def retrained_uint8(setting: Setting) -> str:
 
 def retrained_float32(setting: Setting) -> str:
     return _classifies_photos(setting, setting.retrained_floats())
+
+
+def changed_classifier(setting: Setting) -> str:
+    """A Keras export gets a new head, and goes back into the uint8 file."""
+    import keras
+
+    original = setting.model("mobilenet_v1_uint8.tflite")
+    exported = keras.saving.load_model(tflite2tf.convert(original, setting.scratch / "old.keras").destination)
+    pooled = [layer for layer in exported.layers if "Pooling" in type(layer).__name__][-1].output
+    backbone = keras.Model(exported.input, keras.layers.Flatten()(pooled))
+    folders = sorted(setting.training.iterdir())
+    photos = [photo for folder in folders for photo in sorted(folder.glob("*.jpg"))]
+    (calls,) = read_calls(photos, tflite2tf.load(original)).calls.values()
+    reals = np.concatenate([pixels / 128 - 1 for call in calls for pixels in call.values()])
+    features = backbone.predict(reals, batch_size=1, verbose=0)
+
+    keras.utils.set_random_seed(0)
+    head = keras.layers.Dense(len(folders), "softmax", kernel_regularizer=keras.regularizers.L2(0.1))
+    trainer = keras.Sequential([head])
+    trainer.compile("adam", "sparse_categorical_crossentropy")
+    trainer.fit(features, np.array([folders.index(photo.parent) for photo in photos]), epochs=60, verbose=0)
+    changed, destination = setting.scratch / "changed.keras", setting.scratch / "new.tflite"
+    keras.Model(backbone.input, head(backbone.output)).save(changed)
+    tflite2tf.update(original, changed, destination, data=setting.training, labels=[each.name for each in folders])
+    return _classifies_photos(setting, destination)
 
 
 def quantized_with_uint8_ends(setting: Setting) -> str:
@@ -98,4 +124,12 @@ def tuned_bundle(setting: Setting) -> str:
     )
 
 
-CASES = (retrained_uint8, retrained_float32, quantized_with_uint8_ends, retrained_yamnet, tuned_detector, tuned_bundle)
+CASES = (
+    retrained_uint8,
+    retrained_float32,
+    changed_classifier,
+    quantized_with_uint8_ends,
+    retrained_yamnet,
+    tuned_detector,
+    tuned_bundle,
+)
