@@ -15,9 +15,10 @@ from tests.support.changed_models import (
     quantized,
     saved,
     softmax,
+    weights,
 )
 from tests.support.metadata import AXIS_LABELS, described, stored, tensor
-from tests.support.models import build, feed, op, result
+from tests.support.models import build, feed, op, result, variable
 from tests.support.networks import integer_cnn
 from tflite2tf.errors import UnsupportedError, UsageError, ValidationError
 from tflite2tf.updating.changed import update as changed
@@ -84,6 +85,33 @@ def test_kernels_that_have_not_moved_keep_their_codes_and_no_clamp_is_left(dtype
     for ours, theirs in zip(kernels(new), kernels(original), strict=True):
         np.testing.assert_array_equal(ours.constant.numpy(), theirs.constant.numpy())
     assert error(outputs(new, IMAGES * 4)[0], outputs(tuned, IMAGES * 4)[0]) < 0.1
+
+
+def test_a_float_front_end_stays_float(tmp_path):
+    image = feed(1, 6, 8, 3, name="image")
+    front = op("ABS", image, out=result(name="front"))
+    original = quantized(softmax(dense(features(front), 12)), tmp_path, keep_float="front")
+    tuned = saved(softmax(dense(features(op("MAXIMUM", image, op("NEG", image))), 2)), tmp_path)
+    new = tflite2tf.update(original, tuned, tmp_path / "new.tflite", data=IMAGES).destination
+    assert operators(new)[1:4] == ["MAXIMUM", "QUANTIZE", "CONV_2D"]
+
+
+def test_state_is_carried_in_the_check_and_its_loss_is_warned_of(tmp_path):
+    def recurrent(seed):
+        operands = weights(seed, 4, 3), weights(2, 4, 4), weights(3, 4), variable(1, 4)
+        return op("RNN", feed(1, 3), *operands, fused_activation_function="TANH")
+
+    original, tuned, rows = build(recurrent(1)).data, saved(recurrent(5), tmp_path), IMAGES[:, 0, 0]
+    new = tflite2tf.update(original, tuned, tmp_path / "new.tflite")
+    assert not new.warnings and error(outputs(new.destination, rows)[0], outputs(tuned, rows)[0]) < 1e-5
+    new = tflite2tf.update(original, saved(dense(feed(1, 3), 4, depth=3), tmp_path), new.destination, force=True)
+    assert "carries state" in new.warnings[0]
+
+
+def test_layers_behind_a_choice_are_judged_too(tmp_path):
+    rounded = op("FLOOR", op("MUL", feed(1, 6, 8, 3), [4.0], out=result(name="scaled")))
+    new = tflite2tf.update(build(ORIGINAL).data, saved(softmax(dense(features(rounded), 12)), tmp_path), tmp_path / "n")
+    assert [output.name for output in new.outputs] == ["scores"]
 
 
 def test_an_output_keeps_its_scale_only_while_that_holds_its_numbers(tmp_path):

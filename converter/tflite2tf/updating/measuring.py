@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from tflite2tf.analyses.choices import names_before_choices
+from tflite2tf.analyses.neighbours import upstream
 from tflite2tf.backends.tflite.app_session import AppSession
 from tflite2tf.backends.tflite.writer import TfliteWriter
 from tflite2tf.comparison.distances import Distance, distance, reals_of
 from tflite2tf.containers import ModelFile, open_source
 from tflite2tf.inputs import Sample
 from tflite2tf.ir import Array, Model, Signature, Value
+from tflite2tf.ops import traits_of
 from tflite2tf.planning import typed_model
 from tflite2tf.quantization.ranges import real_range
 from tflite2tf.runtimes.session import INNER
@@ -66,9 +68,17 @@ def answers_of(file: ModelFile, samples: Sequence[Sample], inner: Iterable[str] 
 
 
 def judged_tensors(signature: Signature) -> list[str]:
-    """Returns the outputs; but for boxes or a class that the model picks, the tensors that it picks from."""
-    keys = {value.name: name for name, value in signature.outputs.items()}
-    return [keys.get(name, name) for name in names_before_choices(signature.graph)] or list(signature.outputs)
+    """Returns the outputs; but for boxes or a class that the model picks, the tensors that it picks from.
+
+    The least rounding tips a choice. One that comes before further layers is no excuse for those.
+    """
+    graph = signature.graph
+    names = names_before_choices(graph)
+    needed = upstream(value for value in graph.values() if value.name in names)
+    if names and not any(traits_of(node).product for node in set(graph.nodes) - set(needed)):
+        keys = {value.name: name for name, value in signature.outputs.items()}
+        return [keys.get(name, name) for name in names]
+    return list(signature.outputs)
 
 
 def in_reals(sample: Sample, inputs: Mapping[str, Value]) -> Sample:

@@ -8,6 +8,7 @@ from tflite2tf.backends import FORMATS
 from tflite2tf.backends.tflite.metadata import set_metadata
 from tflite2tf.backends.tflite.opening import open_tflite
 from tflite2tf.containers import ModelFile
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.exports import read_tflite
 from tflite2tf.inputs import Fitting
 from tflite2tf.ir import Model
@@ -15,6 +16,8 @@ from tflite2tf.ir.copying import copy_model
 from tflite2tf.planning import prepare, typed_model
 from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.tuning import ChangedArchitecture, TunedReader
+from tflite2tf.runtimes.worker import RuntimeFailure
+from tflite2tf.text.quoting import printable
 from tflite2tf.updating.changed.opening import TunedModel, from_keras, from_tflite
 from tflite2tf.updating.changed.update import ChangedUpdate
 from tflite2tf.updating.results import UpdateResult
@@ -55,7 +58,12 @@ def _write_converted(job: Job, path: Path, reader: TunedReader, export: ExportFi
         return prepare(copy_model(changed.original), changed.options, FORMATS[export.format])
 
     def converted() -> TunedModel:
-        found = reader.convert(export, fresh, changed.input_shapes, job.scratch)
+        try:
+            found = reader.convert(export, fresh, changed.input_shapes, job.scratch)
+        except RuntimeFailure as failure:
+            raise UnsupportedError(
+                f"{printable(job.tuned.name)} cannot be converted: {printable(str(failure))}"
+            ) from failure
         return from_keras(job.tuned, found, changed.original)
 
     return changed.write(path, converted, job.request, job.labels)

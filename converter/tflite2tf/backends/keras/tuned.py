@@ -62,7 +62,7 @@ class KerasReader(TunedReader):
             except UnsupportedError as error:
                 if recorded is not None:
                     raise
-                raise ChangedArchitecture.of(export, "the original as a whole has no such export") from error
+                raise ChangedArchitecture.of(export, "the whole original has no Keras export") from error
             return _from_model(export, original, recorded, fresh)
         source = _source_beside(export.path)
         if recorded is not None and (source is None or were_written_with(recorded, source.read_bytes())):

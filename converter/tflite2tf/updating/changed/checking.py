@@ -6,6 +6,7 @@ measured against the joined model, which unlike the tuned one has all of the fil
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ class Check:
 
     def run(self, result: UpdateResult, new: ModelFile, samples: Sequence[Sample], wanted: Answers, on: str) -> None:
         """`on` says what the samples are."""
-        self._check_conversion(wanted)
+        self._check_conversion(samples, wanted)
         try:
             found = answers_of(new, samples, self._judged)
         except RuntimeFailure as failure:
@@ -90,12 +91,13 @@ class Check:
             result.warnings.append(f"{symptom}, as {self._scheme.name}; measure the file on your own data")
         return max(limit, LARGE_ERROR)
 
-    def _check_conversion(self, wanted: Answers) -> None:
+    def _check_conversion(self, samples: Sequence[Sample], wanted: Answers) -> None:
         tuned, joined = self._tuned, self._joined
         inputs = [wanted.arrays[name][:_MOST_TUNED_CALLS] for name in joined.tuned_inputs]
-        calls = [list(map(_as_given, feeds, tuned.inputs)) for feeds in zip(*inputs)]
+        calls = (list(map(_as_given, feeds, tuned.inputs)) for feeds in zip(*inputs))
+        by_sample = [list(islice(calls, len(sample.calls))) for sample in samples]
         try:
-            results = tuned.run(calls)
+            results = [outputs for series in by_sample if series for outputs in tuned.run(series)]
         except RuntimeFailure as failure:
             raise UnsupportedError(f"{tuned.label} cannot be run: {printable(str(failure))}") from failure
         for position, (end, name) in enumerate(zip(tuned.outputs, joined.tuned_outputs)):

@@ -1,10 +1,10 @@
 """Puts the tuned model into the original, in place of the part that it stands for. The result computes in floats."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 from tflite2tf.analyses.meanings import DETECTOR
+from tflite2tf.analyses.neighbours import downstream, upstream
 from tflite2tf.analyses.state_slots import read_slots
 from tflite2tf.cards import plain_shape
 from tflite2tf.errors import ShapeError, UnsupportedError, UsageError
@@ -52,13 +52,14 @@ def join(original: Model, tuned: TunedModel, pairing: Pairing) -> Joined:
     nodes += inner
     for pair, hole, value in zip(pairing.outputs, holes, body.outputs.values()):
         _give(nodes, value, hole, pair)
-    later = _after(graph, holes)
+    later = downstream(graph, holes)
     graph.nodes = [*(node for node in graph.nodes if node not in later), *nodes, *later]
     graph.variables += body.graph.variables
     model.graphs += [each for each in tuned.model.graphs if each is not body.graph]
 
-    ends = [*body.inputs.values(), *body.outputs.values()]
-    ends = [_source_of_copies(value) for value in ends]
+    ends = [_source_of_copies(value) for value in (*body.inputs.values(), *body.outputs.values())]
+    for hole in holes:
+        _source_of_copies(hole).name = hole.name
     _drop_copies(graph)
     _forget_the_files(model)
     _take_codes(signature, whole)
@@ -90,52 +91,25 @@ def _frame(original: Model, tuned: TunedModel, pairing: Pairing) -> Model:
     copies = dict(zip(whole.graph.values(), graph.values()))
     sources = [copies[pair.place] for pair in pairing.inputs]
     places = [copies[pair.place] for pair in pairing.outputs]
-    replaced = set(_upstream(places, sources))
+    varying = downstream(graph, graph.inputs)
+    replaced = {node for node in upstream(places, sources) if node in varying}
     for place in places:
         hole = replace(place, producer=None, contents=None, referent=None)
         graph.replace(place, hole)
         graph.inputs.append(hole)
     for name, value in signature.outputs.items():
-        if not replaced.isdisjoint(node for node in _upstream([value], sources) if _computes(node)):
+        if not replaced.isdisjoint(upstream([value], sources)):
             raise UsageError(
                 f"the original's output {quoted(name)} needs more of the replaced layers than"
                 f" {listed(pair.name for pair in pairing.outputs)}; give {tuned.label} that output too"
             )
     graph.outputs += sources
-    needed = set(_upstream(graph.outputs, ()))
+    needed = set(upstream(graph.outputs))
     graph.nodes = [node for node in graph.nodes if node in needed]
     remove_dead_nodes(model)
     if graph.variables or read_slots([graph]):
         raise UnsupportedError("the part of the original that would be joined on has state; keep it in the tuned model")
     return drop_range_clamps(float_form(model))
-
-
-def _upstream(values: Iterable[Value], ends: Iterable[Value]) -> list[Node]:
-    """Returns the operators that the values need, back to the `ends`."""
-    seen = set(ends)
-    found: dict[Node, None] = {}
-    pending = list(values)
-    for value in pending:
-        if value not in seen and value.producer is not None:
-            found[value.producer] = None
-            pending += value.producer.operands
-        seen.add(value)
-    return list(found)
-
-
-def _computes(node: Node) -> bool:
-    return any(value.producer is None for each in _upstream(node.outputs, ()) for value in each.operands)
-
-
-def _after(graph: Graph, values: list[Value]) -> dict[Node, None]:
-    """Returns in their order the operators that depend on the values."""
-    reached = set(values)
-    found: dict[Node, None] = {}
-    for node in graph.nodes:
-        if not reached.isdisjoint(node.operands):
-            found[node] = None
-            reached.update(node.outputs)
-    return found
 
 
 def _resize(signature: Signature, holes: list[Value], pairs: list[Pair]) -> set[str]:
@@ -154,7 +128,7 @@ def _resize(signature: Signature, holes: list[Value], pairs: list[Pair]) -> set[
                 target = [*(integers(node.input(1)) or ())[:-1], after[-1]]
                 node.become("RESHAPE", [node.input(0), nodes.constant(target, DType.INT32, "shape")])
                 graph.nodes[:0] = nodes
-    affected = {*resized, *(value for node in _after(graph, list(resized)) for value in node.outputs)}
+    affected = {*resized, *(value for node in downstream(graph, list(resized)) for value in node.outputs)}
     return {name for name, value in signature.outputs.items() if value in affected}
 
 

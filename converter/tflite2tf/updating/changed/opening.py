@@ -16,6 +16,7 @@ from tflite2tf.passes.pipeline import run_pass, simplify
 from tflite2tf.passes.rebatching import rebatch
 from tflite2tf.planning import typed_model
 from tflite2tf.quantizer.layers import stored_source
+from tflite2tf.record.format import RECORD_NAME
 from tflite2tf.runtimes.tuning import Converted
 from tflite2tf.text.quoting import listed, printable, quoted
 from tflite2tf.updating.float_forms import float_form
@@ -41,7 +42,8 @@ class TunedModel(NamedTuple):
     model: Model  # in floats, with one signature
     inputs: list[End]  # in the order of that signature
     outputs: list[End]
-    run: Callable[[list[list[Array]]], list[list[Array]]]  # what the user gave, on the inputs of each call
+    # Runs what the user gave on the inputs of a series of calls, from fresh state.
+    run: Callable[[list[list[Array]]], list[list[Array]]]
     rounds: bool = False  # its kernels round what they read, as those for dynamic-range weights do
 
     @property
@@ -59,14 +61,16 @@ def from_tflite(path: Path, original: Model) -> TunedModel:
     [(key, signature)] = model.signatures.items()
     input_names, output_names = list(signature.inputs), list(signature.outputs)
 
+    # An export of ours has the original's own names, whatever they are.
+    counted = () if RECORD_NAME in model.metadata else (_COUNTED_BY_KERAS, _COUNTED_BY_CONVERTERS)
+
     def end(name: str, value: Value) -> End:
-        counted = (_COUNTED_BY_KERAS, _COUNTED_BY_CONVERTERS)
         names = [each for each in (name, value.name) if not any(pattern.fullmatch(each) for pattern in counted)]
         return End(name, tuple(names), value.shape)
 
     def run(calls: list[list[Array]]) -> list[list[Array]]:
-        samples = [Sample(key, "", [dict(zip(input_names, feeds))], {}) for feeds in calls]
-        arrays = answers_of(file, samples).arrays
+        sample = Sample(key, "", [dict(zip(input_names, feeds)) for feeds in calls], {})
+        arrays = answers_of(file, [sample]).arrays
         return [[arrays[name][call] for name in output_names] for call in range(len(calls))]
 
     inputs, outputs = ([end(*item) for item in ends.items()] for ends in (signature.inputs, signature.outputs))
@@ -102,8 +106,8 @@ def _in_floats(label: str, model: Model, original: Model) -> Model:
     values = (value for graph in model.graphs for value in graph.values())
     if codes := next((value for value in values if value.is_quantized and not stored_source(value)), None):
         raise UsageError(
-            f"{label} is quantized already, at {quoted(codes.name)}; pass the float model, which is then quantized"
-            " as the original was"
+            f"{label} is quantized already, at {quoted(codes.name)}; pass a float model without fake"
+            " quantization, which is then quantized as the original was"
         )
     float_form(model)
     known = {node.custom_code for node in original.nodes()}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from tflite2tf.analyses.neighbours import downstream, upstream
 from tflite2tf.errors import UsageError
 from tflite2tf.inputs import Sample
 from tflite2tf.ir import DType, Model, Node, Quantization, Signature, Value
@@ -77,7 +78,9 @@ def _to_integers(model: Model, original: Model, scheme: Scheme, calibration: Cal
     }
     keep_float = _float_operators(model, original, ancestors, scheme)
     store_kernels(model, original, ancestors, calibration, scheme.weights, keep_float)
-    end_type = next((value.dtype for value in whole.outputs.values() if value.is_quantized), None)
+    # With a type for its ends, the quantizer leaves fewer last layers in floats, which the app may not run.
+    ends_in_floats = any(value.producer in set(float_operators(original)) for value in whole.outputs.values())
+    end_type = None if ends_in_floats else scheme.activations
     quantized = quantize_to_integers(model, calibration, scheme.activations, keep_float, end_type)
     run_pass(run_pass(model, remove_dead_nodes), drop_idle_clamps)
 
@@ -92,11 +95,16 @@ def _float_operators(model: Model, original: Model, ancestors: Mapping[Node, Nod
     kinds = {node.kind for node in in_floats} - {node.kind for node in original.nodes() if node not in in_floats}
     if scheme.activations is DType.UINT8:
         kinds.update(_WITHOUT_UINT8)
-    return {
-        node
-        for node in model.nodes()
-        if ancestors.get(node) in in_floats or (node.kind in kinds and not Layer.of(node))
-    }
+    found = {node for node in model.nodes() if node.kind in kinds and not Layer.of(node)}
+    found.update(node for node, former in ancestors.items() if former in in_floats)
+
+    # A front end, such as a spectrogram, needs its floats however the converter has spelt it.
+    [whole], [signature] = original.signatures.values(), model.signatures.values()
+    if any(node in in_floats for value in whole.graph.inputs for node in value.readers):
+        integer = [node for node, former in ancestors.items() if former not in in_floats]
+        later = downstream(signature.graph, [node.output for node in integer])
+        found.update(set(upstream(node.output for node in integer)) - {*integer, *later})
+    return found.intersection(float_operators(model))
 
 
 def _as_type(codes: Value, dtype: DType) -> Quantization | None:

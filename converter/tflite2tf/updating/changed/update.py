@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tflite2tf.analyses.model_card import card_of
+from tflite2tf.analyses.state_slots import written_slots
 from tflite2tf.backends.tflite.metadata import follow_edits, set_metadata
 from tflite2tf.backends.tflite.writer import INDEXING_METADATA
 from tflite2tf.cards import plain_shape
@@ -18,6 +19,7 @@ from tflite2tf.ir.dims import format_shape
 from tflite2tf.options import Options
 from tflite2tf.passes.references import with_plain_names
 from tflite2tf.planning import cut_down, typed_model
+from tflite2tf.quantization.ranges import real_range
 from tflite2tf.quantizer.checking import noise_for
 from tflite2tf.quantizer.samples import Division
 from tflite2tf.runtimes.worker import RuntimeFailure
@@ -79,6 +81,12 @@ class ChangedUpdate:
         self._describe(copy_model(model), labels, request.fitting)  # so that labels are refused before any work
         for pair in (*pairing.inputs, *pairing.outputs):
             result.ends[pair.end.label] = pair.name
+        for pair in pairing.inputs:
+            low, high, step = real_range(pair.place)
+            if step:
+                result.notes.append(
+                    f"{quoted(pair.end.label)} gets numbers from {low:.3g} to {high:.3g}, as the original did."
+                )
         if joined.kept:
             result.notes.append(f"Joined on from the original: {listed(joined.kept)}.")
         self._warn_of_ends(result, signature)
@@ -156,5 +164,7 @@ class ChangedUpdate:
             result.warnings.append(f"{name} is left out, as it indexes the original's tensors")
         if any(value.is_stored_sparse for graph in original.graphs for value in graph.values()):
             result.warnings.append("the original's weights are sparse, and the new file's are not")
+        if written_slots([self._whole.graph]) and not written_slots([signature.graph]):
+            result.warnings.append("the original carries state from call to call, and the new file does not")
         if original.was_compressed:
             result.warnings.append("its tensors are no longer compressed; run TFLite Micro's compression tool again")
