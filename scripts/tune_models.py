@@ -48,7 +48,7 @@ def tune(model: Any, photos: Array, labels: Array, rate: float, epochs: int) -> 
 def with_new_head(model: Any, photos: Array, labels: Array) -> Any:
     """Returns the model with a last layer for these labels, which is fitted to the frozen features."""
     last = [layer for layer in model.layers if layer.weights][-1]
-    backbone = keras.Model(model.input, keras.layers.Flatten()(last.input))
+    backbone = keras.Model(model.input, keras.layers.Flatten(name="new_features")(last.input))
     head = keras.layers.Dense(int(labels.max()) + 1, name="new_head")
     trainee = keras.Sequential([head])
     trainee.compile(keras.optimizers.Adam(1e-3), keras.losses.SparseCategoricalCrossentropy(from_logits=True))

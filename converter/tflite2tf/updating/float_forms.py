@@ -40,5 +40,5 @@ def drop_bypassed(graph: Graph) -> None:
 
 
 def _marks_a_range(node: Node) -> bool:
-    is_added = node.op in ("MAXIMUM", "MINIMUM") and node.file_table is None and node.position is None
+    is_added = node.op in ("MAXIMUM", "MINIMUM") and node.position is None
     return is_added and node.input(0).producer is not None and node.input(0).only_reader is node

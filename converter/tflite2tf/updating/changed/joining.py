@@ -6,9 +6,10 @@ from typing import NamedTuple
 from tflite2tf.analyses.meanings import DETECTOR
 from tflite2tf.analyses.neighbours import downstream, upstream
 from tflite2tf.analyses.state_slots import read_slots
+from tflite2tf.backends.tflite.mixing import forget_places
 from tflite2tf.cards import plain_shape
 from tflite2tf.errors import ShapeError, UnsupportedError, UsageError
-from tflite2tf.ir import Constant, DType, Graph, Model, Node, Signature, Value
+from tflite2tf.ir import DType, Graph, Model, Node, Signature, Value
 from tflite2tf.ir.copying import copy_model
 from tflite2tf.ops.conversion import CastOptions
 from tflite2tf.ops.rules import integers
@@ -61,7 +62,7 @@ def join(original: Model, tuned: TunedModel, pairing: Pairing) -> Joined:
     for hole in holes:
         _source_of_copies(hole).name = hole.name
     _drop_copies(graph)
-    _forget_the_files(model)
+    forget_places(model)
     _take_codes(signature, whole)
     try:
         infer_types(run_pass(model, remove_dead_nodes))
@@ -193,28 +194,6 @@ def _drop_copies(graph: Graph) -> None:
         source = node.input(0)
         if node.output not in graph.outputs or source not in (*graph.inputs, *graph.outputs):
             graph.replace(node.output, source)
-
-
-def _forget_the_files(model: Model) -> None:
-    """The tensors come from two files, so none keeps a place in either. The inputs keep their default sizes."""
-    model.file_table = None
-    constants: dict[Constant, Constant] = {}
-    [signature] = model.signatures.values()
-    for graph in model.graphs:
-        if graph is not signature.graph:
-            graph.origin = graph.file_table = None
-        for value in (*graph.values(), *(each for node in graph.nodes for each in node.intermediates)):
-            origin = value.origin if value in signature.graph.inputs else None
-            value.origin = origin and origin._replace(subgraph=-1, file_table=None)
-            if not value.is_quantized:
-                value.quantization = None
-            if value.producer is not None and value.constant is None and value.dtype is DType.FLOAT32:
-                value.contents = None
-        for node in graph.nodes:
-            node.position = None
-            node.implied_operand = None
-            if node.op == "Const":
-                node.options = constants.setdefault(node.options, node.options.alias())
 
 
 def _take_codes(signature: Signature, whole: Signature) -> None:

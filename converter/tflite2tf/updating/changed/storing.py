@@ -102,6 +102,7 @@ def _float_operators(model: Model, original: Model, ancestors: Mapping[Node, Nod
     [whole], [signature] = original.signatures.values(), model.signatures.values()
     if any(node in in_floats for value in whole.graph.inputs for node in value.readers):
         integer = [node for node, former in ancestors.items() if former not in in_floats]
+        integer = integer or [node for node in model.nodes() if kernel_of(node) and node not in found]
         later = downstream(signature.graph, [node.output for node in integer])
         found.update(set(upstream(node.output for node in integer)) - {*integer, *later})
     return found.intersection(float_operators(model))
