@@ -13,10 +13,22 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import conversion, inference, keras_export, language_models, onnx_export, quantizing, scale
+from benchmarks import conversion, inference, keras_export, language_models, onnx_export, quantizing, running, scale
 from benchmarks.tables import Target, print_table
 
-SECTIONS = ("conversion", "chains", "large", "language", "batches", "float", "exact", "keras", "onnx", "quantize")
+SECTIONS = (
+    "conversion",
+    "chains",
+    "large",
+    "language",
+    "batches",
+    "float",
+    "exact",
+    "keras",
+    "onnx",
+    "quantize",
+    "run",
+)
 PACKAGES = ("tflite2tf", "numpy", "protobuf", "ai-edge-litert", "tensorflow", "keras", "onnxruntime")
 
 
@@ -65,6 +77,7 @@ def main() -> None:
         "exact": partial(inference.measure_exact, arguments.models),
         "keras": keras_export.measure,
         "quantize": partial(quantizing.measure, arguments.models, arguments.data, arguments.normalize),
+        "run": partial(running.measure, arguments.models, arguments.runs),
         "onnx": partial(onnx_export.measure, arguments.models, arguments.tf2onnx),
     }
     targets = []

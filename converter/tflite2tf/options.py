@@ -17,6 +17,7 @@ CHOICES = {
 QUANTIZE_TARGETS = ("int8", "int16", "dynamic-range", "int4", "float16")
 IO_TYPES = ("int8", "uint8", "int16")
 KERAS_BACKENDS = ("tensorflow", "jax", "torch")
+KERNELS = ("default", "reference")  # of LiteRT, for `run`
 RESIZINGS = ("stretch", "crop", "pad")  # how a photo gets the size of an input
 VERBOSE_VARIABLE = "TFLITE2TF_VERBOSE"  # set in the environment, it lets the runtimes' logs through
 

@@ -44,7 +44,7 @@ def _classifies_photos(setting: Setting, model: Path, least_accuracy: float) -> 
     inputs = np.array([array for call in calls for array in call.values()])
     require(inputs.dtype == np.int8, f"its input is {inputs.dtype}")
     theirs = setting.in_micro(model, inputs)
-    (ours,) = tflite2tf.run(model, inputs).outputs.values()
+    (ours,) = tflite2tf.run(model, inputs, kernels="reference").outputs.values()
     steps = np.abs(theirs - ours.reshape(theirs.shape)).max()
     agreement = require(steps <= _MOST_STEPS_OFF, f"at most {steps} steps from LiteRT's reference kernels")
     labels = sorted({photo.parent.name for photo in photos})

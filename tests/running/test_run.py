@@ -18,8 +18,9 @@ from tflite2tf import UsageError
 from tflite2tf.backends import FORMATS, backend_of
 from tflite2tf.cli import main
 from tflite2tf.exports import open_export
+from tflite2tf.inputs import ahead
 from tflite2tf.runtimes.litert import LiteRTSession
-from tflite2tf.runtimes.worker import RuntimeFailure
+from tflite2tf.runtimes.worker import LITERT, RuntimeFailure
 
 COLOURS = {"colours.txt": "\ufeffred\r\ngreen\r\nblue\r\n"}
 RUNNABLE = [format for format in FORMATS.values() if backend_of(format).session_class()]
@@ -243,3 +244,28 @@ def test_text_and_nan_stay_printable(cli):
     assert '"\\x1b[2J"' in printed and "9 NaN or infinite" in printed
     json.loads(cli(*arguments, "--json")[1], parse_constant=pytest.fail)
     assert next(iter(np.load("t.npz").values())).tolist() == [b"\x1b[2J"]
+
+
+def test_a_tflite_runs_on_the_kernels_of_an_app_unless_the_reference_is_asked_for(cli):
+    assert tflite2tf.run("m.tflite", "lawn.png").runtime.endswith("XNNPACK")
+    assert "reference kernels" in cli("run", "m.tflite", "--data", "lawn.png", "--kernels", "reference")[1]
+    with pytest.raises(UsageError, match="kernels must be one of default, reference"):
+        tflite2tf.run("m.tflite", "lawn.png", kernels="fast")
+    with pytest.raises(UsageError, match="not to an export"):
+        tflite2tf.run(tflite2tf.convert("m.tflite", "m.onnx").destination, "lawn.png", kernels="default")
+
+
+def test_the_files_of_a_folder_share_requests_and_keep_their_own_answers(monkeypatch):
+    Path("photos").mkdir()
+    for number in range(70):
+        Image.new("RGB", (9, 7), (number, 2 * number, 255 - number)).save(f"photos/{number}.png")
+    requests = []
+    call = LITERT.call
+    monkeypatch.setattr(LITERT, "call", lambda name, *rest, **how: requests.append(name) or call(name, *rest, **how))
+    monkeypatch.setattr(ahead, "_SECONDS_FOR_A_GROUP", 60)
+    ran = tflite2tf.run("m.tflite", "photos")
+    assert ran.outputs["y"][:, 0].tolist() == [[number, 2 * number, 255 - number] for number in range(70)]
+    assert requests.count("invoke_each") == 4
+    Path("photos/40.png").write_bytes(b"\x89PNG")
+    with pytest.raises(UsageError, match=r"cannot read the image .*40\.png"):
+        tflite2tf.run("m.tflite", "photos")

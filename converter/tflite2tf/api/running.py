@@ -20,7 +20,7 @@ from tflite2tf.exports import on_keras_backend, open_export, read_tflite, sessio
 from tflite2tf.inputs import Data, Fitting
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
-from tflite2tf.options import Options
+from tflite2tf.options import KERNELS, Options
 from tflite2tf.planning import cut_down, typed_model
 from tflite2tf.running.driving import Request, run_samples
 from tflite2tf.running.reading import Reading
@@ -28,6 +28,7 @@ from tflite2tf.running.results import RunResult
 from tflite2tf.running.saving import destination_for_outputs, write_outputs
 from tflite2tf.runtimes.export_file import ExportFile
 from tflite2tf.runtimes.export_session import Setting
+from tflite2tf.runtimes.kernels import REFERENCE, XNNPACK
 from tflite2tf.runtimes.litert import NoKernels
 from tflite2tf.runtimes.worker import LITERT, RuntimeFailure, RuntimeUnavailable, started
 from tflite2tf.text.quoting import printable
@@ -44,6 +45,7 @@ def run(
     labels: Labels | None = None,
     top: int = 5,
     threshold: float | None = None,
+    kernels: str | None = None,
     backend: str | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
@@ -58,6 +60,8 @@ def run(
         raise UsageError(f"--top must be 1 or more, not {top!r}")
     if threshold is not None and not isinstance(threshold, Real):
         raise UsageError(f"--threshold must be a number, not {threshold!r}")
+    if kernels not in (None, *KERNELS):
+        raise UsageError(f"kernels must be one of {', '.join(KERNELS)}, not {kernels!r}")
     options = Options.checked({"signature": signature, "outputs": outputs})
     fitting = Fitting.checked(mean, std, resize, sample_rate)
     request = Request(
@@ -69,8 +73,10 @@ def run(
         if isinstance(model, ModelFile):
             if backend is not None:
                 raise UsageError("--backend applies to Keras exports, not to a .tflite")
-            result = _run_original(model, options, request)
+            result = _run_original(model, options, request, is_exact=kernels == "reference")
         else:
+            if kernels is not None:
+                raise UsageError("--kernels applies to a .tflite, not to an export")
             export = model if backend is None else on_keras_backend(model, backend)
             result = _run_export(export, printable(str(source)), request._replace(outputs=options.outputs))
     except RuntimeUnavailable as error:
@@ -83,14 +89,17 @@ def run(
     return result
 
 
-def _run_original(file: ModelFile, options: Options, request: Request) -> RunResult:
+def _run_original(file: ModelFile, options: Options, request: Request, is_exact: bool) -> RunResult:
     try:
         with started(LITERT):
             whole = typed_model(file)
             part = cut_down(copy_model(whole), options) if options.changed() else None
-            session = Original(file, whole, part).session()
-            found = run_samples(session, request)  # which chooses the kernels
-            return RunResult(file.label, session.runtime, *found)
+            session = Original(file, whole, part).session(is_exact=is_exact)
+            samples, notes, accuracy = run_samples(session, request)  # which chooses the kernels
+            asked_for = REFERENCE if is_exact else XNNPACK
+            if session.kernels != asked_for:
+                notes.insert(0, f"LiteRT's {'reference' if is_exact else 'default'} kernels cannot run this model.")
+            return RunResult(file.label, session.runtime, samples, notes, accuracy)
     except NoKernels as error:
         refusal = printable(str(error))
     # LiteRT's wheel lacks MediaPipe's operators, among others, but an export has them.

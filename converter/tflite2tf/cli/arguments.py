@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tflite2tf.backends import FORMATS
-from tflite2tf.options import CHOICES, IO_TYPES, KERAS_BACKENDS, QUANTIZE_TARGETS, RESIZINGS, Options
+from tflite2tf.options import CHOICES, IO_TYPES, KERAS_BACKENDS, KERNELS, QUANTIZE_TARGETS, RESIZINGS, Options
 from tflite2tf.text.quoting import printable
 
 _EXIT_STATUS = """exit status: 0 done; 1 validation found a difference; 2 bad usage or a bad file;
@@ -172,6 +172,7 @@ def _add_run(run: argparse.ArgumentParser) -> None:
         metavar="SCORE",
         help="the least to show (default the metadata's, or 0.5 for a detection)",
     )
+    run.add_argument("--kernels", choices=KERNELS, help="of LiteRT; the default ones are those that an app gets")
     run.add_argument("--backend", choices=KERAS_BACKENDS, help="where a Keras export runs (default tensorflow)")
 
 

@@ -55,7 +55,7 @@ def print_columns(rows: Iterable[Sequence[object]], indent: str = "  ") -> None:
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 48) for column in zip(*cells)]
     for row in cells:
-        print((indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths))).rstrip())
+        print((indent + "  ".join(map(str.ljust, row, widths))).rstrip())
 
 
 def print_signatures(signatures: Mapping[str, Mapping[str, Mapping[str, Mapping[str, Any]]]]) -> None:

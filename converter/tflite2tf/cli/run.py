@@ -1,7 +1,8 @@
 """`tflite2tf run`."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,19 @@ from tflite2tf.cli.arguments import FITTING_FLAGS
 from tflite2tf.cli.printing import print_columns, print_json
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.running.results import MOST_SHOWN, SHARES, Detection, Label, Output, SampleResult
-from tflite2tf.text.name_runs import folded
+from tflite2tf.text.name_runs import Run, folded
 from tflite2tf.text.quoting import printable, quoted
 from tflite2tf.text.short_names import short_names
 
-_REQUEST = ("member", "signature", "outputs", "output", "labels", "top", "threshold", "backend", *FITTING_FLAGS)
+_REQUEST = ("member", "signature", "outputs", "output", "labels", "top", "threshold", "kernels", "backend")
 _MOST_ROWS = 8  # of labels, for one output
 _MOST_UNFOLDED = 12  # outputs
 _LONGEST_TEXT = 40
 
 
 def run(arguments: Namespace) -> int:
-    result = run_model(arguments.model, arguments.data, **{name: getattr(arguments, name) for name in _REQUEST})
+    keywords = {name: getattr(arguments, name) for name in (*_REQUEST, *FITTING_FLAGS)}
+    result = run_model(arguments.model, arguments.data, **keywords)
     if arguments.json:
         print_json(result.to_dict())
         return 0
@@ -54,16 +56,14 @@ def _title(sample: SampleResult, names_signature: bool) -> str:
 def _print_sample(sample: SampleResult) -> None:
     names = list(sample.outputs)
     outputs = list(sample.outputs.values())
-    facts = [output.to_dict() for output in outputs]
+    facts = [output.facts() for output in outputs]
     types = [each["dtype"] + format_shape(each["shape"]) for each in facts]
     is_few = len(names) <= _MOST_UNFOLDED  # then each has a meaning of its own, and a joint range would hide it
-    runs = folded((n, (kind, (is_few or _has_names(o)) and n)) for n, kind, o in zip(names, types, outputs))
-    short = short_names(run.name for run in runs)
-    width = min(max(map(len, short.values()), default=0), 48)
-    for run in runs:
+    alike = tuple((n, (kind, (is_few or _has_names(o)) and n)) for n, kind, o in zip(names, types, outputs))
+    for run in _headings(alike):
         first = run.positions[0]
         summary = _summary([facts[position] for position in run.positions], outputs[first])
-        print(f"  {printable(short[run.name]):{width}}  {types[first]}  {summary}".rstrip())
+        print(f"  {run.name}  {types[first]}  {summary}".rstrip())
         if len(run.positions) == 1:
             _print_labels(outputs[first])
     if sample.detections is not None:
@@ -71,6 +71,15 @@ def _print_sample(sample: SampleResult) -> None:
         print("  1 detection" if count == 1 else f"  {count or 'No'} detections")
         has_rows = any(detection.row for detection in sample.detections)
         print_columns((_detection_row(detection, has_rows) for detection in sample.detections), "    ")
+
+
+@lru_cache(maxsize=1)  # each file of a folder has the same
+def _headings(names: tuple[tuple[str, Hashable], ...]) -> list[Run]:
+    """Returns the runs of like outputs, with short names of one width."""
+    runs = folded(names)
+    short = short_names(run.name for run in runs)
+    width = min(max(map(len, short.values()), default=0), 48)
+    return [run._replace(name=printable(short[run.name]).ljust(width)) for run in runs]
 
 
 def _number(number: object) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 
 _WORDNET_ID = r"n\d{8}"
 _NUMBER_AND_NAME = re.compile(rf"(?:\d+|{_WORDNET_ID})[\s._-]+(.+)")
+_BETWEEN_SYNONYMS = re.compile(rf"[,/]|(?<=^{_WORDNET_ID})\s")
+_SEPARATORS = re.compile(r"[\s_'-]")
 
 
 class ClassNames:
@@ -17,12 +19,11 @@ class ClassNames:
         self._whole = defaultdict[str, list[int]](list)
         self._synonyms = defaultdict[str, list[int]](list)
         for number, label in enumerate(labels):
-            if _folded(label):
+            if whole := _folded(label):
                 self._exact[label].append(number)
-                self._whole[_folded(label)].append(number)
-            for synonym in re.split(rf"[,/]|(?<=^{_WORDNET_ID})\s", label):
-                if _folded(synonym):
-                    self._synonyms[_folded(synonym)].append(number)
+                self._whole[whole].append(number)
+            for synonym in filter(None, map(_folded, _BETWEEN_SYNONYMS.split(label))):
+                self._synonyms[synonym].append(number)
 
     def by_name(self, folder: str) -> list[int]:
         """Returns the classes of the closest label. A model may have one label twice, as ImageNet has "crane"."""
@@ -40,7 +41,7 @@ class ClassNames:
 
 
 def _folded(text: str) -> str:
-    return re.sub(r"[\s_'-]", "", unicodedata.normalize("NFKC", text).casefold())
+    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _spellings(folder: str) -> Iterator[str]:

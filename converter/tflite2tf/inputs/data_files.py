@@ -18,6 +18,7 @@ _KINDS = {
     "sound": rb"(RIF[FX]|RF64).{4}WAVE|fLaC|OggS|ID3[\x02-\x04]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]|FORM.{4}AIF",
     "unreadable": rb".{4}ftyp",  # HEIC and M4A, which phones write
 }
+_HEADS = re.compile(b"|".join(b"(?P<%b>%b)" % (kind.encode(), head) for kind, head in _KINDS.items()), re.DOTALL)
 # In a folder, a file with one of these is not passed over even if it is damaged.
 _SUFFIXES = re.compile(
     r"(?i)\.(np[yz]|jpe?g|jfif|png|gif|bmp|tiff?|webp|avif|hei[cf]|p[bgnp]m|wav|flac|og[ag]|opus|mp3|m4a|aif[cf]?)"
@@ -26,11 +27,12 @@ _SUFFIXES = re.compile(
 
 def kind_of(path: Path) -> str | None:
     try:
-        with path.open("rb") as stream:
+        with open(path, "rb", buffering=0) as stream:
             head = stream.read(_HEAD_BYTES)
     except OSError as error:
         raise UsageError(f"cannot read {printable(str(path))}: {error.strerror}") from error
-    return next((kind for kind, pattern in _KINDS.items() if re.match(pattern, head, re.DOTALL)), None)
+    match = _HEADS.match(head)
+    return match.lastgroup if match else None
 
 
 def files_in(folder: Path) -> tuple[list[Path], list[Path]]:

@@ -1,6 +1,7 @@
 """A photo as an input: upright, in the input's colours and size, and in the numbers that it expects."""
 
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,15 @@ class _Layout(NamedTuple):
     sizes: dict[str, int | None]
 
 
+class _Levels(NamedTuple):
+    """What an input gets for each of a pixel's 256 levels, as tables of [256, channels]."""
+
+    numbers: Array  # real numbers, or what an integer input holds
+    fed: Array | None  # the same in the input's type; None if those are the levels themselves
+    step: str
+    may_clip: bool
+
+
 def fit_image(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
     axes, sizes = layout = _layout(name, port)
     steps: list[str] = []
@@ -40,14 +50,34 @@ def fit_image(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
     steps.append(
         f"{colours}, " + f"{how if photo.size != size else 'already'} {'to ' * (photo.size != size)}{size[0]}x{size[1]}"
     )
-    numbers, step = _numbers(np.atleast_3d(np.asarray(image)), name, port, fitting)
-    steps += [step, *clipping(numbers, port)]
-    array = np.repeat(as_type(numbers, name, port)[None], rows := sizes.get("N") or 1, 0)
-    array = np.einsum(f"NHWC->{axes}", array).astype(array.dtype, order="C")
+    pixels = np.atleast_3d(np.asarray(image))
+    levels = _levels(pixels.shape[-1], name, port, fitting)
+    steps.append(levels.step)
+    if levels.may_clip:
+        steps += clipping(_looked_up(levels.numbers, pixels), port)
+    array = (pixels if levels.fed is None else _looked_up(levels.fed, pixels))[None]
+    rows = sizes.get("N") or 1
     if rows > 1:
+        array = np.repeat(array, rows, 0)
         steps.append(f"repeated in {rows} rows")
-    black_and_white, _ = _numbers(np.repeat([[0], [255]], numbers.shape[-1], axis=1), name, port, fitting)
-    return Fitted([array], steps, frame, black_and_white, is_repeated=rows > 1)
+    array = np.require(np.einsum(f"NHWC->{axes}", array), DType(port.dtype).numpy, "C")
+    return Fitted([array], steps, frame, levels.numbers[::255], is_repeated=rows > 1)
+
+
+@lru_cache(maxsize=16)
+def _levels(channels: int, name: str, port: Port, fitting: Fitting) -> _Levels:
+    pixels = np.repeat(np.arange(256, dtype=np.uint8)[:, None], channels, axis=1)
+    numbers, step = _numbers(pixels, name, port, fitting)
+    may_clip = any(clipping(numbers[level], port) for level in (0, 255))
+    fed = as_type(numbers, name, port)
+    return _Levels(numbers, None if np.array_equal(fed, pixels) else fed, step, may_clip)
+
+
+def _looked_up(table: Array, pixels: Array) -> Array:
+    """Returns the table's entry for each pixel's level and channel."""
+    if (table == table[:, :1]).all():
+        return table[:, 0].take(pixels)
+    return np.stack([column.take(pixels[..., channel]) for channel, column in enumerate(table.T)], axis=-1)
 
 
 def _layout(name: str, port: Port) -> _Layout:
@@ -69,11 +99,13 @@ def _upright(path: Path, steps: list[str]) -> Image.Image:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of broken EXIF tags and the like
             with Image.open(path) as stored:
-                if stored.getexif().get(ExifTags.Base.Orientation) in range(2, 9):
+                is_turned = stored.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+                if is_turned:
                     steps.append("turned upright as its EXIF says")
                 if getattr(stored, "is_animated", False):
                     steps.append("only the first of its frames")
-                return ImageOps.exif_transpose(stored)
+                stored.load()
+                return ImageOps.exif_transpose(stored) if is_turned else stored
     except Exception as error:  # each of Pillow's decoders has errors of its own
         raise UsageError(f"cannot read the image {printable(str(path))}: {error}") from error
 
@@ -90,7 +122,7 @@ def _in_mode(image: Image.Image, mode: str, steps: list[str]) -> Image.Image:
         if image.getchannel("A").getextrema() != (255, 255):
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
             steps.append("its transparent parts laid on white")
-    return image.convert(mode)
+    return image if image.mode == mode else image.convert(mode)
 
 
 def _white_level(mode: str, levels: Array) -> int:

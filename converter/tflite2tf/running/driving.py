@@ -1,6 +1,8 @@
 """Feeds a loaded model each sample in turn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import islice
 from typing import NamedTuple
 
 from tflite2tf.analyses.relabelling import relabelled
@@ -8,6 +10,7 @@ from tflite2tf.cards import Card, Port, Ports
 from tflite2tf.comparison.accuracy import Accuracy, Tally
 from tflite2tf.errors import UsageError
 from tflite2tf.inputs import Data, Fitting, Sample, read_samples
+from tflite2tf.inputs.ahead import in_groups, read_ahead
 from tflite2tf.ir import Array
 from tflite2tf.passes.naming import unknown_name
 from tflite2tf.running.reading import Reading, least_score, read_detections, read_output, threshold_of
@@ -43,30 +46,38 @@ def run_samples(session: Session, request: Request) -> tuple[list[SampleResult],
     results = []
     tally = Tally({} if inner else card)
     notes: dict[str, None] = {}
-    for sample in read_samples(request.data, inputs, request.fitting):
-        ports = card[sample.signature].outputs
-        series = _series(session, sample, list(ports), inner)
-        outputs = {name: read_output(calls, ports[name], sample, request.reading) for name, calls in series.items()}
-        tally.add(sample, [dict(zip(series, arrays)) for arrays in zip(*series.values())])
-        detections = read_detections(outputs, ports, sample, request.reading)
-        results.append(SampleResult(sample.title, sample.signature, len(sample.calls), outputs, detections))
-        notes.update(dict.fromkeys([*sample.notes, *_notes(results[-1], sample, ports, request.reading)]))
+    with closing(read_ahead(in_groups(read_samples(request.data, inputs, request.fitting)))) as groups:
+        for sample, series in _answers(session, groups, card, inner):
+            ports = card[sample.signature].outputs
+            outputs = {name: read_output(calls, ports[name], sample, request.reading) for name, calls in series.items()}
+            tally.add(sample, [dict(zip(series, arrays)) for arrays in zip(*series.values())])
+            detections = read_detections(outputs, ports, sample, request.reading)
+            results.append(SampleResult(sample.title, sample.signature, len(sample.calls), outputs, detections))
+            notes.update(dict.fromkeys([*sample.notes, *_notes(results[-1], sample, ports, request.reading)]))
     accuracy, accuracy_notes = tally.result()
     return results, [*notes, *accuracy_notes], accuracy
 
 
-def _series(session: Session, sample: Sample, names: list[str], inner: Mapping[str, Tensor]) -> dict[str, list[Array]]:
-    """Returns what each of these outputs and inner tensors holds in each call."""
+def _answers(
+    session: Session, groups: Iterator[list[Sample]], card: Card, inner: Mapping[str, Tensor]
+) -> Iterator[tuple[Sample, dict[str, list[Array]]]]:
+    """Yields each sample, with what each of its outputs and inner tensors holds in each of its calls."""
     if session.has_state:
-        session.reset()
-    way = INNER if inner else PLAIN
-    outputs = [name for name in names if name not in inner]
-    series: dict[str, list[Array]] = {name: [] for name in names}
-    for feeds in sample.calls:
-        results = session.call(sample.signature, feeds, inner.values(), way=way, outputs=outputs)
-        for name, calls in series.items():
-            calls.append(results.tensors[inner[name]] if name in inner else results.outputs[name])
-    return series
+        groups = ([sample] for group in groups for sample in group)
+    for group in groups:
+        if session.has_state:
+            session.reset()
+        key = group[0].signature
+        names = card[key].outputs
+        calls = [feeds for sample in group for feeds in sample.calls]
+        outputs = [name for name in names if name not in inner]
+        results = iter(session.call_each(key, calls, inner.values(), way=INNER if inner else PLAIN, outputs=outputs))
+        for sample in group:
+            series: dict[str, list[Array]] = {name: [] for name in names}
+            for result in islice(results, len(sample.calls)):
+                for name, arrays in series.items():
+                    arrays.append(result.tensors[inner[name]] if name in inner else result.outputs[name])
+            yield sample, series
 
 
 def _notes(result: SampleResult, sample: Sample, ports: Mapping[str, Port], reading: Reading) -> list[str]:

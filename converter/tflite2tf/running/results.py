@@ -35,27 +35,37 @@ class Output(NamedTuple):
     labels: list[list[Label]]  # the highest, for each row
     labels_are: str = ""  # "scores", "shares of pixels" or "classes"
 
-    def to_dict(self) -> dict[str, Any]:
-        finite = self.real[np.isfinite(self.real)] if self.real.dtype.kind in "biuf" else None
-        spread = {}
-        if finite is not None and finite.size:
-            spread = {"min": finite.min().item(), "max": finite.max().item(), "mean": finite.mean(dtype=float).item()}
+    def facts(self) -> dict[str, Any]:
+        """Returns its type, its shape, its first elements and their spread, as JSON holds them."""
         return {
             "dtype": "string" if self.data.dtype == object else str(self.data.dtype),
             "shape": list(self.data.shape),
             "first": [_plain(element) for element in self.real.flat[:MOST_SHOWN].tolist()],
-            **{name: _plain(number) for name, number in spread.items()},
-            "not_finite": 0 if finite is None else self.real.size - finite.size,
-            "labels": [[each._asdict() | {"score": _plain(each.score)} for each in row] for row in self.labels],
-            "labels_are": self.labels_are or None,
+            **_spread(self.real),
         }
+
+    def to_dict(self) -> dict[str, Any]:
+        labels = [[each._asdict() | {"score": _plain(each.score)} for each in row] for row in self.labels]
+        return self.facts() | {"labels": labels, "labels_are": self.labels_are or None}
+
+
+def _spread(numbers: Array) -> dict[str, Any]:
+    if numbers.dtype.kind not in "biuf":
+        return {"not_finite": 0}
+    is_finite = np.isfinite(numbers)
+    finite = numbers if is_finite.all() else numbers[is_finite]
+    spread = {}
+    if finite.size:
+        mean = _plain(finite.sum(dtype=float).item() / finite.size)
+        spread = {"min": finite.min().item(), "max": finite.max().item(), "mean": mean}
+    return spread | {"not_finite": numbers.size - finite.size}
 
 
 def _plain(element: object) -> object:
     """Returns text for what JSON lacks: bytes, complex numbers, infinities and NaN."""
     if isinstance(element, bytes):
         return element.decode(errors="replace")
-    is_odd = isinstance(element, complex) or (isinstance(element, float) and not math.isfinite(element))
+    is_odd = not math.isfinite(element) if isinstance(element, float) else isinstance(element, complex)
     return str(element) if is_odd else element
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from operator import attrgetter
@@ -13,8 +13,21 @@ from tflite2tf.cards import Card
 from tflite2tf.ir import Model, Signature, Value
 from tflite2tf.runtimes.kernels import KERNEL_NAMES, XNNPACK
 from tflite2tf.runtimes.model_bytes import Loadable
-from tflite2tf.runtimes.session import Named, Query, Results, Session, Tensors, Way, missing_signature, require_inputs
+from tflite2tf.runtimes.session import (
+    PLAIN,
+    Named,
+    Query,
+    Results,
+    Session,
+    Tensor,
+    Tensors,
+    Way,
+    missing_signature,
+    require_inputs,
+)
 from tflite2tf.runtimes.worker import LITERT, TIMEOUT_SECONDS, RuntimeFailure
+
+_MOST_CALLS_A_REQUEST = 32
 
 
 class NoKernels(RuntimeFailure):
@@ -43,6 +56,12 @@ class Entry(NamedTuple):
         inputs = {name: index_of(value) for name, value in signature.inputs.items()}
         outputs = {name: index_of(value) for name, value in signature.outputs.items()}
         return Entry(subgraph, inputs, outputs, list(map(index_of, signature.graph.outputs)))
+
+    def by_index(self, feeds: Tensors) -> Tensors:
+        if any(isinstance(tensor, int) for tensor in feeds):
+            return feeds
+        require_inputs(self.inputs, feeds)
+        return {self.inputs[name]: array for name, array in feeds.items()}
 
 
 class LiteRTSession(Session):
@@ -96,23 +115,47 @@ class LiteRTSession(Session):
         finally:
             self._timeout = TIMEOUT_SECONDS
 
+    def call_each(
+        self,
+        key: str,
+        calls: Sequence[Tensors],
+        wanted: Collection[Tensor] = (),
+        *,
+        way: Way = PLAIN,
+        outputs: Collection[str] | None = None,
+    ) -> list[Results]:
+        results = []
+        if calls and way not in self._carried:  # the first call chooses the kernels, and starts from fresh state
+            results.append(self.call(key, calls[0], wanted, way=way, outputs=outputs))
+        for start in range(len(results), len(calls), _MOST_CALLS_A_REQUEST):
+            query = Query(way, key, {}, list(wanted), {}, outputs)
+            results += self._invoke(query, calls[start : start + _MOST_CALLS_A_REQUEST])
+        self._require_outputs(results, outputs)
+        return results
+
     def _first_state(self, way: Way, key: str, feeds: Tensors) -> Named:
         self._loaded.discard(way)  # only a new interpreter has fresh state
         return {}
 
     def _run(self, query: Query) -> Results:
-        results = self._invoke(query) if self._fallbacks is None else self._choose_kernels(query, self._fallbacks)
-        missing = [name for name in query.outputs or () if name not in results.outputs]
+        if self._fallbacks is None:
+            results = self._invoke(query, [query.feeds])
+        else:
+            results = self._choose_kernels(query, self._fallbacks)
+        self._require_outputs(results, query.outputs)
+        return results[0]
+
+    def _require_outputs(self, results: list[Results], outputs: Collection[str] | None) -> None:
+        missing = [name for each in results for name in outputs or () if name not in each.outputs]
         if missing and self._has_choice:
             raise NoKernels(f"it does not hand out {missing[0]!r}")
-        return results
 
-    def _choose_kernels(self, query: Query, fallbacks: Iterator[Setup]) -> Results:
+    def _choose_kernels(self, query: Query, fallbacks: Iterator[Setup]) -> list[Results]:
         self._fallbacks = None
         refusal = ""
         while True:
             try:
-                return self._invoke(query)
+                return self._invoke(query, [query.feeds])
             except RuntimeFailure as failure:
                 refusal = refusal or str(failure)
                 if (setup := next(fallbacks, None)) is None:
@@ -120,21 +163,22 @@ class LiteRTSession(Session):
                 self._setup = setup
                 self._loaded.clear()
 
-    def _invoke(self, query: Query) -> Results:
+    def _invoke(self, query: Query, calls: Sequence[Tensors]) -> list[Results]:
+        """Answers the query for each of these feeds, in one request."""
         entry = self._entries.get(query.key)
         if entry is None:
             raise missing_signature(query.key)
-        feeds = query.feeds
-        if not any(isinstance(tensor, int) for tensor in feeds):
-            require_inputs(entry.inputs, feeds)
-            feeds = {entry.inputs[name]: array for name, array in feeds.items()}
+        calls = [entry.by_index(feeds) for feeds in calls]
         slot = f"{self._name} {query.way.mode.value} {query.way.part}"
         if query.way not in self._loaded:
             self._load(slot)
             self._loaded.add(query.way)
         wanted = {*entry.results, *query.wanted} if self._setup.gives_inner_tensors else entry.results
-        tensors = LITERT.call("invoke", slot, entry.subgraph, feeds, list(wanted), timeout=self._timeout)
-        return Results({name: tensors[index] for name, index in entry.outputs.items() if index in tensors}, tensors)
+        timeout = self._timeout * len(calls)
+        return [
+            Results({name: tensors[index] for name, index in entry.outputs.items() if index in tensors}, tensors)
+            for tensors in LITERT.call("invoke_each", slot, entry.subgraph, calls, list(wanted), timeout=timeout)
+        ]
 
     def _load(self, slot: str) -> None:
         model, kernels, gives_inner_tensors = self._setup

@@ -49,6 +49,10 @@ def invoke(slot: str, subgraph: int, feeds: dict[int, Array], wanted: list[int])
     return {index: data.astype(object) if data.dtype.kind == "S" else data for index, data in results.items()}
 
 
+def invoke_each(slot: str, subgraph: int, calls: list[dict[int, Array]], wanted: list[int]) -> list[dict[int, Array]]:
+    return [invoke(slot, subgraph, feeds, wanted) for feeds in calls]
+
+
 def view(slot: str, subgraph: int, index: int) -> Array:
     """Returns a tensor of the last call without copying it. It is not to be used after the next call."""
     wrapper = _interpreters[slot]._interpreter

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
@@ -121,6 +121,18 @@ class Session(ABC):
         for name in state.keys() & results.outputs.keys():
             state[name] = results.outputs.pop(name)
         return results
+
+    def call_each(
+        self,
+        key: str,
+        calls: Sequence[Tensors],
+        wanted: Collection[Tensor] = (),
+        *,
+        way: Way = PLAIN,
+        outputs: Collection[str] | None = None,
+    ) -> list[Results]:
+        """Makes these calls in turn. A runtime may take them in one request."""
+        return [self.call(key, feeds, wanted, way=way, outputs=outputs) for feeds in calls]
 
     @abstractmethod
     def _first_state(self, way: Way, key: str, feeds: Tensors) -> Named:

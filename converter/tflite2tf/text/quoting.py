@@ -7,6 +7,8 @@ _MOST_LISTED = 12
 
 def printable(text: str) -> str:
     """Escapes control characters, so that a name from a model cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

@@ -24,9 +24,13 @@ class Original:
             key: Entry.of(signature, _subgraph_of(signature.graph)) for key, signature in self.model.signatures.items()
         }
 
-    def session(self, wanted: Wanted | None = None, kernels: str | None = None) -> LiteRTSession:
-        """Returns a session on these kernels, or else on the most exact ones that get through its first call."""
-        setups = self._setups(wanted or {}, [kernels] if kernels else trusted_kernels(self._whole))
+    def session(self, wanted: Wanted | None = None, kernels: str | None = None, is_exact: bool = True) -> LiteRTSession:
+        """Returns a session on these kernels, or else on the most exact ones that get through its first call.
+
+        Unless `is_exact`, the choice starts from the other end, with the default kernels, as an app's does.
+        """
+        choices = [kernels] if kernels else trusted_kernels(self._whole)
+        setups = self._setups(wanted or {}, choices if is_exact else choices[::-1])
         session = LiteRTSession("original", self.model, next(setups), self._entries, fallbacks=setups)
         session.card = original_card(self._whole, self.model)
         session.has_state = bool(written_slots(signature.graph for signature in self.model.signatures.values()))
