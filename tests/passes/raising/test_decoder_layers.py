@@ -304,6 +304,11 @@ def test_embeddings(case):
     assert [node.op for node in proven(case[0])] == case[1].split()
 
 
+def test_rows_of_a_mask_do_not_become_parameters():
+    rows = op("GATHER_ND", np.float32(np.where(np.tri(7), 0, -np.inf)), ids(3, 1))
+    assert not parameters(raised(build(rows).data))
+
+
 def gated(x, axis, parts=2, order=(0, 1)):
     halves = op("SPLIT", axis, x, num_splits=parts, out=parts)
     return mul(op("LOGISTIC", halves[order[1]]), halves[order[0]])

@@ -39,6 +39,7 @@ def _raise_update(editor: Editor, node: Node) -> None:
     [axis] = partial_axes
     length, _ = static(sizes[axis])
     require(length < _EXACT_IN_FLOAT32 and start.constant is None and cache.constant is None)
+    require(start.dtype in (DType.INT32, DType.INT64))
     position = _position(Columns(start, 0, (axis,)))
     with editor.replacing(node) as new:
         vector = editor.once((position.value, position.places), partial(_append_vector, new, position))

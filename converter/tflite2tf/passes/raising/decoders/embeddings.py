@@ -12,12 +12,13 @@
 ['TiedEmbedding', 'TiedDense']
 """
 
+from tflite2tf.analyses.parameters import is_mask
 from tflite2tf.ir import DType, Model, Node, Value
 from tflite2tf.passes.rewriting.declining import require
 from tflite2tf.passes.rewriting.matching import can_end_chain, dims_of, is_float, is_private, leaves_graph
 from tflite2tf.passes.rewriting.reshapes import RESHAPES, can_reshape
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
-from tflite2tf.passes.rewriting.weights import is_stored
+from tflite2tf.passes.rewriting.weights import Weight, is_stored
 
 _LOOKUPS = ("EMBEDDING_LOOKUP", "GATHER", "GATHER_ND")
 
@@ -31,11 +32,12 @@ def _table_and_ids(node: Node) -> tuple[Value, Value]:
     """Returns the operands of a node that picks whole rows of a stored matrix."""
     require(node.op in _LOOKUPS and is_float(node))
     table, ids = node.operands[::-1] if node.op == "EMBEDDING_LOOKUP" else node.operands
-    require(is_stored(table) and table.rank == 2 and table.dtype is DType.FLOAT32 and ids.constant is None)
+    require(is_stored(table) and len(dims_of(table)) == 2 and table.dtype is DType.FLOAT32 and ids.constant is None)
     if node.op == "GATHER":
         require(node.options.axis in (0, -2) and not node.options.batch_dims)
     elif node.op == "GATHER_ND":
         require(dims_of(ids)[-1:] == (1,))
+        require(not is_mask(Weight.of(table).stored.numpy()[:1]))  # which would become a parameter
     return table, ids
 
 
@@ -54,7 +56,7 @@ def _raise_lookup(editor: Editor, node: Node) -> None:
 
 def _tie(editor: Editor, dense: Node) -> None:
     table = dense.input(1)
-    require(table.constant and not leaves_graph(table))
+    require(is_stored(table) and not leaves_graph(table))
     lookups = [reader for reader in table.readers if reader.op != "FULLY_CONNECTED"]
     products = [reader for reader in table.readers if reader.op == "FULLY_CONNECTED"]
     require(lookups and all(_is_plain_product(node, table) for node in products))

@@ -15,12 +15,13 @@ from tflite2tf.passes.raising.recurrent.layers import Cell
 from tflite2tf.passes.raising.recurrent.term_reading import TermReader
 from tflite2tf.passes.raising.recurrent.terms import Difference, MatMul, State, Step, Term, add
 from tflite2tf.passes.rewriting.declining import Declined, attempt, present, require
-from tflite2tf.passes.rewriting.matching import dims_of, fixed_sizes, made_by, static
+from tflite2tf.passes.rewriting.matching import RELUS, activation_of, dims_of, fixed_sizes, made_by, static
 from tflite2tf.passes.rewriting.reshapes import before_copies, copied_from
 from tflite2tf.passes.rewriting.slices import WHOLE
 from tflite2tf.passes.rewriting.walks import end_of_trail, nearby, trail
 from tflite2tf.passes.rewriting.weights import Weight
 
+_GATING = ("LOGISTIC", "MAXIMUM", "MINIMUM", *RELUS)
 _MOST_NEAR = 12  # values behind the new state, among which is the kept one
 _MOST_NODES = 80  # of one step
 
@@ -92,8 +93,15 @@ class _StepReader(TermReader):
 def step_ending_in(node: Node) -> Found:
     """Returns the step whose new state the node computes."""
     near = nearby([node.output], _operands_in_cell, most=_MOST_NEAR)[1:]
+    require(any(map(_may_be_gate, near)))
     trials = _lstm_trials(node, near) if node.op == "MUL" else ({kept: node.output} for kept in near)
     return present(next(filter(None, (attempt(_step, new_states) for new_states in trials)), None))
+
+
+def _may_be_gate(value: Value) -> bool:
+    """Tells whether it is a sigmoid of some kind, or a part of one. Most sums and products have none near."""
+    node = end_of_trail(value, _moved_from).producer
+    return node is not None and (node.op in _GATING or activation_of(node) != "NONE")
 
 
 def _operands_in_cell(value: Value) -> list[Value]:
