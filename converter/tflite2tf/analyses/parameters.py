@@ -27,7 +27,7 @@ def _is_parameter(constant: Value) -> bool:
             if traits.parameters is Parameters.WEIGHTS:
                 return True
             if traits.parameters is Parameters.FACTORS and constant.constant.size > 1:
-                return not is_mask(constant.constant.numpy())
+                return not looks_like_mask(constant.constant.numpy())
             if hands_on(node) and all(v in forms or v.constant for v in node.operands):
                 forms += [output for output in node.outputs if output not in forms]
             elif definition and definition.calls:
@@ -35,7 +35,7 @@ def _is_parameter(constant: Value) -> bool:
     return False
 
 
-def is_mask(data: Array) -> bool:
+def looks_like_mask(data: Array) -> bool:
     is_binary = data.min() == 0 and data.max() == 1 and np.array_equal(data, data != 0)
     return bool(is_binary or not np.abs(data).max() < _LARGEST_FACTOR)
 

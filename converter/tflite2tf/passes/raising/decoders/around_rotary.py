@@ -22,7 +22,7 @@
 from functools import partial
 
 from tflite2tf.analyses.operands import hands_on
-from tflite2tf.ir import Model, Node
+from tflite2tf.ir import DType, Model, Node
 from tflite2tf.ops.raised.decoders import RotaryAnglesOptions
 from tflite2tf.passes.raising.attention_masks import spanned
 from tflite2tf.passes.rewriting.declining import present, require
@@ -68,4 +68,5 @@ def _raise_angles(editor: Editor, node: Node) -> None:
     require({"COS", "RotaryEmbedding"} <= {later.op for later in nearby([node], onward)})
     with editor.replacing(node) as new:
         options = RotaryAnglesOptions(divides=node.op == "DIV")
-        new.layer(node, "RotaryAngles", [positions, frequencies], options, into=node.output)
+        named = new.constant(frequencies.constant, DType.FLOAT32, "timescales" if options.divides else "inv_freq")
+        new.layer(node, "RotaryAngles", [positions, named], options, into=node.output)

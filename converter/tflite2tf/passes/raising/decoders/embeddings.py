@@ -12,7 +12,7 @@
 ['TiedEmbedding', 'TiedDense']
 """
 
-from tflite2tf.analyses.parameters import is_mask
+from tflite2tf.analyses.parameters import looks_like_mask
 from tflite2tf.ir import DType, Model, Node, Value
 from tflite2tf.passes.rewriting.declining import require
 from tflite2tf.passes.rewriting.matching import can_end_chain, dims_of, is_float, is_private, leaves_graph
@@ -37,7 +37,7 @@ def _table_and_ids(node: Node) -> tuple[Value, Value]:
         require(node.options.axis in (0, -2) and not node.options.batch_dims)
     elif node.op == "GATHER_ND":
         require(dims_of(ids)[-1:] == (1,))
-        require(not is_mask(Weight.of(table).stored.numpy()[:1]))  # which would become a parameter
+        require(not looks_like_mask(Weight.of(table).stored.numpy()[:1]))  # which would become a parameter
     return table, ids
 
 
