@@ -46,7 +46,7 @@ def check(job: Job) -> tuple[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         export = Path(folder, "model" + FORMATS[job.format].suffix)
         try:
-            tflite2tf.convert(job.model, export, **job.options)
+            tflite2tf.convert(job.model, export, format=job.format, **job.options)
             result = tflite2tf.validate(job.model, export)
         except tflite2tf.Tflite2tfError as error:
             return "refused", str(error)

@@ -12,6 +12,7 @@ import pytest
 import tflite2tf
 from examples.make_model import make_model
 from scripts import generate_operator_table
+from tests.support.torch_runtime import USER
 from tflite2tf.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -31,14 +32,14 @@ def follow(examples, tmp_path, monkeypatch):
     for name, data in examples.items():
         Path(name).write_bytes(data)
 
-    def run(page):
+    def run(page, execute=exec):
         blocks, variables = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
         assert blocks
         for language, block in blocks:
             if "KERAS_BACKEND" in block:  # Keras keeps the back end that it was imported with
                 variables["printed"] = subprocess.check_output([sys.executable, "-c", block], text=True)
             elif language == "python":
-                exec(block, variables)
+                execute(block, variables)
             for command in re.findall(r"(?:^|&& )tflite2tf (.*)", block, re.MULTILINE):
                 assert main(shlex.split(command)) == 0, command
         return variables
@@ -72,6 +73,16 @@ def test_the_keras_recipes_do_what_they_say(follow):
     np.testing.assert_equal(made["changed"].get_weights(), untouched.get_weights())
     first, *_, last = map(float, made["printed"].split())
     assert last < first / 2
+
+
+def test_a_module_that_is_tuned_in_pytorch_goes_back(follow):
+    follow("docs/torch.md", lambda block, _: USER.call("execute", block, Path.cwd()))
+    photos = np.load("photos.npy")
+    before, after = (
+        tflite2tf.run(model, photos).outputs["scores"].reshape(16, 4).argmax(1) == np.arange(16) % 2
+        for model in ("example_int8.tflite", "tuned.tflite")
+    )
+    assert after.all() and not before.all()
 
 
 def test_tuned_models_go_back_into_tflite_files(follow):

@@ -19,4 +19,4 @@ def test_the_parts_together_cover_every_other_format(tmp_path, monkeypatch):
     monkeypatch.setattr(validate_models, "check", lambda job: formats.append(job.format) or ("match", ""))
     for turn in (7, 8):
         assert validate_models.main(["--all-formats", str(tmp_path), "--part", f"{turn}/2"]) == 0
-    assert sorted(formats) == ["graphdef", "keras", "onnx", "pbtxt", "python", "tflite"]
+    assert sorted(formats) == ["graphdef", "keras", "onnx", "pbtxt", "python", "tflite", "torch"]

@@ -1,4 +1,4 @@
-"""Turn a .tflite file back into TensorFlow, Keras or ONNX, and prove that it computes the same thing.
+"""Turn a .tflite file back into TensorFlow, Keras, PyTorch or ONNX, and prove that it computes the same thing.
 
 These names, `tflite2tf.ir` and `tflite2tf.passes` are public. Everything else is private.
 """

@@ -67,7 +67,7 @@ def test_a_refusal_is_complete_and_leaves_nothing(run):
         (["my cnn.tflite", "--batch", "many"], "neither a number nor 'dynamic'"),
         (["my cnn.tflite", "--batch", "0"], "batch must be a positive number"),
         (["my cnn.tflite", "--input-shape", "image"], "NAME=1,?,?,3"),
-        (["my cnn.tflite", "--format", "graphdef", "--trainable"], "applies to savedmodel, keras, python, not"),
+        (["my cnn.tflite", "--format", "graphdef", "--trainable"], "applies to savedmodel, keras, python, torch, not"),
         (["int8.tflite", "--trainable"], "--quantization float"),
         (["int8.tflite", "--format", "tflite", "--state", "reset"], "reset applies to savedmodel, graphdef"),
         (["my cnn.tflite", "int8.tflite"], "several models need --format"),

@@ -11,6 +11,7 @@ from tests.support.models import as_subgraph, build
 from tests.support.onnx_runtime import check_onnx, check_onnx_of_some
 from tests.support.refusals import refused_if_listed
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert, run_saved_model
+from tests.support.torch_runtime import check_torch
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, dims
 from tflite2tf.ops import traits_of
@@ -69,6 +70,7 @@ def check(case, calls=1, resolver="BUILTIN_REF", variants=("dynamic", "folded", 
     check_onnx(built, feeds, wants)
     _assert_traits_hold(built, wants[0])
     check_keras(built.data, calls_of(built), wants)
+    check_torch(built.data, feeds, wants)
     if "dynamic" in variants:
         _check_variant("dynamic", build(case, _dynamic), calls, resolver)
     if "folded" in variants:
@@ -88,6 +90,7 @@ def _check_variant(variant, built, count, resolver):
     with refused_if_listed("tensorflow", UnsupportedError, variant):
         assert_same_results(wants, run_graph_def(built.data, calls))
     check_onnx_of_some(built, calls, wants, variant)
+    check_torch(built.data, calls, wants, variant)
 
 
 def erased(model):

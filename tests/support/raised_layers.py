@@ -5,6 +5,7 @@ from tests.support.keras_runtime import check_keras
 from tests.support.models import build
 from tests.support.onnx_runtime import check_onnx
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert
+from tests.support.torch_runtime import check_torch
 from tflite2tf.passes.pipeline import run_pass, simplify
 
 
@@ -21,6 +22,7 @@ def proven(case, *passes):
     calls = calls_of(built)
     assert_same_results(wants := run_litert(built, calls), run_graph_def(after(built.data, *passes), calls))
     check_keras(built.data, calls, wants)
+    check_torch(built.data, calls, wants)
     check_onnx(built, calls, wants)
     return [node for node in after(built.data, *passes).nodes() if node.op != "Const"]
 

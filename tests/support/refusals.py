@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 FOLDER = Path(__file__).parent.parent / "refusals"
-RUNTIMES = ("keras", "litert", "onnx", "tensorflow")
+RUNTIMES = ("keras", "litert", "onnx", "tensorflow", "torch")
 _INDENT = "    "
 _SEPARATOR = " | "  # between a test and the variant of its model
 _LONGEST_REASON = 160

@@ -18,9 +18,10 @@ def notes(model: Model, options: Options, format: Format) -> list[str]:
         )
     if options.channels_first:
         moved = [name for name, value in ends if value.origin and value.origin.permutation]
-        found.append(
-            f"Now NCHW: {', '.join(map(quoted, moved))}." if moved else "No input or output was an NHWC image."
-        )
+        if moved:
+            found.append(f"Now NCHW: {', '.join(map(quoted, moved))}.")
+        elif "channels_first" not in format.choices:  # so the user has asked for it
+            found.append("No input or output was an NHWC image.")
     if model.packed_files and not format.keeps_packed_files:
         names = ", ".join(map(quoted, model.packed_files))
         found.append(f"The packed files {names} are left out; a {DEFAULT_FORMAT.title} keeps them.")

@@ -45,7 +45,7 @@ def update(
     sample_rate: int | None = None,
     **options: Unpack[ConversionOptions],
 ) -> UpdateResult:
-    """Writes a copy of `source` with the weights of `tuned`: a Keras export, a trainable SavedModel or an .npz.
+    """Writes a copy of `source` with the weights of `tuned`: a Keras export, a state_dict, a SavedModel or an .npz.
 
     A Keras model with other layers, or a float .tflite, takes the original's place, and is quantized as that was.
     `options` are those that `tuned` was converted with. It knows them itself, unless it has lost its record.

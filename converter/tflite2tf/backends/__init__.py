@@ -10,11 +10,19 @@ from tflite2tf.backends.onnx import OnnxBackend
 from tflite2tf.backends.protocol import Backend, Format
 from tflite2tf.backends.tensorflow import TensorFlowBackend
 from tflite2tf.backends.tflite import TfliteBackend
+from tflite2tf.backends.torch import TorchBackend
 from tflite2tf.containers.kinds import PACKED_SUFFIXES
 from tflite2tf.errors import UsageError
 from tflite2tf.options import Options
 
-BACKENDS: tuple[Backend, ...] = (TensorFlowBackend(), KerasBackend(), OnnxBackend(), TfliteBackend(), NpzBackend())
+BACKENDS: tuple[Backend, ...] = (
+    TensorFlowBackend(),
+    KerasBackend(),
+    TorchBackend(),
+    OnnxBackend(),
+    TfliteBackend(),
+    NpzBackend(),
+)
 FORMATS = {format.name: format for backend in BACKENDS for format in backend.formats}
 DEFAULT_FORMAT = BACKENDS[0].formats[0]
 

@@ -22,7 +22,8 @@ class Format(NamedTuple):
     suffix: str  # none for a folder
     title: str  # completes "Wrote the ..."
     # The values that it takes for `quantization`, `state`, `weights_dtype`, `trainable`, `qdq_types` and
-    # `builtins_only`, the default first. Without an entry, it takes only the default of `Options`.
+    # `builtins_only`, the default first. Without an entry, it takes only the default of `Options`. An entry for
+    # `channels_first` only sets its default.
     choices: Mapping[str, tuple[Any, ...]]
     keeps_packed_files: bool = False
     has_one_signature: bool = False

@@ -10,8 +10,9 @@ _OTHER_RUNTIMES = "write .onnx or a SavedModel, and give that to its own convert
 _KINDS_AND_WAYS = {
     ARCHIVE_SUFFIXES: ("an archive", "write a .tflite or another format, and pack that"),
     (".h5", ".hdf5"): ("Keras 2", "write .keras for Keras 3"),
-    (".pt", ".pth", ".pte", ".pt2"): ("PyTorch", "write .py, which on Keras's torch back end is a torch.nn.Module"),
-    (".safetensors", ".gguf", ".ckpt", ".npy"): ("a file of weights", "write .npz"),
+    (".pt", ".pth", ".pte", ".pt2"): ("PyTorch", "write .py with --format torch"),
+    (".safetensors",): ("a file of weights", "write .py with --format torch, which has one beside it"),
+    (".gguf", ".ckpt", ".npy"): ("a file of weights", "write .npz"),
     (".ort",): ("ONNX Runtime's own format", "write .onnx"),
     (".xml",): ("OpenVINO", "write .onnx, which it reads"),
     (".mlmodel", ".mlpackage"): ("Core ML", _OTHER_RUNTIMES),

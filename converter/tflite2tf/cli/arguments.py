@@ -45,7 +45,7 @@ def _add_conversion_options(group: Any) -> None:
         "--quantization",
         choices=CHOICES["quantization"],
         help="exact integers, plain float32, float32 with fake-quant nodes, or ONNX's QDQ pairs;"
-        " by default exact, but float for Keras and qdq for ONNX",
+        " by default exact, but float for Keras and PyTorch, and qdq for ONNX",
     )
     group.add_argument(
         "--qdq-types",
@@ -57,7 +57,7 @@ def _add_conversion_options(group: Any) -> None:
         "--state",
         choices=CHOICES["state"],
         help="carry state between calls, start each afresh, or make it inputs and outputs;"
-        " by default keep, but explicit for Keras and ONNX",
+        " by default keep, but explicit for Keras, PyTorch and ONNX",
     )
     group.add_argument("--signature", action="append", metavar="KEY", help="keep only this signature; repeatable")
     group.add_argument("--inputs", action="append", metavar="NAME", help="make this tensor an input; repeatable")
@@ -70,7 +70,11 @@ def _add_conversion_options(group: Any) -> None:
         metavar="NAME=1,?,?,3",
         help="fix or free an input's sizes; repeatable",
     )
-    group.add_argument("--channels-first", action="store_true", help="give image inputs and outputs the NCHW layout")
+    group.add_argument(
+        "--channels-first",
+        action=argparse.BooleanOptionalAction,
+        help="give image inputs and outputs the NCHW layout; by default only for PyTorch",
+    )
     group.add_argument(
         "--builtins-only", action="store_true", help="rewrite a .tflite's custom and Flex ops as builtin operators"
     )
@@ -179,7 +183,7 @@ def _add_run(run: argparse.ArgumentParser) -> None:
 def _add_update(update: argparse.ArgumentParser) -> None:
     update.add_argument("model", metavar="ORIGINAL")
     update.add_argument(
-        "tuned", metavar="TUNED", help="a Keras model, a float .tflite, a trainable SavedModel, or an .npz"
+        "tuned", metavar="TUNED", help="a Keras model, a state_dict, a float .tflite, a trainable SavedModel or an .npz"
     )
     update.add_argument("-o", "--output", required=True, metavar="OUT.tflite")
     update.add_argument("--force", action="store_true", help="replace an earlier result")
@@ -243,7 +247,7 @@ def _add_inspect(inspect: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS = {
-    "convert": ("write a model as TensorFlow, Keras, ONNX, a .tflite or its weights", _add_convert),
+    "convert": ("write a model as TensorFlow, Keras, PyTorch, ONNX, a .tflite or its weights", _add_convert),
     "validate": ("compare an export with the original running in LiteRT", _add_validate),
     "run": ("run a model or an export on your own image, sound or arrays", _add_run),
     "update": ("write a copy of the original with the weights or layers that you have tuned", _add_update),
@@ -258,7 +262,9 @@ _COMMANDS = {
 def parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     """Only a command that is named in `argv` gets its options, as adding them all slows every start."""
     root = _Parser(
-        prog="tflite2tf", description="Turn a .tflite file back into TensorFlow, Keras or ONNX.", epilog=_EXIT_STATUS
+        prog="tflite2tf",
+        description="Turn a .tflite file back into TensorFlow, Keras, PyTorch or ONNX.",
+        epilog=_EXIT_STATUS,
     )
     root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")

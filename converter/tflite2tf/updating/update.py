@@ -55,7 +55,7 @@ def open_tuned(path: Path, original: Model) -> tuple[TunedReader, ExportFile]:
         if export := reader.open(path, original):
             return reader, export
     raise UsageError(
-        f"{printable(str(path))} is not a Keras model, a .tflite, a trainable SavedModel or an .npz of weights"
+        f"{printable(str(path))} is not a Keras model, a state_dict, a .tflite, a trainable SavedModel or an .npz"
     )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tflite2tf.backends.keras.archives import has_own_classes, is_unedited_source, record_in
 from tflite2tf.backends.keras.formats import DEFAULT_OPTIONS, KERAS, PYTHON, weights_path
+from tflite2tf.backends.source.opening import framework_of
 from tflite2tf.errors import UsageError
 from tflite2tf.files.archives import member_names
 from tflite2tf.options import KERAS_BACKENDS
@@ -33,5 +34,4 @@ def loadable_path(path: Path, scratch: Path) -> Path:
 
 
 def is_source(path: Path) -> bool:
-    """Returns whether it is Keras source. Only a file that is named as a program is run as one."""
-    return path.suffix.lower() == PYTHON.suffix and path.is_file() and b"def build_model(" in path.read_bytes()
+    return framework_of(path) == "keras"

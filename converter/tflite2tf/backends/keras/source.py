@@ -1,13 +1,13 @@
 """The text of a generated module."""
 
-import textwrap
 from importlib.resources import files
 
 from tflite2tf.backends.keras.functions import BlockFunctions
 from tflite2tf.backends.keras.network import Network
 from tflite2tf.backends.keras.vocabulary import variable_stem
-from tflite2tf.codegen.expressions import Code, literal
-from tflite2tf.codegen.layout import INDENT, WIDTH, body_lines, function_lines
+from tflite2tf.backends.source.about import about_text
+from tflite2tf.codegen.expressions import Code
+from tflite2tf.codegen.layout import INDENT, body_lines, function_lines
 from tflite2tf.codegen.names import name_variables
 from tflite2tf.codegen.statements import Body
 
@@ -69,7 +69,7 @@ def source_text(network: Network) -> str:
 
     opening = [_DOCSTRING, _imports(needed), 'WEIGHTS = Path(__file__).with_suffix(".weights.npz")']
     if network.about:
-        opening.append(_about(network.about))
+        opening.append(about_text(network.about))
     return "\n\n\n".join(["\n\n".join(opening), *definitions]) + "\n"
 
 
@@ -92,10 +92,3 @@ def _function(name: str, parameters: list[str], docstring: str, body: Body) -> s
 def _imports(needed: set[str]) -> str:
     modules = [module for module in _OPTIONAL_MODULES if module in needed]
     return f"{_IMPORTS}\nfrom keras import {', '.join(modules)}" if modules else _IMPORTS
-
-
-def _about(lines: list[str]) -> str:
-    """Returns the metadata as string literals and not as comments, since the text is the model's."""
-    wrapped = [part for line in lines for part in textwrap.wrap(line, WIDTH - 12, subsequent_indent="  ")]
-    entries = [f"{INDENT}{literal(part)}," for part in wrapped]
-    return "\n".join(["# What the file's metadata says.", "ABOUT = [", *entries, "]"])

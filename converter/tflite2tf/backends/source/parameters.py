@@ -29,7 +29,7 @@ def weights_among(**operands: Value | None) -> dict[str, Weight]:
 class Parameters:
     def __init__(self, model: Model) -> None:
         self.values = parameters(model)
-        self._fixed_tables = fixed_tables(model)
+        self.fixed_tables = fixed_tables(model)
         self._frozen_layers: list[LateText] = []
         self._in_subgraphs = {inner for node in model.nodes() for graph in node.graphs for inner in graph.nodes}
         # Several values may hold one constant, and a fake-quant node may stand between one and its reader.
@@ -82,7 +82,7 @@ class Parameters:
 
     def freezing(self, layer_name: LateText, constants: Collection[Constant | None]) -> dict[str, bool]:
         """Returns the setting that freezes a layer whose weights are all fixed tables, and notes its name."""
-        if not constants or not self._fixed_tables.issuperset(constants):
+        if not constants or not self.fixed_tables.issuperset(constants):
             return {}
         self._frozen_layers.append(layer_name)
         return {"trainable": False}

@@ -38,7 +38,9 @@ def _with_free_batch(model: Model, can_write: Callable[[Model], bool] | None) ->
     [signature] = model.signatures.values()
     is_free = all(value.shape and not isinstance(value.shape[0], int) for value in signature.inputs.values())
     # Converters declare a free batch even where they have built a batch of one into the graph.
-    if is_free and not any(value.shape and value.shape[0] == 1 for value in signature.outputs.values()):
+    batches = {value.shape[0] for value in signature.inputs.values() if value.shape}
+    shapes = (value.shape for value in signature.outputs.values())
+    if is_free and not any(shape and shape[0] == 1 and batches.isdisjoint(shape) for shape in shapes):
         return model
     try:
         freed = simplify(rebatch(copy_model(model), None, rows_first=True))

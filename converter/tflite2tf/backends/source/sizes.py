@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from tflite2tf.backends.source.translator import SIZE_TRANSLATIONS, Size, Translator, registers
 from tflite2tf.codegen.expressions import Code, operation
-from tflite2tf.ir import Dim, dims
+from tflite2tf.ir import Dim, Shape, dims
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 
 _ARITHMETIC: dict[str, tuple[Callable[[Dim, Dim], Dim], str]] = {
@@ -114,3 +114,17 @@ def broadcast_sizes(t: Translator, a: Tensor, b: Tensor) -> list[Size] | None:
     if not all(1 in (x.dim, y.dim) or x.dim == y.dim or isinstance(x.dim, int) for x, y in pairs):
         return None
     return [y if x.dim == 1 else x for x, y in pairs]
+
+
+def reshaped_shape(t: Translator, x: Tensor, target: Tensor, inferred: Shape) -> Shape:
+    """Returns the shape after a reshape, with the symbols that the target's sizes add to the `inferred` one."""
+    if dims.is_static(inferred) or x.shape is None:
+        return inferred
+    sizes = t.sizes(target)
+    if sizes is None:
+        return inferred
+    rest = dims.divide(dims.product(x.shape), dims.product(size.dim for size in sizes if size.dim != -1))
+    asked = tuple(rest if size.dim == -1 else size.dim for size in sizes)
+    if inferred is None:
+        return asked
+    return tuple(old if isinstance(old, int) or new is None else new for old, new in zip(inferred, asked))

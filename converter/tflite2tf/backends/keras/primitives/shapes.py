@@ -9,9 +9,10 @@ import numpy as np
 from tflite2tf.backends.keras.primitives.registry import translates
 from tflite2tf.backends.keras.primitives.translator import Complex, Translator
 from tflite2tf.backends.keras.vocabulary import indexed, indexed_along, ops
+from tflite2tf.backends.source.sizes import reshaped_shape
 from tflite2tf.backends.source.windows import margin_pairs
 from tflite2tf.codegen.expressions import ALL, Code, operation, unless_default
-from tflite2tf.ir import Shape, dims
+from tflite2tf.ir import Shape
 from tflite2tf.lowering.builder.scope import Primitive, Tensor
 
 
@@ -44,23 +45,9 @@ def _reshaped_without_sizes(x: Code, before: Shape, after: Shape) -> Code | None
     return x
 
 
-def _result_shape(t: Translator, x: Tensor, target: Tensor, inferred: Shape) -> Shape:
-    """Returns the shape after a reshape, with the symbols that the target's sizes add to the `inferred` one."""
-    if dims.is_static(inferred) or x.shape is None:
-        return inferred
-    sizes = t.sizes(target)
-    if sizes is None:
-        return inferred
-    rest = dims.divide(dims.product(x.shape), dims.product(size.dim for size in sizes if size.dim != -1))
-    asked = tuple(rest if size.dim == -1 else size.dim for size in sizes)
-    if inferred is None:
-        return asked
-    return tuple(old if isinstance(old, int) or new is None else new for old, new in zip(inferred, asked))
-
-
 @translates("Reshape")
 def _reshape(t: Translator, primitive: Primitive, x: Tensor, target: Tensor) -> Code | Complex:
-    after = _result_shape(t, x, target, primitive.outputs[0].shape)
+    after = reshaped_shape(t, x, target, primitive.outputs[0].shape)
 
     def reshaped(part: Code) -> Code:
         return _reshaped_without_sizes(part, x.shape, after) or ops("reshape", part, tuple(t.integers(target)))

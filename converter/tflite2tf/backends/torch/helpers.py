@@ -1,0 +1,54 @@
+"""The classes and functions that a source ends with if it needs them, and the names that it keeps for itself."""
+
+from importlib.resources import files
+
+# In their order. Each is a file in `templates`, and is listed with the names that it needs itself.
+HELPERS = {
+    "Conv2dSame": {"F", "pad_same"},
+    "pad_same": {"F", "torch"},
+    "ClippedLSTM": {"F", "torch"},
+    "DetectionPostProcess": {"F", "torch"},
+    "Range": {"torch"},
+    "rounded": {"FakeQuantize"},
+    "FakeQuantize": {"torch"},
+    "gather_in_batches": {"torch"},
+    "pad_mirrored": {"torch"},
+    "reduce_along": set(),
+    "rfft": {"torch"},
+    "running_range": {"torch"},
+    "resize_from_corner": {"torch"},
+    "resize_nearest": {"torch"},
+    "reverse_sequences": {"torch"},
+    "scatter": {"torch"},
+    "unique_in_order": {"torch"},
+    "update_slice": {"torch"},
+    "while_loop": set(),
+}
+# No variable may hide these.
+GLOBALS = frozenset(
+    {*HELPERS, *"ABOUT F Path WEIGHTS batch_size build_model clipped_steps load_file nn overlaps torch".split()}
+)
+# No layer may have the name of something that every `nn.Module` has.
+_ATTRIBUTES = frozenset(
+    """add_module apply bfloat16 buffers call_super_init children compile cpu cuda double dump_patches eval extra_repr
+    float forward half ipu load_state_dict modules mtia parameters share_memory state_dict to to_empty train training
+    type xpu zero_grad""".split()
+)
+_ATTRIBUTE_STARTS = ("get_", "initial_", "named_", "register_", "requires_grad", "set_", "tflite2tf", "T_destination")
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a class, a layer or a setting may not have this name."""
+    return (
+        name in GLOBALS or name in _ATTRIBUTES or (name.startswith(_ATTRIBUTE_STARTS) and name[-1] not in "0123456789")
+    )
+
+
+def helper_texts(needed: set[str]) -> list[str]:
+    """Returns the helpers among these names, and adds the names that they need."""
+    texts = []
+    for name, needs in HELPERS.items():
+        if name in needed:
+            texts.append((files(__package__) / "templates" / f"{name}.txt").read_text().rstrip())
+            needed |= needs
+    return texts

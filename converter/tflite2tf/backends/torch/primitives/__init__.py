@@ -1,0 +1,1 @@
+"""How each primitive is written in PyTorch. Those that others can express are left to `lowering/compounds`."""
