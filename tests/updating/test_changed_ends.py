@@ -131,6 +131,14 @@ def test_a_free_batch_stays_free(update):
     assert tflite2tf.run(new, np.ones((3, 96), "float32")).outputs["logits"].shape == (3, 2)
 
 
+def test_the_rows_of_a_free_batch_are_samples(update, tmp_path):
+    rows = IMAGES.reshape(-1, 96)
+    source = saved(softmax(dense(feed(1, 96, name="x", dynamic=(0,)), 5)), tmp_path, "float.tflite")
+    original = tflite2tf.quantize(source, tmp_path / "original.tflite", data=rows, io_type="int8")
+    assert original.calibration_samples == 54
+    assert update(original.destination, softmax(dense(feed(1, 96), 2)), data=rows).outputs[0].difference.error < 0.05
+
+
 def raw_detections(classes, seed):
     shared = features()
     boxes = op("RESHAPE", dense(shared, 24, seed, "b"), [1, 6, 4], out=result(name=f"boxes_{seed}"))

@@ -51,6 +51,15 @@ def test_weights_that_were_trained_without_clamps(dtype, tmp_path, monkeypatch):
     assert error(outputs(new.destination, DATA)[0], wanted) < 0.1 < error(outputs(narrow, DATA)[0], wanted)
 
 
+def test_such_weights_without_data_are_warned_of(tmp_path, monkeypatch):
+    read = KerasReader.read
+    monkeypatch.setattr(KerasReader, "read", lambda *arguments: read(*arguments)._replace(clamps=Clamps.DROPPED))
+    original = saved(integer_cnn(), tmp_path, "original.tflite")
+    source = tuned_source(original, tmp_path, only("logits/bias", lambda bias: bias + 0.1))
+    new = tflite2tf.update(original, source.with_suffix(".weights.npz"), tmp_path / "new.tflite")
+    assert "pass --data to calibrate" in new.warnings[0]
+
+
 def test_a_model_that_relies_on_its_clamps_keeps_them(tmp_path):
     original = saved(integer_cnn(), tmp_path, "original.tflite")
     tuned = grown(original, tmp_path)

@@ -73,7 +73,8 @@ class Quantizer:
             set_metadata(model, labels=request.labels)  # first, as it may refuse them
         if request.data is not None:
             inputs = {key: ports.inputs for key, ports in original_card(model, model).items()}
-            self._division = Division(read_ahead(read_samples(request.data, inputs, request.fitting)), request.progress)
+            samples = read_ahead(read_samples(request.data, inputs, request.fitting))
+            self._division = Division(samples, inputs, request.progress)
         try:
             self._quantize(result)
             self._write(result)

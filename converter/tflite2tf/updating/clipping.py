@@ -37,7 +37,7 @@ def report_clipping(
     if grown := [each for each in result.clipping if each.after - each.before > _NOTABLE_CLIPPING]:
         result.warnings.append(
             f"{len(grown)} activations clip more than {_NOTABLE_CLIPPING:.0%} of their values anew; for other ranges,"
-            " take the clamps out of a .py export before you train it"
+            " train a .py export as build_model(ranges=False)"
         )
 
 

@@ -19,6 +19,7 @@ from tflite2tf.options import Options
 from tflite2tf.planning import cut_down, typed_model
 from tflite2tf.quantization.ranges import real_range
 from tflite2tf.quantizer.calibration import calibrate
+from tflite2tf.quantizer.samples import by_rows
 from tflite2tf.runtimes.tuning import Clamps
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.text.quoting import listed, printable, quoted
@@ -47,7 +48,9 @@ class Recalibration:
             self._cut = self._cut._replace(inputs=options.inputs, outputs=options.outputs)
         part = cut_down(typed_model(original), self._cut)
         inputs = {key: ports.inputs for key, ports in original_card(typed_model(original), part).items()}
-        samples = read_samples(request.data, inputs, request.fitting)
+        samples = (
+            by_rows(each, inputs[each.signature]) for each in read_samples(request.data, inputs, request.fitting)
+        )
         self._samples = [in_reals(sample, part.signatures[sample.signature].inputs) for sample in samples]
 
     def apply(self, result: UpdateResult) -> set[Address]:

@@ -126,6 +126,8 @@ class Update:
         if self._is_quantized and request.data is not None and self._options.quantization != "fake-quant":
             recalibration = Recalibration(self._file, self._named_options, self._tuned.clamps, request, self._scratch)
             self._widened = recalibration.apply(result)
+        elif self._tuned.clamps is Clamps.DROPPED and request.data is None:
+            result.warnings.append("the model was tuned without the file's ranges; pass --data to calibrate them again")
         new = open_source(path)
         # Where a twin has followed, the tuned model itself is behind, if it has that signature at all.
         followers = self._signatures_of(self._twins)

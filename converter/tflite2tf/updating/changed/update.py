@@ -112,7 +112,7 @@ class ChangedUpdate:
         if request.data is None:
             return None
         inputs = {key: ports.inputs for key, ports in original_card(self.original, self.original).items()}
-        return Division(read_ahead(read_samples(request.data, inputs, request.fitting)), None)
+        return Division(read_ahead(read_samples(request.data, inputs, request.fitting)), inputs, None)
 
     def _reference(self, check: Check, division: Division | None) -> tuple[list[Sample], Answers]:
         """Runs the joined model on the samples that calibration has not seen, or else on noise."""
