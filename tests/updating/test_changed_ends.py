@@ -99,6 +99,7 @@ def test_ends_that_do_not_fit_are_named(tuned, reason, update, tmp_path):
     [
         (dense(features(), 5, 7), {}, softmax(dense(features(), 5, 7))),
         (dense(features(), 5, 7), {"outputs": "scores"}, dense(features(), 5, 7)),
+        (dense(features(), 2), {}, softmax(dense(features(), 2))),
         (dense(features(), 2), {"outputs": "logits"}, softmax(dense(features(), 2))),
         (softmax(dense(features(), 5, 7)), {"outputs": "logits"}, softmax(dense(features(), 5, 7))),
         (features(None, "RELU_N1_TO_1"), {"outputs": "features"}, softmax(dense(features(None, "RELU_N1_TO_1"), 5))),
@@ -111,8 +112,10 @@ def test_what_was_cut_off_is_joined_on_unless_the_model_has_its_own(tuned, optio
     assert error(outputs(new)[0], outputs(saved(wanted, tmp_path, "wanted.tflite"))[0]) < 1e-5
 
 
-def test_a_new_head_without_the_softmax_is_warned_of(update):
-    assert "held probabilities" in update(CLASSIFIER, dense(features(), 2)).warnings[0]
+def test_a_single_logit_gets_no_softmax(update):
+    with pytest.raises(UsageError, match="do not fit"):
+        update(CLASSIFIER, dense(features(), 1), outputs="logits")
+    assert "held probabilities" in update(CLASSIFIER, dense(features(), 1)).warnings[0]
 
 
 def test_an_output_that_would_keep_the_old_backbone_is_refused(update):

@@ -61,6 +61,17 @@ def _takes_any_classes(place: Value) -> bool:
     return endings.followers(place) is not None
 
 
+def _can_go_on(place: Value, layout: Layout) -> bool:
+    """Tells whether the operators that read this tensor of the original can take it in the new shape."""
+    if layout.resized is None:
+        return True
+    followers = endings.followers(place)
+    if followers is None or layout.shape is None or layout.resized != len(layout.shape) - 1:
+        return False
+    is_always_one = layout.shape[-1] == 1 and any(node.op == "SOFTMAX" for node in followers)
+    return not is_always_one
+
+
 def _before_choices(whole: Signature) -> dict[str, Value]:
     by_name = {value.name: value for value in whole.graph.values()}
     return {name: by_name[name] for name in names_before_choices(whole.graph)}
@@ -175,14 +186,13 @@ class _Outputs(_Side):
         layout = layout_of(value, place)
         if layout is None or value.holds_reals != place.holds_reals:
             return None
-        has_other_classes = layout.resized == (place.rank or 0) - 1 and _takes_any_classes(place)
-        if layout.resized is not None and place.readers and not has_other_classes:
+        if place.readers and not _can_go_on(place, layout):
             return None
         logits = endings.before_squashing(place)
         is_as_asked = name in self._order
-        if logits is not None and endings.is_linear(value) and layout.resized is None and not is_as_asked:
+        if logits is not None and endings.is_linear(value) and not is_as_asked:
             earlier = layout_of(value, logits)
-            if earlier is not None and earlier.resized is None:
+            if earlier is not None and _can_go_on(logits, earlier):
                 return Pair(self._ends[position], name, logits, earlier)
         return Pair(self._ends[position], name, place, layout)
 
