@@ -25,10 +25,12 @@ from tests.support.decoders import (
 )
 from tests.support.keras_runtime import check_keras, run_keras
 from tests.support.layer_cases import reshape
+from tests.support.model_parts import Subgraph
 from tests.support.models import build, feed, given, op, random
 from tests.support.raising import raised
 from tests.support.runtimes import assert_same_results, calls_of, exported, run_graph_def, run_litert
 from tests.support.text_models import operators
+from tests.support.torch_runtime import run_torch
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.passes.pipeline import simplify
 from tflite2tf.passes.raising import raise_layers
@@ -40,11 +42,12 @@ CAUSAL = np.tri(SOURCES, dtype=bool)
 
 
 def proven(case):
-    """The raised model's nodes, once its lowering and its Keras source are found to compute what LiteRT does."""
+    """The raised model's nodes, once its lowering and its two sources are found to compute what LiteRT does."""
     built = build(case)
     calls = calls_of(built)
     assert_same_results(wants := run_litert(built, calls), run_graph_def(raised(built.data), calls))
     check_keras(built.data, calls, wants)
+    assert_same_results(wants, run_torch(built.data, calls))
     return [node for node in raised(built.data).nodes() if node.op != "Const"]
 
 
@@ -266,14 +269,31 @@ def test_a_position_is_followed_through_floats():
 
 
 def test_each_row_of_a_batch_has_its_own_position():
-    built = build(op("DYNAMIC_UPDATE_SLICE", feed(1, 6, 2), feed(1, 2, 2), concat([0], given([0]), [0])))
+    position = given([0])
+    run = op("DYNAMIC_UPDATE_SLICE", feed(1, 6, 2), feed(1, 2, 2), concat([0], position, [0]))
+    built = build([run, scattered(reshape(position, 1, 1), 1)])
     [(key, feeds)] = calls_of(built)
     rows = [{name: x + np.asarray(step, x.dtype) for name, x in feeds.items()} for step in (0, 3, 7)]
     wants = run_litert(built, [(key, row) for row in rows])
     batch = [(key, {name: np.concatenate([row[name] for row in rows]) for name in feeds})]
     want = {name: np.concatenate([each[name] for each in wants]) for name in wants[0]}
     assert_same_results([want], run_keras(built.data, batch))
+    assert_same_results([want], run_torch(built.data, batch))
     assert_same_results([want], run_graph_def(raised(built.data), batch, batch="dynamic"))
+
+
+def scattered(slots, count, body=lambda old, new: new):
+    old, new = feed(), feed()
+    layout = {"update_window_dims": [0, 1, 3], "inserted_window_dims": [2], "scatter_dims_to_operand_dims": [2]}
+    operands = feed(1, 2, 6, 3), slots, feed(1, 2, count, 3)
+    combining = Subgraph([body(old, new)], [old, new])
+    return op("STABLEHLO_SCATTER", *operands, **layout, index_vector_dim=1, update_computation_subgraph_index=combining)
+
+
+def test_scattered_entries_may_repeat_or_lie_outside():
+    assert proven(scattered(given([[4], [1], [9], [4], [-1]]), 5))[-1].op == "CacheScatter"
+    summing = scattered(given([[4], [1]]), 2, lambda old, new: op("STABLEHLO_ADD", old, new))
+    assert "CacheScatter" not in operators(raised(build(summing).data))
 
 
 def test_an_update_of_two_axes_is_no_cache():
@@ -335,7 +355,7 @@ def test_a_decoder_has_only_what_its_author_wrote():
     model = raised(build(DECODER).data)
     assert set(operators(model)) == set(
         "TiedEmbedding RMSNormalization FULLY_CONNECTED RotaryEmbedding CacheUpdate Attention Silu TiedDense"
-        " ADD MUL RESHAPE TRANSPOSE CAST RotaryAngles CONCATENATION COS SIN".split()
+        " ADD MUL RESHAPE TRANSPOSE RotaryAngles CONCATENATION COS SIN".split()
     )
     assert len(parameters(model)) == 2 + 2 * 9
     for kind, shared in (("RotaryEmbedding", 1), ("RotaryEmbedding", 2), ("CacheUpdate", 2), ("Attention", 3)):

@@ -39,6 +39,7 @@ HELPERS = {
     "rotate": {"ops"},
     "rotate_pairs": {"ops"},
     "update_cache": {"ops"},
+    "scatter_cache": {"ops"},
     "eager_loop": set(),
     "clamp": {"ops"},
     "limit": {"ops", "constant"},

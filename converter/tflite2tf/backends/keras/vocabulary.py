@@ -22,7 +22,7 @@ from tflite2tf.codegen.statements import Body
 # The modules, helpers and parameters of a generated source, which no variable may hide.
 RESERVED = frozenset(
     "keras layers ops model weights partial clamp constant eager_loop load_weights overlaps require_keras"
-    " attention rotate rotate_pairs update_cache limit rounded".split()
+    " attention rotate rotate_pairs update_cache scatter_cache limit rounded".split()
 )
 # What Keras calls the operations behind each operator, and behind the functions that it names otherwise.
 _OPERATIONS = {
@@ -36,6 +36,7 @@ _OPERATIONS = {
     "attention": ["swapaxes", "dot_product_attention"],
     "rotate": ["split", "negative", "concatenate", "multiply", "add"],
     "rotate_pairs": ["get_item", "negative", "stack", "reshape", "multiply", "add"],
+    "scatter_cache": "get_item equal where max reshape moveaxis maximum take_along_axis greater_equal".split(),
     "update_cache": ["clip", "reshape", "subtract", "take_along_axis", "equal", "where"],
     "ops.rms_normalization": ["rms_norm"],
     "clamp": ["maximum", "minimum"],

@@ -41,6 +41,7 @@ def _rotary_embedding(node: Node, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor
 
 @lowers("RotaryAngles", FLOAT32)
 def _rotary_angles(node: Node, positions: Tensor, frequencies: Tensor) -> Tensor:
+    positions = emit.cast(positions, DType.FLOAT32)
     return positions / frequencies if node.options.divides else positions * frequencies
 
 
@@ -52,12 +53,26 @@ def _cache_update(node: Node, cache: Tensor, entries: Tensor, start: Tensor) -> 
     first = emit.cast(emit.clip(start, 0, length - count), DType.INT32)
     offsets = emit.arange(length) - emit.expand_dims(first, 1)  # for each row and slot, the entry that it gets
     picks = emit.clip(offsets, 0, count - 1)
-    if count != 1 and start.shape == (1,):
+    return _written(cache, entries, picks, emit.op("Equal", offsets, picks), axis)
+
+
+@lowers("CacheScatter", FLOAT32)
+def _cache_scatter(node: Node, cache: Tensor, entries: Tensor, slots: Tensor) -> Tensor:
+    axis = node.options.axis
+    every_slot = emit.cast(emit.expand_dims(emit.arange(emit.size(cache, axis)), 1), slots.dtype)
+    hits = emit.op("Equal", emit.expand_dims(slots, 1), every_slot)
+    picks = emit.reduction("Max", emit.where(hits, emit.arange(emit.size(entries, axis)), -1), [2])
+    return _written(cache, entries, emit.maximum(picks, 0), picks >= 0, axis)
+
+
+def _written(cache: Tensor, entries: Tensor, picks: Tensor, is_new: Tensor, axis: int) -> Tensor:
+    """Returns the cache with the entries that `picks` names where `is_new`. Those two are [rows, slots]."""
+    if entries.dims[axis] != 1 and picks.dims[0] == 1:
         entries = emit.gather(entries, emit.flatten(picks), axis)
-    elif count != 1:
+    elif entries.dims[axis] != 1:
         entries = emit.op("GatherV2", entries, picks, axis, batch_dims=1, out_shape=cache.shape)
-    spread = [-1, *(length if other == axis else 1 for other in range(1, cache.rank))]
-    return emit.op("SelectV2", emit.reshape(emit.op("Equal", offsets, picks), spread), entries, cache)
+    spread = [-1, *(emit.size(cache, axis) if other == axis else 1 for other in range(1, cache.rank))]
+    return emit.op("SelectV2", emit.reshape(is_new, spread), entries, cache)
 
 
 @lowers("TiedEmbedding")

@@ -67,7 +67,7 @@ define_raised(
 
 
 class RotaryAnglesOptions(NamedTuple):
-    """Of a product whose constant comes from a formula, and so is no parameter."""
+    """Of integer positions times a constant that comes from a formula, and so is no parameter."""
 
     divides: bool = False  # the constant holds the inverses of the frequencies
 
@@ -76,7 +76,7 @@ define_raised(
     "RotaryAngles",
     "input frequencies",
     options=RotaryAnglesOptions,
-    dtype=alike,
+    dtype=like(1),
     shape=broadcast_shape,
     traits=computing(Axes.BROADCASTING),
 )
@@ -85,21 +85,23 @@ define_raised(
 class CacheUpdateOptions(NamedTuple):
     """The result is the cache with the entries written along `axis`, on which both have a fixed size.
 
-    `start` is a vector with one position for all rows of the first axis, or one for each. It is clamped, so that the
-    entries fit.
+    `CacheUpdate` writes them in one run from `start` on, which is clamped so that they fit. `CacheScatter` has a
+    position for each entry; it skips those outside the cache, and of equal ones the last stays. `start` is [rows] and
+    `slots` is [rows, entries], with one row for all of the cache's first axis, or one for each of its rows.
     """
 
     axis: int  # counted from the front, and never the first
 
 
-define_raised(
-    "CacheUpdate",
-    "cache entries start",
-    options=CacheUpdateOptions,
-    dtype=like(0),
-    shape=same_shape,
-    traits=computing(Axes.OWN_RULE, values=Values.COPIED),
-)
+for _name, _places in (("CacheUpdate", "start"), ("CacheScatter", "slots")):
+    define_raised(
+        _name,
+        f"cache entries {_places}",
+        options=CacheUpdateOptions,
+        dtype=like(0),
+        shape=same_shape,
+        traits=computing(Axes.OWN_RULE, values=Values.COPIED),
+    )
 
 
 def _embedding_shape(node: Node, ids: Value, table: Value) -> Shape:

@@ -30,11 +30,13 @@ def _cache_update(tracker: Tracker, node: Node) -> BatchPosition:
     return FIRST
 
 
-@rule("CacheUpdate")
+@rule("CacheUpdate", "CacheScatter")
 def _cache_update_by_row(tracker: Tracker, node: Node) -> BatchPosition:
-    cache, _, start = node.operands
-    if start in tracker.positions and shape_of(cache)[0] != 1:
-        raise lost("each row updates another place")
+    cache, _, places = node.operands
+    if places in tracker.positions:
+        if shape_of(cache)[0] != 1:
+            raise lost("each row updates another place")
+        node.inputs[2] = tracker.placed(places, shape_of(places), FIRST)
     node.inputs[:2] = [tracker.placed(value, shape_of(value), FIRST) for value in node.operands[:2]]
     return FIRST
 

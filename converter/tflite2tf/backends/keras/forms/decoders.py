@@ -43,9 +43,10 @@ def _rotary_embedding(builder: ModelBuilder, node: Node) -> Code | None:
     return call(function, builder.read(x), builder.operand(cos), builder.operand(sin))
 
 
-@form_of("CacheUpdate")
+@form_of("CacheUpdate CacheScatter")
 def _cache_update(builder: ModelBuilder, node: Node) -> Code:
-    return call("update_cache", *map(builder.read, node.operands), axis=node.options.axis)
+    function = "update_cache" if node.op == "CacheUpdate" else "scatter_cache"
+    return call(function, *map(builder.read, node.operands), axis=node.options.axis)
 
 
 @form_of(" ".join(TIED))

@@ -14,7 +14,6 @@ from tflite2tf.backends.torch.vocabulary import functional, method, torch
 from tflite2tf.codegen.expressions import Code, call, operation, unless_default
 from tflite2tf.ir import DType, Node, Value, dims
 from tflite2tf.ops import traits_of
-from tflite2tf.ops.language_models import ATTENTION
 
 _MASKED_SCORE = -1e38  # not an infinity, so a target that may attend to no source attends to all
 
@@ -104,20 +103,3 @@ def _additive_mask(builder: ModuleBuilder, node: Node, mask: Value, query: Code,
         is_open = builder.let(operation("{} & {}", is_open, method(ones, "tril")))
     scores = builder.let(torch("where", is_open, 0.0, _MASKED_SCORE))
     return builder.body.assign(method(scores, "type_as", query), "mask")
-
-
-@form_of(ATTENTION)
-def _fused_attention(builder: ModuleBuilder, node: Node) -> Result | None:
-    query, key, value, mask = node.operands
-    if node.options.logit_cap or any(x.dtype is not DType.FLOAT32 or x.rank != 4 for x in node.operands):
-        return None
-    assert query.shape and key.shape and value.shape
-    if query.shape[3] != value.shape[3]:
-        return None
-    heads_first = (0, 2, 1, 3)
-    settings = unless_default(enable_gqa=(query.shape[2] != key.shape[2], False))
-    if node.options.scale > 0:
-        settings["scale"] = float(node.options.scale)
-    heads = [builder.read(x, heads_first) for x in (query, key, value)]
-    attended = functional("scaled_dot_product_attention", *heads, builder.read(mask), **settings)
-    return builder.translator.hold(attended, heads_first)

@@ -5,7 +5,7 @@
 | `attention`, `attention_reading` | `Attention`, also with grouped queries |
 | `rotary`, `columns` | `RotaryEmbedding` |
 | `around_rotary` | `RotaryAngles`, and fewer transposes around a rotation |
-| `caches` | `CacheUpdate` |
+| `caches` | `CacheUpdate` and `CacheScatter` |
 | `embeddings` | A GATHER of rows; `TiedEmbedding` and `TiedDense` |
 | `glu` | `Glu` |
 | `projections` | Dense layers of those that a converter has turned round, or left without an axis |

@@ -59,8 +59,11 @@ def _raise_angles(editor: Editor, node: Node) -> None:
     positions = present(computed_operand(node))
     [frequencies] = [value for value in node.operands if value is not positions]
     require(activation_of(node) == "NONE" and (node.op == "MUL" or positions is node.input(0)))
-    cast = present(made_by(Indexed.of(positions).source().value, "CAST"))
-    require(is_float(node) and present(cast.input(0).dtype).is_integer)
+    floats = Indexed.of(positions)
+    source = floats.source()
+    integers = present(made_by(source.value, "CAST")).input(0)
+    require(is_float(node) and integers.dtype in (DType.INT32, DType.INT64) and not integers.is_quantized)
+    moved = source._replace(value=integers).moved_to(floats.layout)
 
     def onward(earlier: Node) -> list[Node]:
         return readers_of(earlier) if earlier is node or hands_on(earlier) or earlier.op in ("COS", "MUL") else []
@@ -69,4 +72,4 @@ def _raise_angles(editor: Editor, node: Node) -> None:
     with editor.replacing(node) as new:
         options = RotaryAnglesOptions(divides=node.op == "DIV")
         named = new.constant(frequencies.constant, DType.FLOAT32, "timescales" if options.divides else "inv_freq")
-        new.layer(node, "RotaryAngles", [positions, named], options, into=node.output)
+        new.layer(node, "RotaryAngles", [append_moves(new, *moved), named], options, into=node.output)

@@ -112,8 +112,9 @@ def _likely_roles(reading: Reading) -> Iterator[_Roles]:
     for view in reversed(list(query.views())):
         if len(view.layout) == 4 and flat(view.layout[3]) == flat(depth):
             batch, second, third, _ = view.layout
-            yield _Roles(batch, second, third, heads_first=True)
-            yield _Roles(batch, third, second, heads_first=False)
+            for has_view_layout in (True, False):
+                yield _Roles(batch, second, third, heads_first=has_view_layout)
+                yield _Roles(batch, third, second, heads_first=not has_view_layout)
     source = query.source()
     rows = [index for index in source.indices if index not in flat(depth)]
     batch = tuple(index for index in flat(*source.layout[:1]) if index in rows and index in key.indices)

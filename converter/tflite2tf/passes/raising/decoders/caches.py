@@ -9,17 +9,22 @@
 ... ''')
 >>> operators(raise_cache_updates(model))
 ['CacheUpdate']
+
+A scatter of whole entries along one axis, as PyTorch's `index_copy` is, becomes a `CacheScatter`.
 """
 
 from functools import partial
 
 from tflite2tf.ir import DType, Model, Node, Value
 from tflite2tf.ops.raised.decoders import CacheUpdateOptions
+from tflite2tf.ops.rules import replace_dim
+from tflite2tf.ops.slice_indexing import other_axes, slice_layout
 from tflite2tf.passes.raising.decoders.columns import Columns
 from tflite2tf.passes.rewriting.declining import present, require
 from tflite2tf.passes.rewriting.matching import dims_of, is_float, made_by, static
 from tflite2tf.passes.rewriting.new_nodes import NewNodes
 from tflite2tf.passes.rewriting.nodes import entry_graphs
+from tflite2tf.passes.rewriting.reshapes import same_sizes
 from tflite2tf.passes.rewriting.rules import Editor, apply_rule
 from tflite2tf.passes.rewriting.walks import trail
 
@@ -27,7 +32,26 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 def raise_cache_updates(model: Model) -> Model:
+    apply_rule(model, _raise_scatter, "STABLEHLO_SCATTER", names_sizes=True)
     return apply_rule(model, _raise_update, "DYNAMIC_UPDATE_SLICE", names_sizes=True)
+
+
+def _raise_scatter(editor: Editor, node: Node) -> None:
+    cache, slots, entries = node.operands
+    window_axes, collapsed_axes, indexed_axes, vector_axis = slice_layout(node)
+    require(is_float(node) and len(indexed_axes) == 1 and tuple(collapsed_axes) == tuple(indexed_axes))
+    [axis] = indexed_axes
+    require(axis and list(window_axes) == other_axes([axis], len(dims_of(cache))))
+    require(len(node.graphs) == 1 and all(inner.op == "Const" for inner in node.graphs[0].nodes))  # it overwrites
+    require(len(dims_of(entries)) == cache.rank and vector_axis == 1)
+    _, count = static((dims_of(cache)[axis], dims_of(entries)[axis]))
+    require(same_sizes(dims_of(entries), replace_dim(dims_of(cache), axis, count)))
+    require(slots.shape in ((count,), (count, 1)) and slots.dtype in (DType.INT32, DType.INT64))
+    require(cache.constant is None and slots.constant is None)
+    with editor.replacing(node) as new:
+        row = editor.once(slots, partial(new.in_shape, slots, (1, count)))
+        new.layer(node, "CacheScatter", [cache, entries, row], CacheUpdateOptions(axis), into=node.output)
+        new[-1].name_hint = entries.name
 
 
 def _raise_update(editor: Editor, node: Node) -> None:
