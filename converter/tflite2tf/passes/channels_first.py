@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from tflite2tf.ir import DType, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
+from tflite2tf.ops.raised.decoders import WITH_HEADS
 from tflite2tf.ops.rules import integers
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.pipeline import infer_types
@@ -65,8 +66,11 @@ def _channel_axes(graph: Graph) -> dict[Value, int]:
     }
     for node in (*reversed(graph.nodes), *graph.nodes):
         _spread(node, axes)
+    attends = any(node.op == "Attention" for node in graph.nodes)
     for value in graph.inputs:
-        if value.shape is not None and len(value.shape) == 4 and value.shape[3] in _COLOUR_CHANNELS:
+        has_colours = value.shape is not None and len(value.shape) == 4 and value.shape[3] in _COLOUR_CHANNELS
+        has_heads = any(reader.op in WITH_HEADS for reader in value.readers) or (attends and not value.readers)
+        if has_colours and not has_heads:
             axes.setdefault(value, 3)
     for node in graph.nodes:
         _spread(node, axes)

@@ -10,6 +10,7 @@ from tflite2tf.ops.rules import alike, broadcast_shape, like, ranked, replace_di
 from tflite2tf.ops.traits import Axes, Lookup, NonFinite, Parameters, Values, computing, moving
 
 SWAP_HEADS = (0, 2, 1, 3)  # from [batch, heads, positions, depth] to [batch, positions, heads, depth], and back
+WITH_HEADS = ("Attention", "RotaryEmbedding", "CacheUpdate", "CacheScatter")  # their four axes are no image's
 TIED = ("TiedEmbedding", "TiedDense")
 
 
