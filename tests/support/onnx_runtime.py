@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+from onnx.reference import ReferenceEvaluator
 
 import tflite2tf
 from tests.support.refusals import LISTING, refused_if_listed
@@ -54,10 +55,10 @@ def _as_text(data):
     return data.decode(errors="replace")  # ONNX's strings are UTF-8
 
 
-def run_onnx(source, calls, **options):
+def run_onnx(source, calls, runtime=session_of, **options):
     """For calls of one signature. The state is carried from each to the next."""
     model, conversion = export(source, **options)
-    (ends,), session, state = conversion.signatures.values(), session_of(model), initial_state(model)
+    (ends,), session, state = conversion.signatures.values(), runtime(model), initial_state(model)
     results = []
     for _, feeds in calls:
         fed = {ends.inputs[name].tensor: _each_string(_as_text, np.asarray(data)) for name, data in feeds.items()}
@@ -65,6 +66,11 @@ def run_onnx(source, calls, **options):
         state = {ends.inputs[name].tensor: found.pop(name) for name in conversion.state}
         results.append({name: _each_string(str.encode, data) for name, data in found.items()})
     return results
+
+
+def run_onnx_reference(source, calls, **options):
+    """In ONNX's own evaluator, which fuses nothing, and shares no kernel with ONNX Runtime."""
+    return run_onnx(source, calls, ReferenceEvaluator, **options)
 
 
 def check_onnx(built, calls, wants, variant=""):

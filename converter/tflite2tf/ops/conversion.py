@@ -27,6 +27,10 @@ class QuantizeTarget(NamedTuple):
     out_type: DType = DType.INT8
 
 
+class HybridWeights(NamedTuple):
+    """Not a table of the schema: it marks a DEQUANTIZE that a pass has taken out of a kernel which rounds its input."""
+
+
 class FakeQuantOptions(NamedTuple):
     min: float = 0.0
     max: float = 0.0

@@ -22,7 +22,7 @@ from tflite2tf.analyses.float_forms import why_no_float_form
 from tflite2tf.ir import DType, Graph, Model, Node, Quantization, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
-from tflite2tf.ops.conversion import CastOptions, QuantizeTarget
+from tflite2tf.ops.conversion import CastOptions, HybridWeights, QuantizeTarget
 from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.ops.rules import same_quantization
 from tflite2tf.ops.traits import Axes, Codes, Values
@@ -168,6 +168,8 @@ class _Splitter:
     def _split_hybrid(self, node: Node) -> None:
         spec, weights = quant_spec_of(node), node.optional_input(1)
         node.inputs = [value and (self._real(value) if value.is_quantized else value) for value in node.inputs]
+        if weights and weights.is_quantized and (dequantize := node.input(1).producer):
+            dequantize.options = HybridWeights()
         if spec:
             node.options = node.options._replace(quant_spec=b"")
             if spec.zero_point and weights and weights.quantization and not weights.quantization.zero_point.any():

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
 from tflite2tf.cards import Card
-from tflite2tf.ir import Array, Value
+from tflite2tf.ir import Array, Node, Value
 from tflite2tf.runtimes.worker import RuntimeFailure
 
 Tensor: TypeAlias = str | int  # a name or a number, as the runtime knows it
@@ -74,6 +74,7 @@ class Session(ABC):
 
     def __init__(self) -> None:
         self.taps: Mapping[Value, Tap] = {}  # the values of the op graph that it can give and pin, if it has one
+        self.rounded_by_optimizer: Container[Node] = ()  # the layers whose input it rounds to 8 bits, as LiteRT does
         self._carried: dict[Way, Named] = {}
 
     @property

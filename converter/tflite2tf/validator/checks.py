@@ -20,7 +20,12 @@ from tflite2tf.validator.pairing import expected_array
 from tflite2tf.validator.reference import Reference
 from tflite2tf.validator.results import Difference, OperatorCheck, OutputCheck
 from tflite2tf.validator.rounding_flips import RoundingFlips, Suspect
-from tflite2tf.validator.tolerances import Rewrites, difference, float_reference_difference
+from tflite2tf.validator.tolerances import (
+    Rewrites,
+    difference,
+    difference_without_input_rounding,
+    float_reference_difference,
+)
 
 OutputChecks: TypeAlias = dict[tuple[str, str], OutputCheck]  # by signature and name
 
@@ -169,6 +174,11 @@ class Checks:
                 self.lacks_float_reference.append(check.place)
                 check.end_to_end = None
                 continue
+            elif not found.is_within_tolerance and (
+                explained := difference_without_input_rounding(value, got, expected.wants, self.rewrites)
+            ):
+                found = explained
+                judged_apart.add(value)
             elif self._rounding_flips.defer(Suspect(expected, value, got, found, check)):
                 judged_apart.add(value)
                 continue

@@ -1,7 +1,7 @@
 """Estimates of how far a rounding of many numbers at once moves an operator's result."""
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tflite2tf.ops import traits_of
 from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.validator.spans import only_copies
 
-_SIGMAS = 6  # standard deviations of a sum of rounding errors
+SIGMAS = 6  # standard deviations of a sum of rounding errors
 
 
 def dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> float:
@@ -26,7 +26,21 @@ def dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> flo
     if weights is None:
         return 0
     step = _original_peak(original.input(product.input), reference) / (3.5 if quant_spec_of(original) else 127)
-    return _SIGMAS * _largest_norm(original, weights) * step / math.sqrt(12)
+    return SIGMAS * _largest_norm(original, weights) * step / math.sqrt(12)
+
+
+def input_rounding_effects(original: Node, reference: Mapping[Value, Array]) -> Iterator[Array]:
+    """Yields what a hybrid dense layer's rounding of its input adds to each sum, for each way that kernels round."""
+    if original.op != "FULLY_CONNECTED" or original.input(0).is_quantized or quant_spec_of(original):
+        return
+    inputs, weights = _original_arrays(original.input(0), reference), _real_weights(original.input(1), reference)
+    if weights is None or len(inputs) != 1 or inputs[0].size % weights.shape[-1]:
+        return
+    rows = inputs[0].reshape(-1, weights.shape[-1])
+    low, high = rows.min(1, keepdims=True, initial=0), rows.max(1, keepdims=True, initial=0)
+    for step in (np.maximum(-low, high) / 127, (high - low) / 255):
+        codes = np.round(np.divide(rows, step, out=np.zeros_like(rows), where=step > 0))
+        yield (codes * step - rows) @ weights.T
 
 
 def _real_weights(weights: Value, reference: Mapping[Value, Array]) -> Array | None:
@@ -71,7 +85,7 @@ def weight_noise(value: Value, reference: Mapping[Value, Array], parameters: Con
                 continue
             if operand.constant is not None and operand in parameters:
                 norm = _largest_norm(node, operand.constant.numpy())
-                noise += _SIGMAS / math.sqrt(3) * norm * _gain(node, index, largest)
+                noise += SIGMAS / math.sqrt(3) * norm * _gain(node, index, largest)
             elif operand not in reference and operand.producer and operand.producer not in pending:
                 pending.append(operand.producer)
     return noise

@@ -15,7 +15,7 @@ from tflite2tf.ops.traits import Axes, Values
 from tflite2tf.quantization.ranges import real_range
 from tflite2tf.validator.float_references import FloatResult
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
-from tflite2tf.validator.rounding_noise import dynamic_range_noise, weight_noise
+from tflite2tf.validator.rounding_noise import SIGMAS, dynamic_range_noise, input_rounding_effects, weight_noise
 from tflite2tf.validator.spans import only_copies
 from tflite2tf.validator.sum_rounding import sum_rounding
 
@@ -82,6 +82,29 @@ def float_reference_difference(
     if _is_fake_quantized(value):
         slack += _HALF_A_STEP * step
     return Difference(float_gap(want, got, scale) / scale, (allowed + slack) / scale, OF_RANGE)
+
+
+def difference_without_input_rounding(
+    value: Value, got: Array, reference: Mapping[Value, Array], rewrites: Rewrites
+) -> Difference | None:
+    """Returns the difference of a dynamic-range layer that LiteRT's rounding of these very inputs explains, or None.
+
+    The usual tolerance takes the errors of that rounding for independent. Beside an outlier, most of a row is rounded
+    to zero, and trained weights add those errors up. What is left after them is held to a sixth of that tolerance.
+    """
+    original, want = rewrites.quantized_nodes.get(value), reference[value]
+    if original is None or mismatch(want, got) or want.dtype.kind != "f":
+        return None
+    for effect in input_rounding_effects(original, reference):
+        if effect.size != want.size:
+            return None
+        unrounded = want - effect.reshape(want.shape)
+        # A fused activation may have cut off any part of the effect.
+        nearest = np.clip(got, np.minimum(want, unrounded), np.maximum(want, unrounded))
+        found = _float_difference(value, nearest, got, reference, rewrites)
+        if found.error <= found.tolerance / SIGMAS:
+            return found
+    return None
 
 
 def _valid_detections(node: Node, array: Array, reference: Mapping[Value, Array]) -> Array:

@@ -82,7 +82,7 @@ def test_an_operator_that_onnx_has_by_name(name):
     assert checked_types(NAMED[name]).count(name) == 1
 
 
-@pytest.mark.parametrize(("case", "opset"), [(cnn(), 18), (integer_cnn(), 18), (NAMED["Gelu"], 20)])
+@pytest.mark.parametrize(("case", "opset"), [(cnn(), 18), (integer_cnn(), 19), (NAMED["Gelu"], 20)])
 def test_the_opset_is_the_lowest_that_serves(case, opset):
     assert export(build(case).data)[0].opset_import[0].version == opset
 

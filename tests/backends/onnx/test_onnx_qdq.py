@@ -14,7 +14,7 @@ from tests.support.layer_cases import windowed
 from tests.support.layers import ACTIVATIONS, Scheme, bias_type, extreme, layer
 from tests.support.models import build, feed, op, random, result
 from tests.support.networks import integer_cnn
-from tests.support.onnx_runtime import export, op_types, run_onnx
+from tests.support.onnx_runtime import export, op_types, run_onnx, run_onnx_reference
 from tests.support.runtimes import assert_same_results, calls_of, run_litert
 from tflite2tf.errors import UsageError
 
@@ -27,10 +27,15 @@ SCHEMES = [
 
 
 def steps_from_litert(outputs, **options):
+    """The most in either of ONNX Runtime and ONNX's own evaluator."""
     built = build(list(outputs))
-    (want,), (got,) = run_litert(built), run_onnx(built.data, calls_of(built), **options)
-    assert [(x.dtype, x.shape) for x in got.values()] == [(x.dtype, x.shape) for x in want.values()]
-    return max(np.abs(want[name].astype(int) - got[name]).max() for name in want)
+    (want,) = run_litert(built)
+    steps = []
+    for run in (run_onnx, run_onnx_reference):
+        (got,) = run(built.data, calls_of(built), **options)
+        assert [(x.dtype, x.shape) for x in got.values()] == [(x.dtype, x.shape) for x in want.values()]
+        steps += [np.abs(want[name].astype(int) - got[name]).max() for name in want]
+    return max(steps)
 
 
 def convolution(rng, scheme, activation="NONE", make_extreme=False):

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from onnx import NodeProto, TensorProto, numpy_helper, shape_inference
+from onnx import NodeProto, TensorProto, helper, numpy_helper, shape_inference
 
 from tflite2tf.backends.onnx.files import read_model
 from tflite2tf.ir import Array, DType, Quantization
@@ -16,6 +16,10 @@ def named_weights(path: Path) -> dict[str, Array]:
     model = read_model(path)
     assert model is not None
     arrays = {tensor.name: numpy_helper.to_array(tensor, str(path.parent)) for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "Cast" and node.input[0] in arrays and node.input[0].startswith(f"{node.output[0]}/"):
+            wide = helper.tensor_dtype_to_np_dtype(node.attribute[0].i)
+            arrays[node.output[0]] = arrays.pop(node.input[0]).astype(wide)  # it is only stored in a narrower type
     scales: set[str] = set()
     reals = {}
     for node in model.graph.node:

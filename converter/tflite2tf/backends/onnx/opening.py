@@ -19,8 +19,9 @@ def open_onnx(path: Path) -> ExportFile | None:
     if (model := read_model(path)) is None:
         return None
     require_extra("onnxruntime")
-    record = find_record({entry.key: entry.value for entry in model.metadata_props}.get)
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    record = find_record(metadata.get)
     if record is None:
         raise UsageError(f"the ONNX model has no {RECORD_NAME} in its metadata, so it is not an export of tflite2tf")
     results = frozenset(name for node in model.graph.node for name in node.output)
-    return ExportFile.of(path, ONNX.name, record, results)
+    return ExportFile.of(path, ONNX.name, record, results)._replace(has_unknown_layers=RECORD_NAME not in metadata)

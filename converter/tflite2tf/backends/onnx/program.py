@@ -24,6 +24,8 @@ from tflite2tf.ops.traits import Axes
 from tflite2tf.options import Options
 from tflite2tf.text.quoting import quoted
 
+_FORMS_AFTER_FORMAT_2 = ("DYNAMIC_UPDATE_SLICE", "GATHER")
+
 
 class Program(NamedTuple):
     scope: Scope
@@ -37,18 +39,19 @@ def _emit_form(form: FormFunction, node: Node, *operands: Tensor | None) -> list
 
 
 class _OnnxLowerer(Lowerer):
-    def __init__(self, model: Model, options: Options) -> None:
+    def __init__(self, model: Model, options: Options, as_in_format_2: bool) -> None:
         super().__init__(OnnxTarget(), NonFiniteValues(model, state_is_fed=False), ())
+        self._without_forms = _FORMS_AFTER_FORMAT_2 if as_in_format_2 else ()
         self.operators: dict[Primitive, Node] = {}
         self._hands_on_state = any(signature.state for signature in model.signatures.values())
         self._qdq_forms: dict[Node, FormFunction] = {}
         if options.quantization == "qdq" and any(node.op in ("QUANTIZE", "DEQUANTIZE") for node in model.nodes()):
             from tflite2tf.backends.onnx.native.quantization import qdq_forms
 
-            self._qdq_forms = qdq_forms(next(iter(model.signatures.values())).graph)
+            self._qdq_forms = qdq_forms(next(iter(model.signatures.values())).graph, as_in_format_2)
 
     def lowering_for(self, node: Node) -> Lowering:
-        form = self._qdq_forms.get(node) or native_form(node)
+        form = None if node.op in self._without_forms else self._qdq_forms.get(node) or native_form(node)
         return Lowering(partial(_emit_form, form), None, False) if form else super().lowering_for(node)
 
     def _lower_node(self, node: Node, tensors: dict[Value, Tensor]) -> list[Tensor]:
@@ -64,11 +67,14 @@ class _OnnxLowerer(Lowerer):
         return results
 
 
-def build_program(model: Model, options: Options) -> Program:
-    """Raises UnsupportedError, with every problem of the model, if any operator cannot be converted."""
+def build_program(model: Model, options: Options, as_in_format_2: bool = False) -> Program:
+    """Raises UnsupportedError, with every problem of the model, if any operator cannot be converted.
+
+    Tensors of one name are numbered, so those of an older export are found only by building its very nodes.
+    """
     (signature,) = model.signatures.values()
     inputs, outputs = signature.inputs | signature.state_inputs, signature.outputs | signature.state_outputs
-    lowerer = _OnnxLowerer(model, options)
+    lowerer = _OnnxLowerer(model, options, as_in_format_2)
     lowerer.problems.update(dict.fromkeys(_problems_at_the_ends(signature, inputs, outputs)))
     with Scope(file_bytes=model.file_bytes).entered() as primitives:
         for setup in initializers(model)[0]:

@@ -11,6 +11,7 @@ from tflite2tf.backends.onnx.files import Weight
 from tflite2tf.backends.onnx.graph.nodes import ABSENT, Subgraph, subgraphs_of
 from tflite2tf.backends.onnx.graph.protos import attribute_value, describe_tensor, type_code, type_proto
 from tflite2tf.backends.onnx.graph.schemas import LOWEST_OPSET, lowest_opset
+from tflite2tf.backends.onnx.half_floats import as_float16
 from tflite2tf.backends.onnx.program import Program
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Shape, Signature, Symbol, Value
@@ -35,13 +36,16 @@ def live_nodes(outputs: Iterable[Tensor]) -> set[Primitive]:
 
 
 def _fold_layouts(program: Program) -> None:
-    """Stores a constant transposed or reshaped if that is its only use. One with more is still stored once."""
+    """Stores a constant transposed, reshaped or packed if that is its only use. One with more is still stored once."""
     live = live_nodes(program.outputs.values())
     uses = Counter(x for node in live for x in node.inputs)
 
     def fold(node: Primitive) -> None:
-        if node.op in ("Transpose", "Reshape") and (constant := node.outputs[0].constant):
-            source = node.inputs[0]
+        is_packing = node.op == "Cast" and node.outputs[0].dtype is DType.INT4
+        if not is_packing and node.op not in ("Transpose", "Reshape"):
+            return
+        source = node.inputs[0]
+        if constant := source.constant if is_packing else node.outputs[0].constant:
             fold(source.node)
             if source.node.op == "Const" and (uses[source] == 1 or constant.is_small):
                 node.op, node.inputs, node.attrs = "Const", [], {"value": constant}
@@ -52,10 +56,14 @@ def _fold_layouts(program: Program) -> None:
 
 
 class Serialized:
-    """Fills a graph, but for its initializers, which are left in `weights`."""
+    """Fills a graph, but for its initializers, which are left in `weights`.
 
-    def __init__(self, program: Program, signature: Signature, graph: GraphProto) -> None:
+    With `halves`, a weight is stored as float16 if that holds it exactly.
+    """
+
+    def __init__(self, program: Program, signature: Signature, graph: GraphProto, halves: bool = False) -> None:
         _fold_layouts(program)
+        self._halves = halves
         self.live = live_nodes(program.outputs.values())
         self.opset = LOWEST_OPSET
         self.names: dict[Tensor, str] = {ABSENT: ""}
@@ -114,11 +122,14 @@ class Serialized:
         if key not in self._literals:
             name = self._literals[key] = self._unused(node.label if node.is_labelled else f"{node.label}/constant")
             stored = x.dtype if is_literal else _PACKED.get(constant.dtype, x.dtype)
+            if self._halves and (half := as_float16(constant)):
+                constant, stored = half, DType.FLOAT16
             tensor = TensorProto(name=name if stored is x.dtype else self._unused(f"{name}/{stored}"))
             describe_tensor(tensor, constant.shape, stored)
             self.weights.append(Weight(tensor, constant, stored))
             if stored is not x.dtype:
-                self._root.node.insert(0, helper.make_node("Cast", [tensor.name], [name], name, to=type_code(x.dtype)))
+                self._root.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=type_code(x.dtype)))
+            if stored.bits < 8:
                 self.opset = max(self.opset, _SUB_BYTE_OPSET)
         self.names[x] = self._literals[key]
 

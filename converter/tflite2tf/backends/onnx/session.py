@@ -33,17 +33,22 @@ class OnnxSession(ExportSession):
         """Learns from a fresh conversion which tensor holds which value."""
         from onnx import GraphProto
 
+        from tflite2tf.backends.onnx.native.dynamic_range import stays_quantized
         from tflite2tf.backends.onnx.program import build_program
         from tflite2tf.backends.onnx.serializing import Serialized
         from tflite2tf.backends.onnx.taps import find_taps
 
         [signature] = model.signatures.values()
-        program = build_program(model, self._export.options)
+        is_older = self._export.has_unknown_layers
+        program = build_program(model, self._export.options, as_in_format_2=is_older)
         names = Serialized(program, signature, GraphProto()).names
         self._inputs = {name: names[x] for name, x in program.inputs.items()}
         self._outputs = {name: names[x] for name, x in program.outputs.items()}
         self.taps = find_taps(program.inner, {x: name for x, name in names.items() if name in self._export.contents})
         self._has_qdq = any(x.node.op == "QuantizeLinear" for x in names)
+        if not is_older:
+            kept = filter(stays_quantized, signature.graph.values())
+            self.rounded_by_optimizer = {layer for weights in kept for layer in weights.readers}
 
     @staticmethod
     def worker_for(export: ExportFile) -> Worker:

@@ -13,6 +13,7 @@ from tflite2tf.analyses.model_card import card_of
 from tflite2tf.backends.interfaces import TensorInfo, model_signatures
 from tflite2tf.backends.onnx.files import PRODUCER, save
 from tflite2tf.backends.onnx.formats import data_path
+from tflite2tf.backends.onnx.half_floats import had_float16
 from tflite2tf.backends.onnx.program import build_program
 from tflite2tf.backends.onnx.serializing import Serialized
 from tflite2tf.backends.protocol import Written
@@ -29,7 +30,7 @@ def write(model: Model, options: Options, path: Path) -> Written:
     (signature,) = model.signatures.values()
     program = build_program(model, options)
     proto = ModelProto(producer_name=PRODUCER)
-    serialized = Serialized(program, signature, proto.graph)
+    serialized = Serialized(program, signature, proto.graph, options.quantization != "float" and had_float16(model))
     budget = DATA_BYTES.budget(model.file_bytes)
     budget.spend(sum(weight.constant.stored_bytes for weight in serialized.weights))
     proto.opset_import.add(domain="", version=serialized.opset)

@@ -13,6 +13,7 @@ from tflite2tf.lowering.builder.scope import Tensor
 
 LOWEST_OPSET = 18
 _HIGHEST_OPSET = 26  # up to here, every operator that we write keeps the meaning that it has at its lowest
+_LOWEST_OF = {"QuantizeLinear": 19, "DequantizeLinear": 19}  # onnx.reference has no earlier ones
 _INFERRED_AS = {"LessOrEqual": "Less", "GreaterOrEqual": "Greater"}  # older releases of onnx have no rule for these
 
 
@@ -39,7 +40,7 @@ def _schema(op: str, opset: int) -> defs.OpSchema:
 @cache
 def lowest_opset(op: str, dtypes: tuple[DType | None, ...], attrs: tuple[str, ...]) -> int:
     """`dtypes` has None for an absent input."""
-    for opset in range(LOWEST_OPSET, _HIGHEST_OPSET + 1):
+    for opset in range(_LOWEST_OF.get(op, LOWEST_OPSET), _HIGHEST_OPSET + 1):
         if defs.has(op, opset, "") and _accepts(_schema(op, opset), dtypes, attrs):
             return opset
     types = ", ".join(dict.fromkeys(str(dtype) for dtype in dtypes if dtype))

@@ -6,6 +6,7 @@ from tflite2tf.backends.onnx.graph import resizing, windows
 from tflite2tf.backends.onnx.graph.build import onnx
 from tflite2tf.backends.onnx.graph.layout import to_channels_first, to_channels_last
 from tflite2tf.backends.onnx.graph.rearranging import is_weight, pending_order, reshaped, transposed
+from tflite2tf.backends.onnx.native.dynamic_range import stays_quantized
 from tflite2tf.backends.onnx.native.registry import writes
 from tflite2tf.backends.onnx.primitives.images import spatial_sizes
 from tflite2tf.ir import Node, dims
@@ -82,14 +83,20 @@ def _is_plain_dense(node: Node) -> bool:
 
 @writes("FULLY_CONNECTED", _is_plain_dense)
 def _dense(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
-    """Runtimes fuse a Gemm of dequantized rows, and a MatMul of weights that are quantized in blocks."""
-    keeps_axes = node.options.keep_num_dims and x.rank > 2 and x.node.op != "DequantizeLinear"
-    if keeps_axes or "block_size" in weights.node.attrs:
-        product = onnx("MatMul", x if keeps_axes else as_rows(x, weights), transposed(weights, (1, 0)))
-        result = fused_activation(node, product if bias is None else product + _vector(bias))
-        return result if keeps_axes else from_rows(node, x, result)
+    """Runtimes fuse a Gemm of dequantized rows, and a MatMul of float rows with dequantized weights."""
+    if node.options.keep_num_dims and x.rank > 2 and x.node.op != "DequantizeLinear":
+        return fused_activation(node, _matrix_product(x, weights, bias))
     rows, weights = _in_stored_order(as_rows(x, weights), weights)
-    return from_rows(node, x, fused_activation(node, onnx("Gemm", rows, weights, _vector(bias), transB=1)))
+    if weights.node.op == "DequantizeLinear" and stays_quantized(node.input(1)):
+        sums = _matrix_product(rows, weights, bias)
+    else:
+        sums = onnx("Gemm", rows, weights, _vector(bias), transB=1)
+    return from_rows(node, x, fused_activation(node, sums))
+
+
+def _matrix_product(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+    product = onnx("MatMul", x, transposed(weights, (1, 0)))
+    return product if bias is None else product + _vector(bias)
 
 
 def _in_stored_order(rows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,5 +128,5 @@ def _reordered(weights: Tensor, sizes: Sequence[int], order: Sequence[int]) -> T
     codes = _codes(weights)
     if codes.constant is None:  # weights that are scaled when the model is loaded
         operands = [_reordered(x, sizes, order) if x.shape == codes.shape else x for x in codes.node.inputs]
-        return onnx(codes.node.op, *operands, **codes.node.attrs)
+        return _with_codes(weights, onnx(codes.node.op, *operands, **codes.node.attrs))
     return _with_codes(weights, reshaped(transposed(reshaped(codes, (codes.dims[0], *sizes)), order), codes.dims))

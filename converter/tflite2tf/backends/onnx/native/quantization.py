@@ -3,6 +3,7 @@
 import numpy as np
 
 from tflite2tf.backends.onnx.graph.build import clamp_before, clip, lone_number, onnx
+from tflite2tf.backends.onnx.native.dynamic_range import dequantize_weights, stays_quantized
 from tflite2tf.backends.onnx.native.registry import FormFunction
 from tflite2tf.backends.onnx.translation import before_transpose
 from tflite2tf.ir import DType, Graph, Node, Value
@@ -24,11 +25,11 @@ _SEE_THROUGH = frozenset(
 _NEUTRAL_NUMBERS = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
 
-def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
+def qdq_forms(graph: Graph, as_in_format_2: bool) -> dict[Node, FormFunction]:
     """The conversions that are written as ONNX's own.
 
-    Not those of weights beside float data: ONNX Runtime would run these on every call, while it computes the Cast and
-    the Mul of their lowering once, when it loads the model.
+    Of weights beside float data, only those that ONNX Runtime has a kernel for. It would dequantize the others on every
+    call, while it computes the Cast and the Mul of their lowering once, when it loads the model.
     """
     forms: dict[Node, FormFunction] = {}
     layers = {node for node in paired_operators(graph) if not _would_be_narrowed(node)}
@@ -47,6 +48,8 @@ def qdq_forms(graph: Graph) -> dict[Node, FormFunction]:
                 forms[node] = _dequantize
         elif _has_linear_form(source) and layers.intersection(node.output.readers):
             forms[node] = _dequantize
+        elif stays_quantized(node.output) and not as_in_format_2:
+            forms[node] = dequantize_weights
     return forms
 
 
