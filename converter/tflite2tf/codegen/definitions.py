@@ -13,6 +13,11 @@ from tflite2tf.codegen.statements import Body
 REQUIRED: Any = object()  # in a signature, for a parameter without a default
 
 
+def signature(positional: str, **defaults: Any) -> dict[str, Any]:
+    """Returns an entry of `Dialect.signatures`, given the names of the required parameters."""
+    return dict.fromkeys(positional.split(), REQUIRED) | defaults
+
+
 class Dialect(NamedTuple):
     """What folding must know of a framework."""
 
@@ -64,15 +69,12 @@ class BlockCall(Call):
         assert isinstance(self.parts[-1], Label)
         return self.parts[-1]
 
-    def arguments(self) -> tuple[list[Code], dict[str, Code]]:
+    def arguments(self, most_positional: int = 3) -> tuple[list[Code], dict[str, Code]]:
         """Returns the settings as a person would pass them: a few by position, and none that has its default."""
         given = {setting: value for setting, value in self.settings.items() if not setting.is_default(value)}
         required = [value for setting, value in given.items() if setting.default is None]
-        positional = required if len(required) <= _MOST_POSITIONAL else []
+        positional = required if len(required) <= most_positional else []
         return positional, {setting.pattern: value for setting, value in list(given.items())[len(positional) :]}
-
-
-_MOST_POSITIONAL = 3
 
 
 class Folded(NamedTuple):

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 
 from tflite2tf.analyses.operands import unrounded
-from tflite2tf.analyses.tensor_names import short_name, torch_scopes
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.registry import FORMS
 from tflite2tf.backends.keras.refusals import NeedsClass, refusal_lines, require_keras_types
 from tflite2tf.backends.keras.stored_arrays import keras_shape, keras_type
 from tflite2tf.backends.keras.vocabulary import ops
-from tflite2tf.backends.source.titles import title
+from tflite2tf.backends.source.hints import (
+    hint_for_end,
+    hint_for_result,
+    is_same_thing,
+    is_shortcut,
+    range_comment,
+    shape_comment,
+)
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call, unless_default
-from tflite2tf.codegen.names import snake_case
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model, Node, Value, dims
-from tflite2tf.ops import traits_of
-from tflite2tf.ops.traits import Axes
-from tflite2tf.quantization.ranges import real_range
-
-_MOST_BRANCHES = 3  # of a shortcut; a mask is added more often
 
 
 def stock_layers_suffice(model: Model) -> bool:
@@ -69,9 +69,8 @@ class Walk:
         else:
             made = call("keras.Input", batch_shape=shape, **settings, name=layer_name)
         is_state = name not in self._signature.inputs
-        low, high, step = real_range(value)
-        comment = f"from {low:.4g} to {high:.4g}" if step and not is_state else ""
-        hint = self._hint_for_end(name, "input")
+        comment = "" if is_state else range_comment(value)
+        hint = hint_for_end(self._signature, name, "input")
         is_checked = bool(shape) and dims.is_static(shape) and not is_state
         variable = builder.body.assign(made, f"{hint}_in" if is_checked else hint, comment)
         builder.inputs.append(variable)
@@ -117,30 +116,14 @@ class Walk:
         variable = result_of(value)
         if not isinstance(variable, Variable) or any(variable is result_of(operand) for operand in node.operands):
             return
-        readers = value.readers
-        if 1 < len(readers) <= _MOST_BRANCHES and any(map(self._leads_to_sum, readers)):
+        before = result_of(node.input(0)) if is_same_thing(node) else None
+        if is_shortcut(value):
             variable.hint = "shortcut"
-        elif (before := self._reshaped_variable(node)) is not None:
+        elif isinstance(before, Variable) and not before.keeps_name:
             variable.hint = before.hint
         elif variable.is_temporary:
-            name = "" if torch_scopes(node) else short_name(value.name)
-            variable.hint = snake_case(title(node)) if name in ("", self._builder.names.scopes.model_name) else name
-        if value.shape and len(value.shape) > 1:
-            variable.shape = "x".join(str(size) if isinstance(size, int) else "?" for size in value.shape[1:])
-
-    def _reshaped_variable(self, node: Node) -> Variable | None:
-        """Returns the operand's variable, if the result is still the same thing to a reader."""
-        if traits_of(node).axes is not Axes.RESHAPING and node.op != "RotaryEmbedding":
-            return None
-        before = self._builder.values.result(node.input(0))
-        is_inner = node.input(0).producer is not None and node.input(0).only_reader is node
-        return before if is_inner and isinstance(before, Variable) and not before.keeps_name else None
-
-    def _leads_to_sum(self, node: Node) -> bool:
-        """Whether it adds two computed tensors, or is a step such as a projection whose only reader does."""
-        is_step = sum(value.constant is None for value in node.operands) == 1
-        last = self._builder.only_reader(node.output) if is_step else node
-        return last is not None and last.op == "ADD" and all(value.constant is None for value in last.operands)
+            variable.hint = hint_for_result(node, value, self._builder.names.scopes.model_name)
+        variable.shape = shape_comment(value.shape) or variable.shape
 
     def _add_output(self, name: str, value: Value) -> None:
         builder = self._builder
@@ -153,17 +136,8 @@ class Walk:
         if variable in builder.inputs:
             identity = call("layers.Identity", autocast=False, name=builder.names.like(name, "output"))
             variable = builder.body.assign(call(identity, variable))
-        variable.hint = self._hint_for_end(name, "output")
+        variable.hint = hint_for_end(self._signature, name, "output")
         variable.is_temporary = False
         variable.keeps_name = True
         self.outputs.append(variable)
         self.output_names.append(builder.made_by.get(variable, name))
-
-    def _hint_for_end(self, name: str, side: str) -> str:
-        """Returns what to name the variable of an input or output. `side` is "input" or "output"."""
-        if name in self._signature.state_inputs:
-            return "state" if side == "input" else "next_state"
-        hint = short_name(name)
-        if side == "output" and name in self._signature.inputs:
-            return f"new_{hint}"
-        return f"{side}s" if hint.lower() in ("", side) else hint

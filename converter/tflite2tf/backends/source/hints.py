@@ -1,9 +1,14 @@
 """What the variables of generated source are named after."""
 
-from tflite2tf.analyses.tensor_names import short_name
+from tflite2tf.analyses.tensor_names import short_name, torch_scopes
 from tflite2tf.backends.source.titles import title
+from tflite2tf.codegen.names import snake_case
 from tflite2tf.ir import Node, Shape, Signature, Value
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Axes
 from tflite2tf.quantization.ranges import real_range
+
+_MOST_BRANCHES = 3  # of a shortcut; a mask is added more often
 
 
 def hint_for_end(signature: Signature, name: str, side: str) -> str:
@@ -11,18 +16,27 @@ def hint_for_end(signature: Signature, name: str, side: str) -> str:
     if name in signature.state_inputs:
         return "state" if side == "input" else "next_state"
     hint = short_name(name)
+    if side == "output" and name in signature.inputs:
+        return f"new_{hint}"
     return f"{side}s" if hint.lower() in ("", side) else hint
 
 
 def hint_for_result(node: Node, value: Value, model_name: str) -> str:
     """Returns the hint for the result of an operator that is no layer."""
-    name = short_name(value.name)
-    return title(node) if name in ("", model_name) else name
+    name = "" if torch_scopes(node) else short_name(value.name)
+    return snake_case(title(node)) if name in ("", model_name) else name
+
+
+def is_same_thing(node: Node) -> bool:
+    """Whether a reader would take the result for its operand in another form, which nothing else needs."""
+    if traits_of(node).axes is not Axes.RESHAPING and node.op != "RotaryEmbedding":
+        return False
+    return node.input(0).producer is not None and node.input(0).only_reader is node
 
 
 def is_shortcut(value: Value) -> bool:
     """Whether it has several readers, of which one is the way round a residual block."""
-    return len(value.readers) > 1 and any(map(_leads_to_sum, value.readers))
+    return 1 < len(value.readers) <= _MOST_BRANCHES and any(map(_leads_to_sum, value.readers))
 
 
 def _leads_to_sum(node: Node) -> bool:

@@ -31,9 +31,9 @@ class TorchBackend(Backend):
         return as_layers(model, options)
 
     def prepare(self, model: Model, options: Options) -> Model:
-        from tflite2tf.backends.source.preparation import finished
+        from tflite2tf.backends.source.preparation import finished, with_blocks
 
-        return finished(model)
+        return with_blocks(finished(model))
 
     def write(self, model: Model, options: Options, format: Format, path: Path) -> Written:
         from tflite2tf.backends.torch.writer import write

@@ -10,6 +10,7 @@ from typing import Any
 
 from tflite2tf.analyses.non_finite import NonFiniteValues
 from tflite2tf.analyses.operands import unrounded
+from tflite2tf.analyses.tensor_names import torch_scopes
 from tflite2tf.backends.source.lowered import Lowered, SourceLowerer
 from tflite2tf.backends.source.parameters import Parameters, Weight
 from tflite2tf.backends.source.target import SourceTarget
@@ -94,6 +95,8 @@ class ModuleBuilder:
         if key in self._shared_layers:
             return self._shared_layers[key]
         label = part_label(node, role) if is_part else Label.of(node, role, has_weights=bool(weights))
+        if not weights and not torch_scopes(node):  # then its tensors' names are rather those of its neighbours
+            label = Label("", role)
         member = layer_member(label, call(kind, *arguments, **settings), weights)
         if not is_shared:
             return member

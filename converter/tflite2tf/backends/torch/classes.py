@@ -3,57 +3,116 @@
 from collections.abc import Iterator, Sequence
 
 from tflite2tf.backends.torch.helpers import GLOBALS
-from tflite2tf.backends.torch.members import Member
-from tflite2tf.codegen.expressions import Call, Code, Name, Variable, text_of
+from tflite2tf.backends.torch.members import ONE, Member
+from tflite2tf.backends.torch.numbered_inputs import Rest
+from tflite2tf.backends.torch.polishing import by_position, join_short_lines, polish, use_pytorch_names
+from tflite2tf.backends.torch.sequences import ListMember, constructor_of, write_sequences
+from tflite2tf.codegen.definitions import BlockCall, Setting
+from tflite2tf.codegen.expressions import Code, call, text_of
 from tflite2tf.codegen.layout import INDENT, body_lines, expression_lines, function_lines
+from tflite2tf.codegen.lists import spread_lists
 from tflite2tf.codegen.names import identifier, name_variables
 from tflite2tf.codegen.statements import Body
 
-IN_METHOD = 2 * INDENT
+_IN_METHOD = 2 * INDENT
 
 
-def members_of(*bodies: Body) -> list[Member]:
-    return list({code.label: code for body in bodies for code in body.walk() if isinstance(code, Member)}.values())
+def members_of(body: Body) -> list[Member]:
+    return list({code.label: code for code in body.walk() if isinstance(code, Member)}.values())
 
 
-def method_lines(name: str, parameters: Sequence[Code], lines: Sequence[str]) -> list[str]:
-    return function_lines(name, [Code("self"), *parameters], lines, INDENT)
+def class_text(
+    name: str, body: Body, settings: Sequence[Setting] = (), docstring: str = "", initial_state: Body | None = None
+) -> str:
+    """Also decides the last names of the labels in the body."""
+    write_sequences(body)
+    spread_lists(body)
+    body.rewrite(_as_member)
+    body.drop_unread()
+    use_pytorch_names(body)
+    _share_ones(body)
+    kept = _keep_settings(body)
+    members = list(_member_lines(body, _IN_METHOD, set()))
+    methods = [_method("forward", body)]
+    if initial_state:
+        use_pytorch_names(initial_state)
+        methods.append(_method("initial_state", initial_state, Code("batch_size=1")))
+        members += _member_lines(initial_state, _IN_METHOD, set())
+    if members or settings:
+        parameters = [Code("{}={}", [each, each.default]) if each.default else each for each in settings]
+        lines = [f"{_IN_METHOD}super().__init__()", *kept, *members]
+        methods.insert(0, "\n".join(function_lines("__init__", [Code("self"), *parameters], lines, INDENT)))
+    if docstring:
+        methods.insert(0, f'{INDENT}"""{docstring}"""')
+    return f"class {name}(nn.Module):\n" + "\n\n".join(methods)
 
 
-def statement_lines(body: Body) -> list[str]:
-    """Returns the lines of a method, and names its variables."""
-    _keep_layers_apart(body)
-    body.tidy()
-    for code in body.walk():
-        if isinstance(code, Name) and code.root == "np":  # an infinity or a NaN
-            code.pattern = code.pattern.replace("np", "torch", 1)
-    name_variables(body, lambda variable: identifier(text_of(variable.hint), GLOBALS))
-    return body_lines(body, IN_METHOD)
+def _as_member(code: Code) -> Code:
+    return call(Member(code.label, constructor_of(code)), *code.inputs) if isinstance(code, BlockCall) else code
 
 
-def class_text(name: str, body: Body, others: Sequence[tuple[str, Sequence[Code], Body]] = ()) -> str:
-    forward = statement_lines(body)
-    methods = [method_lines("forward", body.parameters, forward)]
-    methods += [method_lines(name, parameters, statement_lines(other)) for name, parameters, other in others]
-    if members := members_of(body, *(other for _, _, other in others)):
-        methods.insert(0, method_lines("__init__", [], [f"{IN_METHOD}super().__init__()", *_member_lines(members)]))
-    return f"class {name}(nn.Module):\n" + "\n\n".join(map("\n".join, methods))
+def _share_ones(body: Body) -> None:
+    """Has one buffer serve all the steps that are always taken, and that only need the model's type or device."""
+    codes = (code for statement in body.statements for code in statement.code.walk())
+    labels = [code.label for code in codes if isinstance(code, Member) and code.label.role == ONE]
+    is_free = all(member.label.local != ONE for member in members_of(body))
+    for label in labels:
+        label.local = ONE if is_free else labels[0].local
 
 
-def _member_lines(members: Sequence[Member]) -> Iterator[str]:
-    for member in members:
-        yield from expression_lines(member.constructor, f"{IN_METHOD}{member} = ")
+class _KeptSetting(Code):
+    """A setting as `forward` reads it."""
+
+    def __init__(self, name: str, setting: Setting) -> None:
+        super().__init__(f"self.{name}")
+        self.setting = setting
 
 
-def _keep_layers_apart(body: Body) -> None:
-    """Gives each layer with weights a line of its own, on which what follows it may stand too."""
-    from_layers: set[Variable] = set()
+def _keep_settings(body: Body) -> list[str]:
+    """Makes attributes of the settings that are read outside the members' constructors, and returns their lines."""
+    taken = {member.label.local for member in members_of(body)}
+    kept: dict[Setting, _KeptSetting] = {}
+
+    def reading_attributes(code: Code) -> Code:
+        if isinstance(code, Setting):
+            name = f"{code.pattern}_value" if code.pattern in taken else code.pattern
+            return kept.setdefault(code, _KeptSetting(name, code))
+        if isinstance(code, Member) or not code.parts:
+            return code
+        return code.with_parts(list(map(reading_attributes, code.parts)))
+
+    bodies = [body]
+    for each in bodies:
+        for statement in each.statements:
+            statement.code = reading_attributes(statement.code)
+            bodies += filter(None, [statement.block])
+    return [f"{_IN_METHOD}{attribute} = {setting}" for setting, attribute in kept.items()]
+
+
+def _member_lines(body: Body, indent: str, seen: set[str]) -> Iterator[str]:
+    """Yields the assignment of each member. That of an optional step is made only if the step is taken."""
     for statement in body.statements:
-        calls = (code.function for code in statement.code.walk() if isinstance(code, Call))
-        has_layer = any(isinstance(function, Member) and function.label.has_weights for function in calls)
-        earlier = [variable for variable in statement.code.variables() if variable in from_layers]
-        if has_layer:
-            for variable in earlier:
-                variable.is_temporary = False
-        if has_layer or earlier:
-            from_layers.update(target for target in statement.targets if target.is_temporary)
+        for member in statement.code.walk():
+            if not isinstance(member, Member) or member.label.local in seen:
+                continue
+            seen.add(member.label.local)
+            if isinstance(member, ListMember) and member.table:
+                yield f"{indent}# {member.table.heading}"
+                yield from expression_lines(member.table.code, f"{indent}rows = ")
+            yield from expression_lines(by_position(member.constructor), f"{indent}{member} = ")
+        if not statement.block:
+            continue
+        if statement.is_function or statement.is_loop:
+            yield from _member_lines(statement.block, indent, seen)
+        elif lines := list(_member_lines(statement.block, indent + INDENT, seen)):
+            condition = statement.code.rewritten(lambda code: code.setting if isinstance(code, _KeptSetting) else code)
+            yield from (f"{indent}{condition}:", *lines)
+
+
+def _method(name: str, body: Body, *further: Code) -> str:
+    polish(body)
+    name_variables(body, lambda variable: identifier(text_of(variable.hint), GLOBALS))
+    join_short_lines(body, len(_IN_METHOD))
+    parameters = [Code("*{}", [each]) if isinstance(each, Rest) else each for each in body.parameters]
+    lines = body_lines(body, _IN_METHOD)
+    return "\n".join(function_lines(name, [Code("self"), *parameters, *further], lines, INDENT))

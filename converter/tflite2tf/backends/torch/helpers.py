@@ -33,19 +33,12 @@ GLOBALS = frozenset(
     {*HELPERS, *"ABOUT F Path WEIGHTS batch_size build_model clipped_steps load_file nn overlaps torch".split()}
 )
 # No layer may have the name of something that every `nn.Module` has.
-_ATTRIBUTES = frozenset(
-    """add_module apply bfloat16 buffers call_super_init children compile cpu cuda double dump_patches eval extra_repr
-    float forward half ipu load_state_dict modules mtia parameters share_memory state_dict to to_empty train training
-    type xpu zero_grad""".split()
-)
-_ATTRIBUTE_STARTS = ("get_", "initial_", "named_", "register_", "requires_grad", "set_", "tflite2tf", "T_destination")
-
-
-def is_reserved(name: str) -> bool:
-    """Whether a class, a layer or a setting may not have this name."""
-    return (
-        name in GLOBALS or name in _ATTRIBUTES or (name.startswith(_ATTRIBUTE_STARTS) and name[-1] not in "0123456789")
-    )
+_ATTRIBUTES = """T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda double
+    dump_patches eval extra_repr float forward get_buffer get_extra_state get_parameter get_submodule half
+    initial_state ipu load_state_dict modules mtia named_buffers named_children named_modules named_parameters
+    parameters register_buffer register_module register_parameter requires_grad set_extra_state set_submodule
+    share_memory state_dict tflite2tf_record to to_empty train training type xpu zero_grad"""
+RESERVED = GLOBALS | {*_ATTRIBUTES.split(), "rows", "self"}  # for a class, a layer or a setting
 
 
 def helper_texts(needed: set[str]) -> list[str]:

@@ -13,6 +13,7 @@ from tflite2tf.ir import Array, Constant, DType, Node
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.ops import definition_of
 
+ONE = "one"  # the role of a buffer that only shows the type and the device of the model
 _MOST_INLINE = 6  # elements
 _ROLES = {"ADD": "bias", "SUB": "bias", "MUL": "scale", "DIV": "scale"}
 _NAMES_OF_WEIGHTS = ("alpha", "bias", "coefficients", "kernel", "offset", "scale", "weights")  # among the operands'

@@ -1,10 +1,9 @@
 """Walks the op graph, and writes it as one flat `forward`."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from tflite2tf.analyses.tensor_names import Scopes
-from tflite2tf.backends.source.hints import hint_for_end, hint_for_result, is_shortcut, shape_comment
+from tflite2tf.backends.source.hints import hint_for_end, hint_for_result, is_same_thing, is_shortcut, shape_comment
 from tflite2tf.backends.source.titles import title
 from tflite2tf.backends.torch.builder import ModuleBuilder
 from tflite2tf.backends.torch.forms.registry import FORMS
@@ -16,7 +15,8 @@ from tflite2tf.codegen.labels import Label
 from tflite2tf.codegen.statements import Body
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Model, Node, Signature, Value, dims
-from tflite2tf.ir.graph import CarriedState
+from tflite2tf.ops import traits_of
+from tflite2tf.ops.traits import Axes
 from tflite2tf.text.quoting import quoted
 
 
@@ -68,6 +68,7 @@ class _Walk:
         self._signature = self.builder.signature
         self._body = self.builder.body
         self._taken: set[Code] = set()  # the variables that hold a value
+        self._from_layers: set[Value] = set()  # the results of layers, and of their activations
         self._problems: list[str] = []
 
     def run(self) -> None:
@@ -154,9 +155,20 @@ class _Walk:
             variable.hint = "shortcut"
         elif layer:
             variable.hint = layer.label
+            self._from_layers.add(value)
+        elif before := self._variable_before(node):
+            variable.hint = before.hint
         elif variable.is_temporary:
             variable.hint = hint_for_result(node, value, self.name)
         variable.shape = shape_comment(builder.translator.held_shape(builder.values.tensor(value)))
+
+    def _variable_before(self, node: Node) -> Variable | None:
+        """Returns the operand's variable, if the result is still that to a reader, as after an activation."""
+        is_activation = traits_of(node).axes is Axes.ELEMENTWISE and node.input(0) in self._from_layers
+        held = self.held.get(node.input(0)) if is_activation or is_same_thing(node) else None
+        if is_activation:
+            self._from_layers.add(node.output)
+        return held.code if held and isinstance(held.code, Variable) and not held.code.keeps_name else None
 
     def _output(self, name: str, value: Value) -> Code:
         self.builder.translator.operands = []
@@ -177,21 +189,13 @@ def _initial_state(signature: Signature) -> Body | None:
     if not signature.state:
         return None
     body = Body()
-    zero = _initial_member("initial_zero", Constant.of(0, DType.FLOAT32))
-    pairs: Sequence[tuple[CarriedState, Value]] = list(zip(signature.state, signature.state_inputs.values()))
-    body.returns(
-        literal([_first_value(number, state.initial, value, zero) for number, (state, value) in enumerate(pairs)])
-    )
+    zero = buffer(Label("", "zero"), Constant.of(0, DType.FLOAT32))
+    pairs = zip(signature.state, signature.state_inputs.values())
+    body.returns(literal([_first_value(state.initial, value, zero) for state, value in pairs]))
     return body
 
 
-def _initial_member(name: str, constant: Constant) -> Member:
-    label = Label("", name)
-    label.local = name
-    return buffer(label, constant)
-
-
-def _first_value(number: int, initial: Constant, value: Value, zero: Member) -> Code:
+def _first_value(initial: Constant, value: Value, zero: Member) -> Code:
     """Returns one state's first value. If the file has it for one row, it is repeated for the model's batch."""
     sizes: list[object] = list(initial.shape)
     is_repeated = bool(value.shape) and initial.shape[0] == 1 and value.shape is not None and value.shape[0] != 1
@@ -200,5 +204,5 @@ def _first_value(number: int, initial: Constant, value: Value, zero: Member) -> 
     if not initial.numpy().any():
         settings = {} if initial.dtype is DType.FLOAT32 else {"dtype": torch_type(initial.dtype)}
         return method(zero, "new_zeros", *sizes or [()], **settings)
-    member = _initial_member(f"initial_{number}", initial)
+    member = buffer(Label("", "initial"), initial)
     return method(member, "repeat_interleave", sizes[0], dim=0) if is_repeated else method(member, "clone")

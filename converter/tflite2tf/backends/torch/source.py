@@ -1,16 +1,26 @@
 """The text of a generated module, and what its `state_dict` holds."""
 
+import builtins
+import keyword
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tflite2tf.analyses.meanings import metadata_lines
 from tflite2tf.backends.source.about import about_text
+from tflite2tf.backends.source.hints import range_comment
 from tflite2tf.backends.torch.classes import class_text, members_of
-from tflite2tf.backends.torch.helpers import helper_texts, is_reserved
+from tflite2tf.backends.torch.helpers import RESERVED, helper_texts
 from tflite2tf.backends.torch.network import Network
-from tflite2tf.codegen.expressions import Brackets, Code, literal
-from tflite2tf.codegen.labels import Label
-from tflite2tf.codegen.layout import INDENT
+from tflite2tf.backends.torch.numbered_inputs import list_numbered_inputs
+from tflite2tf.backends.torch.signatures import DIALECT
+from tflite2tf.codegen.definitions import Setting
+from tflite2tf.codegen.expressions import Brackets, Name, literal
+from tflite2tf.codegen.folding import fold
+from tflite2tf.codegen.layout import INDENT, WIDTH
 from tflite2tf.codegen.names import NamePool, class_name
+from tflite2tf.codegen.statements import Body
+from tflite2tf.ir import Value
 from tflite2tf.ir.constant import Derivation
 from tflite2tf.record.format import RECORD_NAME
 
@@ -25,44 +35,79 @@ class Source(NamedTuple):
 
 
 def source_of(network: Network) -> Source:
-    pool = NamePool()
-    for label in dict.fromkeys(code for code in network.body.walk() if isinstance(code, Label)):
-        label.local = pool.claim(label.role)
-    return _source(network)
+    body = network.body
+    members = members_of(body) + members_of(network.initial_state or Body())
+    definitions, folded, names = fold(body, DIALECT)
+    list_numbered_inputs(folded, network.signature)
+    name = _model_class_name(network.name, {definition.name for definition in definitions})
+    pool = NamePool(names | {member.label.local for member in members})
+    for member in members_of(network.initial_state or Body()):
+        member.label.local = pool.claim(member.label.role)
+    for definition in definitions:
+        _shorten_names(definition.settings)
+    classes = [class_text(each.name, each.body, each.settings) for each in definitions]
+    classes.append(class_text(name, folded, docstring=_ends(network), initial_state=network.initial_state))
 
-
-def tapped_source_of(network: Network) -> Source:
-    """Returns a source whose `forward` gives each of the values that are `held`, after its outputs."""
-    last = network.body.statements[-1]
-    outputs = last.code.parts if isinstance(last.code, Brackets) else [last.code]
-    last.code = literal([*outputs, *(held.code for held in network.held.values())])
-    return source_of(network)
-
-
-def _source(network: Network) -> Source:
-    bodies = [network.body, *filter(None, [network.initial_state])]
-    members = members_of(*bodies)
-    name = _model_class_name(network.name)
-    others = [("initial_state", [Code("batch_size=1")], network.initial_state)] if network.initial_state else []
-    model_class = class_text(name, network.body, others)
-    names = {code.pattern for body in bodies for code in body.walk()}
-    needed = {name for body in bodies for name in body.needed_names()}
-    if _RECURRENT & names:
-        needed.add("torch")
-    definitions = [*helper_texts(needed), model_class, _build_model(name, names)]
+    bodies = [folded, *(definition.body for definition in definitions), *filter(None, [network.initial_state])]
+    used = {code.pattern for each in bodies for code in each.walk() if isinstance(code, Name)}
+    needed = {name.partition(".")[0] for name in used} | ({"torch"} if _RECURRENT & used else set())
+    texts = [*classes, _build_model(name, used), *helper_texts(needed)]
     opening = [_DOCSTRING, _imports(needed), 'WEIGHTS = Path(__file__).with_suffix(".safetensors")']
     if about := metadata_lines(network.model):
         opening.append(about_text(about))
     return Source(
-        ("\n\n\n".join(["\n\n".join(opening), *definitions]) + "\n").encode(),
+        ("\n\n\n".join(["\n\n".join(opening), *texts]) + "\n").encode(),
         {member.state_key(inner): data for member in members for inner, data in member.weights.items()},
         {member.state_key(inner): data for member in members for inner, data in member.tables.items()},
     )
 
 
-def _model_class_name(original: str) -> str:
+def tapped_source_of(network: Network) -> Source:
+    """Returns a source without blocks, whose `forward` gives each of the values that are `held` after its outputs."""
+    body = network.body
+    last = body.statements[-1]
+    outputs = last.code.parts if isinstance(last.code, Brackets) else [last.code]
+    last.code = literal([*outputs, *(held.code for held in network.held.values())])
+    body.place(0, None)
+    return source_of(network)
+
+
+def _shorten_names(settings: Sequence[Setting]) -> None:
+    """Has `expand_channels` stand for `expand_out_channels`, unless that name is taken."""
+    for setting in settings:
+        shorter = re.sub(r"_(out|in)_(channels|features)$", r"_\2", setting.pattern)
+        if all(other.pattern != shorter for other in settings):
+            setting.pattern = shorter
+
+
+def _model_class_name(original: str, taken: set[str]) -> str:
     name = class_name(original)
-    return name if name[:1].isalpha() and not is_reserved(name) and name not in ("None", "True", "False") else "Model"
+    if (
+        re.fullmatch(r"(Functional|Sequential|Model)?\d*|\d.*", name)
+        or name in RESERVED
+        or keyword.iskeyword(name)
+        or hasattr(builtins, name)
+    ):
+        name = "Model"
+    return NamePool(taken).claim(name).replace("_", "")
+
+
+def _ends(network: Network) -> str:
+    """Returns a docstring with the shapes of one input and one output, for a model that has no more."""
+    signature = network.signature
+    if len(signature.inputs) != 1 or len(signature.outputs) != 1 or signature.state:
+        return ""
+    [given], [result] = signature.inputs.values(), signature.outputs.values()
+    takes = ", ".join(filter(None, [_shape_text(given), range_comment(given)]))
+    text = f"Takes {takes}; gives {_shape_text(result)}."
+    return text if len(text) <= WIDTH - len(f'{INDENT}""""""') else ""
+
+
+def _shape_text(value: Value) -> str:
+    sizes = [
+        str(size) if isinstance(size, int) else "?" if axis else "batch" for axis, size in enumerate(value.shape or ())
+    ]
+    return f"[{', '.join(sizes)}]"
 
 
 def _imports(needed: set[str]) -> str:

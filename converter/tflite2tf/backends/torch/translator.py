@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tflite2tf.analyses.tensor_names import short_name
+from tflite2tf.analyses.tensor_names import short_name, torch_scopes
 from tflite2tf.backends.source import translator
 from tflite2tf.backends.source.translator import length_of
-from tflite2tf.backends.torch.members import buffer, parameter, parameter_label, rearranged
+from tflite2tf.backends.torch.members import ONE, buffer, parameter, parameter_label, rearranged
 from tflite2tf.backends.torch.primitives.registry import TRANSLATIONS
 from tflite2tf.backends.torch.reshapes import spelled_reshape
 from tflite2tf.backends.torch.unsigned import computed_in_int64, lacks_kernel
@@ -216,7 +216,8 @@ class Translator(translator.Translator):
 
     def table(self, constant: Constant, name: str = "") -> Variable:
         """Returns a new buffer, which is named after the tensor `name` if that tells something."""
-        label = Label("" if constant.is_small else short_name(name), "constant" if constant.is_small else "table")
+        told = "" if constant.is_small or torch_scopes(self.node) or "." in name else short_name(name)
+        label = Label(told, "constant" if constant.is_small else "table")
         if constant.dtype not in (DType.COMPLEX64, DType.COMPLEX128):
             return self.let(buffer(label, constant))
         data = constant.numpy()
@@ -231,7 +232,7 @@ class Translator(translator.Translator):
             is_tensor = isinstance(self.results.get(tensor), Code | Held) and tensor.dtype is not DType.VARIANT
             if is_tensor and (tensor.dtype is DType.FLOAT32 or not is_float):
                 return self.as_held(tensor).code
-        return self.let(buffer(Label("", "one"), Constant.of(1, DType.FLOAT32)))
+        return self.let(buffer(Label("", ONE), Constant.of(1, DType.FLOAT32)))
 
     def placement(self, dtype: DType) -> dict[str, Code]:
         """Returns the `dtype` and `device` for a function that makes a tensor."""

@@ -9,8 +9,9 @@ from tflite2tf.backends.keras.forms.activations import activation_argument
 from tflite2tf.backends.keras.forms.registry import form_of
 from tflite2tf.backends.keras.vocabulary import indexed, ops
 from tflite2tf.backends.source.parameters import Weight, weights_among
+from tflite2tf.backends.source.svdf import memory_shape
 from tflite2tf.codegen.expressions import ALL, Code, unless_default
-from tflite2tf.ir import DType, Node, Value, dims
+from tflite2tf.ir import Node, Value
 from tflite2tf.quantization.ranges import real_range
 
 
@@ -19,15 +20,10 @@ def _svdf(builder: ModelBuilder, node: Node) -> Sequence[Code] | None:
     x, feature_weights, time_weights = node.operands[:3]
     bias = node.optional_input(3)
     state = node.input(4)
-    if node.options.fused_activation_function in ("TANH", "SIGN_BIT"):
+    shape = memory_shape(node)
+    if shape is None or not builder.parameters.can_own(node, feature_weights, time_weights, bias):
         return None
-    if not builder.parameters.can_own(node, feature_weights, time_weights, bias):
-        return None
-    if x.dtype is not DType.FLOAT32 or x.shape is None or len(x.shape) != 2 or not dims.is_static(time_weights.shape):
-        return None
-    filters, length = time_weights.shape
-    if state.shape != (x.shape[0], filters * length):
-        return None
+    filters, length = shape
 
     weights = {"kernel": Weight(feature_weights, np.transpose)}
     dense = builder.layer(node, "layers.Dense", filters, weights=weights, role="features", use_bias=False)

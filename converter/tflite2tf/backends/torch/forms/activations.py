@@ -42,8 +42,13 @@ def _calibrated_range(builder: ModuleBuilder, node: Node) -> Result | None:
     if not node.marks_range:
         return None
     x, order = builder.as_held(node.input(0))
-    bounds = {name: rearranged(Constant.of(bound, DType.FLOAT32)) for name, bound in node.options._asdict().items()}
-    return builder.translator.hold(call(Member(Label.of(node, "range"), call("Range"), tables=bounds), x), order)
+    return builder.translator.hold(call(range_member(*node.options), x), order)
+
+
+def range_member(low: float, high: float) -> Member:
+    bounds = {"low": low, "high": high}
+    tables = {name: rearranged(Constant.of(bound, DType.FLOAT32)) for name, bound in bounds.items()}
+    return Member(Label("", "range"), call("Range"), tables=tables)
 
 
 @form_of("FakeQuantize")

@@ -9,10 +9,11 @@ from tflite2tf.backends.source.parameters import Weight
 from tflite2tf.backends.source.windows import per_axis
 from tflite2tf.backends.torch.builder import ModuleBuilder
 from tflite2tf.backends.torch.forms.registry import Result, form_of
-from tflite2tf.backends.torch.vocabulary import functional, indexed
+from tflite2tf.backends.torch.vocabulary import functional, indexed, method
 from tflite2tf.backends.torch.windows import convolution_input, pooled, steps, transposed_settings
 from tflite2tf.codegen.expressions import Code, call, unless_default
-from tflite2tf.ir import Array, Constant, Node, dims
+from tflite2tf.ir import Array, DType, Node, dims
+from tflite2tf.ir.axis_orders import inverse
 from tflite2tf.lowering.plain.windows import checked_windows, span
 from tflite2tf.ops.raised.upsampling import surplus
 from tflite2tf.ops.windows import Window
@@ -36,11 +37,21 @@ def kernel_and_bias(
     return weights, {"bias": False}
 
 
+def bias_argument(builder: ModuleBuilder, node: Node) -> list[Code]:
+    """Returns the third operand for a function, unless that is absent, or zeros that are not trained."""
+    bias = node.optional_input(2)
+    if bias is None or (bias.constant and not builder.is_trained(bias) and not bias.constant.numpy().any()):
+        return []
+    return [builder.read(bias) if bias.rank == 1 else method(builder.read(bias), "flatten")]
+
+
 @form_of("CONV_2D CONV_3D DEPTHWISE_CONV_2D Conv1D DepthwiseConv1D")
 def _convolution(builder: ModuleBuilder, node: Node) -> Result | None:
     x, filter = node.operands[:2]
     channels = x.shape[-1] if x.shape else None
     if not isinstance(channels, int) or not dims.is_static(filter.shape) or 0 in filter.shape:
+        return None
+    if any(value.dtype is not DType.FLOAT32 for value in node.operands):
         return None
     rank = len(filter.shape)
     is_depthwise = node.op in ("DEPTHWISE_CONV_2D", "DepthwiseConv1D")
@@ -48,7 +59,7 @@ def _convolution(builder: ModuleBuilder, node: Node) -> Result | None:
     order = (4, 3, 0, 1, 2) if node.op == "CONV_3D" else (0, rank - 1, *range(1, rank - 1))
     if is_depthwise:
         order = (rank - 1, *range(rank - 1))
-    outputs, group_size, *sizes = shape = tuple(filter.shape[axis] for axis in order)
+    outputs, group_size, *sizes = (filter.shape[axis] for axis in order)
     windows = _windows(node, sizes)
     image = builder.image(x, rank)
     settings = steps(windows)
@@ -58,14 +69,11 @@ def _convolution(builder: ModuleBuilder, node: Node) -> Result | None:
         return array.transpose(order)
 
     if not builder.can_own(node, filter, node.optional_input(2)):
-        if filter.constant is None or builder.is_trained(filter):
-            return None
-        table = builder.translator.table(
-            Constant.derived(filter.constant.dtype, shape, arrange, filter.constant), filter.name
-        )
         image, padding = convolution_input(builder.translator, image, windows, x.shape)
-        bias = [builder.read(value) for value in node.operands[2:]]
-        sums = functional(f"conv{rank - 2}d", image, table, *bias, **settings, **padding, **grouping)
+        table = builder.read(filter, inverse(order))
+        sums = functional(
+            f"conv{rank - 2}d", image, table, *bias_argument(builder, node), **settings, **padding, **grouping
+        )
         return _finished(builder, node, sums, windows)
 
     kind = "Conv2dSame"

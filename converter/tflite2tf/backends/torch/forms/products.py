@@ -7,7 +7,7 @@ import numpy as np
 
 from tflite2tf.backends.source.parameters import Weight
 from tflite2tf.backends.torch.builder import ModuleBuilder
-from tflite2tf.backends.torch.forms.images import kernel_and_bias
+from tflite2tf.backends.torch.forms.images import bias_argument, kernel_and_bias
 from tflite2tf.backends.torch.forms.registry import Result, form_of
 from tflite2tf.backends.torch.primitives.shapes import in_shape
 from tflite2tf.backends.torch.vocabulary import functional, method, torch
@@ -33,11 +33,7 @@ def _linear(builder: ModuleBuilder, node: Node) -> Result | None:
     if rows is None:
         return None
     if not builder.can_own(node, weights, node.optional_input(2)):
-        bias = [
-            method(builder.read(value), "flatten") if value.rank != 1 else builder.read(value)
-            for value in node.operands[2:]
-        ]
-        return builder.activated(node, functional("linear", rows, builder.read(weights), *bias))
+        return builder.activated(node, functional("linear", rows, builder.read(weights), *bias_argument(builder, node)))
     owned, settings = kernel_and_bias(node)
     layer = builder.layer(node, "nn.Linear", width, units, role="linear", weights=owned, **settings)
     return builder.activated(node, call(layer, rows))

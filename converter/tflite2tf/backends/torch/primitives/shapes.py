@@ -148,6 +148,8 @@ def held_along(t: Translator, x: Tensor, axis_operand: Tensor) -> tuple[Code, An
 
 @translates("Split")
 def _split(t: Translator, primitive: Primitive, axis_operand: Tensor, x: Tensor) -> tuple[Any, ...]:
+    if len(primitive.outputs) == 1:
+        return (t.result(x),)
     code, order, axis = held_along(t, x, axis_operand)
     return _parts(t, primitive, method(code, "chunk", len(primitive.outputs), dim=axis), order)
 
