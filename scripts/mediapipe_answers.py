@@ -3,7 +3,7 @@
     python scripts/mediapipe_answers.py TASK MODEL FILE...
 
 Prints as JSON a list for each photo, or .npy of sound at 16 kHz. It has what the task finds, the best one first: a
-`name`, and for a detection its `box`, for a face its `points`.
+`name`, and for a detection its `score` and `box`, for a face its `points`.
 """
 
 import json
@@ -37,8 +37,8 @@ def _findings(task: str, client: Any, file: str) -> list[dict[str, Any]]:
     if task == "ImageClassifier":
         return [{"name": client.classify(image).classifications[0].categories[0].category_name}]
     if task == "ObjectDetector":
-        detections = client.detect(image).detections
-        return [{"name": each.categories[0].category_name, "box": vars(each.bounding_box)} for each in detections]
+        found = [(each.categories[0], each.bounding_box) for each in client.detect(image).detections]
+        return [{"name": best.category_name, "score": best.score, "box": vars(box)} for best, box in found]
     if task == "FaceLandmarker":
         result = client.detect(image)
         return [

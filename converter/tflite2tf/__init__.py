@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tflite2tf.comparing.results import ComparisonResult
     from tflite2tf.errors import (
         InvalidModelError,
+        NoPictureError,
         ShapeError,
         Tflite2tfError,
         UnsupportedError,
@@ -41,6 +42,7 @@ __all__ = [
     "ConversionResult",
     "InspectionResult",
     "InvalidModelError",
+    "NoPictureError",
     "QuantizationResult",
     "RetrainResult",
     "RunResult",

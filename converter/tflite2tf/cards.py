@@ -11,6 +11,24 @@ from typing import Any, NamedTuple, TypeAlias
 from tflite2tf_schema.metadata import TensorMetadata
 
 
+class AnchorDecoding(NamedTuple):
+    """How offsets from anchors become boxes, as MediaPipe's DETECTOR_METADATA says."""
+
+    anchors: str  # all x, then all y, widths and heights, as float32, compressed by zlib, in base64
+    scales: tuple[float, ...]  # that divide the offsets of those four
+    is_exponential: bool = False  # a size is given by its logarithm
+    has_logits: bool = False  # in place of scores
+    keypoint_starts: tuple[int, ...] = ()  # among a box's numbers
+
+
+class YoloDecoding(NamedTuple):
+    """What the predictions of one of Ultralytics' models hold."""
+
+    is_final: bool = False  # the model has chosen among its boxes
+    keypoint_shape: tuple[int, ...] = ()
+    is_body: bool = False  # the keypoints are COCO's, of a person
+
+
 class Port(NamedTuple):
     """An input or an output."""
 
@@ -24,12 +42,21 @@ class Port(NamedTuple):
     channels_first: bool = False  # an option has moved them
     metadata: TensorMetadata = TensorMetadata()
     labels: tuple[str, ...] = ()
-    role: str = ""  # "state"; or among detections "boxes", "classes", "scores" or "count"
+    # "state"; among detections "boxes", "classes", "scores" or "count"; of YOLO "predictions" or masks' "prototypes"
+    role: str = ""
     class_count: int = 0  # of a detector
     initial: Any = None  # of state: a number that fills it, or nested lists
     rows_per_box: int = 1  # of a detector that reports several classes for each box
     curves: tuple[tuple[float, ...], ...] = ()  # that calibrate each class's score
     problems: tuple[str, ...] = ()  # with the packed files that should have given its labels or curves
+    anchors: AnchorDecoding | None = None  # of boxes that the app decodes
+    yolo: YoloDecoding | None = None  # of predictions
+
+    def label(self, number: int) -> str:
+        return self.labels[number] if 0 <= number < len(self.labels) else ""
+
+
+_DECODINGS: dict[str, Any] = {"anchors": AnchorDecoding, "yolo": YoloDecoding}
 
 
 def is_normalized_by_the_app(port: Port) -> bool:
@@ -70,7 +97,9 @@ def card_to_json(card: Card) -> dict[str, Any]:
 
     def fields(port: Port) -> dict[str, Any]:
         metadata = _changed(port.metadata._replace(description=""))
-        return _changed(port._replace(metadata=TensorMetadata())) | ({"metadata": metadata} if metadata else {})
+        changed = _changed(port._replace(metadata=TensorMetadata()))
+        changed |= {name: changed[name]._asdict() for name in _DECODINGS if name in changed}
+        return changed | ({"metadata": metadata} if metadata else {})
 
     return {key: [{name: fields(port) for name, port in side.items()} for side in ports] for key, ports in card.items()}
 
@@ -84,7 +113,9 @@ def card_from_json(document: Mapping[str, Any]) -> Card:
 
     def port(fields: dict[str, Any]) -> Port:
         metadata = TensorMetadata(**_known(fields.get("metadata", {}), TensorMetadata._fields))
-        return Port(**_known(fields, Port._fields))._replace(metadata=metadata)
+        kinds = {name: kind for name, kind in _DECODINGS.items() if name in fields}
+        decodings = {name: kind(**_known(fields[name], kind._fields)) for name, kind in kinds.items()}
+        return Port(**_known(fields, Port._fields))._replace(metadata=metadata, **decodings)
 
     return {
         key: Ports(*({name: port(fields) for name, fields in side.items()} for side in sides))

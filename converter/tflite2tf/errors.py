@@ -39,6 +39,12 @@ class UnsupportedError(Tflite2tfError):
         return type(self), (self.problems,)
 
 
+class NoPictureError(UnsupportedError):
+    """A run has nothing to draw. If `run` raises this, `result` has the numbers."""
+
+    result: Any = None
+
+
 class ValidationError(Tflite2tfError):
     """A conversion was asked to validate itself, and the result differs from the original."""
 

@@ -36,11 +36,17 @@ def _as_mediapipe_reads_it(output: TensorMetadata, custom: Fields) -> TensorMeta
     """Adds what MediaPipe's own entries say. A detector's other fields describe its results after decoding."""
     if custom["name"] == tables.DETECTOR_NAME:
         content = ANCHOR_OFFSETS if output.content == "boxes" else output.content
-        return output._replace(content=content, box=(), box_in_pixels=False, threshold=None)
+        return output._replace(content=content, box=(), box_in_pixels=False)
     if custom["name"] == tables.SEGMENTER_NAME:
         options = Fields.root(tables.SEGMENTER, custom["data"])
         return output._replace(activation=_MASK_ACTIVATIONS.get(options["activation"], ""))
     return output
+
+
+def custom_entry(data: bytes, name: str) -> bytes:
+    """Returns the first subgraph's custom metadata of this name, or nothing. Raises DamageError."""
+    graphs = Fields.root(tables.MODEL, data)["subgraph_metadata"][:1]
+    return next((each["data"] for graph in graphs for each in graph["custom_metadata"] if each["name"] == name), b"")
 
 
 def read_entry(entry: Fields) -> TensorMetadata:

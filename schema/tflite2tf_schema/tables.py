@@ -81,10 +81,10 @@ class Table:
         )
 
     def texts(self, field: int) -> list[str]:
-        return [self._buffer.raw(target).decode(errors="replace") for target in self._item_targets(field)]
+        return [self._buffer.raw(target).decode(errors="replace") for target in self.item_targets(field)]
 
     def children(self, field: int) -> list[Table]:
-        return [Table(self._buffer, target) for target in self._item_targets(field)]
+        return [Table(self._buffer, target) for target in self.item_targets(field)]
 
     def places(self, first: int) -> dict[int, int]:
         """Returns the position of each field that is present, from this one on."""
@@ -111,6 +111,6 @@ class Table:
         place = self._place(field)
         return None if place is None else self._buffer.follow(place)
 
-    def _item_targets(self, field: int) -> list[int]:
+    def item_targets(self, field: int) -> list[int]:
         first = (self._target(field) or 0) + 4
         return [first + 4 * index + offset for index, offset in enumerate(self.numbers(field, "I"))]

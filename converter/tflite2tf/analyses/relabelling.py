@@ -22,6 +22,7 @@ def relabelled(cards: Sequence[Card], labels: tuple[str, ...]) -> list[Card]:
     outputs = [port for card in cards for ports in card.values() for port in ports.outputs.values()]
     if any(port.labels for port in outputs):
         return cards
-    counts = {port.class_count or port.shape[-1] for port in outputs if port.shape and port.role in ("", "classes")}
+    classifying = [port for port in outputs if port.role in ("", "classes") or port.class_count]
+    counts = {port.class_count or port.shape[-1] for port in classifying if port.shape}
     sizes = " or ".join(map(str, sorted(filter(None, counts)))) or "no"
     raise UsageError(f"--labels has {len(labels)} lines, but the outputs have {sizes} classes")

@@ -10,11 +10,14 @@ from tflite2tf.analyses.stored_weights import weights_of
 from tflite2tf.api.arguments import model_of
 from tflite2tf.api.convertibility import Convertibility, convertibility
 from tflite2tf.backends import DEFAULT_FORMAT
-from tflite2tf.backends.interfaces import SignatureInfo, model_signatures, signatures_as_dict
+from tflite2tf.backends.interfaces import SignatureInfo, TensorInfo, model_signatures, signatures_as_dict
 from tflite2tf.backends.tflite.repairs import describe_flaws
 from tflite2tf.containers import ModelFile, Source, open_source
 from tflite2tf.ir import Model
+from tflite2tf.ir.dims import format_shape
 from tflite2tf.ir.printer import format_type
+from tflite2tf.text.markup import summary_table
+from tflite2tf.text.name_runs import folded, typed_names
 from tflite2tf.text.quoting import printable
 
 # Lowering reads some weights, to bound their sums, so a larger model is checked by its operators and types alone.
@@ -48,6 +51,21 @@ class InspectionResult:
         size = f"{sum(self.operators.values())} operators, {self.parameters:,} parameters"
         return f"<InspectionResult of {name}: {size}; converts to {formats}>"
 
+    def _repr_html_(self) -> str:
+        rows = [("Description", self.description)]
+        for key, ends in self.signatures.items():
+            rows += [("Signature", key), ("Inputs", _types(ends.inputs)), ("Outputs", _types(ends.outputs))]
+        rows += [("About", line) for line in self.about]
+        rows += [
+            ("Operators", ", ".join(f"{name} {count}" for name, count in self.operators.items())),
+            ("Parameters", ", ".join(f"{count:,} {dtype}" for dtype, count in self.parameters_by_type.items())),
+            ("State", ", ".join(run.name for run in folded((slot["name"], None) for slot in self.state))),
+            ("Packed files", ", ".join(self.packed_files)),
+            ("Converts to", ", ".join(name for name, found in self.formats.items() if found.converts) or "nothing"),
+        ]
+        rows += [(f"Not to {name}", found.problems[0]) for name, found in self.formats.items() if found.problems]
+        return summary_table(self.member or self.model or "Model", rows)
+
     def to_dict(self) -> dict[str, Any]:
         """Returns what `inspect --json` prints."""
         default = self.formats[DEFAULT_FORMAT.name]
@@ -57,6 +75,10 @@ class InspectionResult:
             "convertible": default.converts,
             "problems": default.problems,
         }
+
+
+def _types(ends: dict[str, TensorInfo]) -> str:
+    return typed_names({name: info.dtype + format_shape(info.shape) for name, info in ends.items()})
 
 
 def inspect(source: Source | ModelFile | Model, *, member: str | None = None) -> InspectionResult:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tflite2tf.backends.tflite.original import Original
 from tflite2tf.containers import ModelFile, Source
 from tflite2tf.errors import UnsupportedError, UsageError
 from tflite2tf.exports import on_keras_backend, open_export, read_tflite, session_class_of
+from tflite2tf.files.destination import Destination
 from tflite2tf.inputs import Data, Fitting
 from tflite2tf.ir import Model
 from tflite2tf.ir.copying import copy_model
@@ -31,7 +33,7 @@ from tflite2tf.runtimes.export_session import Setting
 from tflite2tf.runtimes.kernels import REFERENCE, XNNPACK
 from tflite2tf.runtimes.litert import NoKernels
 from tflite2tf.runtimes.worker import LITERT, RuntimeFailure, RuntimeUnavailable, started
-from tflite2tf.text.quoting import printable
+from tflite2tf.text.quoting import printable, quoted
 
 
 def run(
@@ -54,7 +56,8 @@ def run(
 ) -> RunResult:
     """Runs a model, its bytes, an op graph as it now is, or an export, in a child process.
 
-    `output` is an .npz file to write.
+    `output` is an .npz file for the outputs, a .png file for the photo with the answer drawn on it, or a folder for
+    the pictures of several photos. Raises NoPictureError, which has the result, if there is nothing to draw.
     """
     if not isinstance(top, Integral) or top < 1:
         raise UsageError(f"--top must be 1 or more, not {top!r}")
@@ -67,7 +70,10 @@ def run(
     request = Request(
         [] if data is None else data, fitting, Reading(top, threshold), labels_of(labels), options.signature
     )
-    target = None if output is None else destination_for_outputs(path_of(output, "the output"))
+    save = None
+    if output is not None:
+        save, most_samples = _saving(output)
+        request = request._replace(most_samples=most_samples)
     model = runnable_of(source, member)
     try:
         if isinstance(model, ModelFile):
@@ -83,9 +89,30 @@ def run(
         raise UnsupportedError(str(error)) from error
     except RuntimeFailure as error:
         raise UsageError(f"the model cannot be run on this data: {error}") from error
-    if target is not None:
-        with target.staged() as staging:
-            write_outputs(staging, result.outputs)
+    return save(result) if save else result
+
+
+def _saving(output: str | os.PathLike[str]) -> tuple[Callable[[RunResult], RunResult], int | None]:
+    """Returns what saves a result there, and after how many samples it is clear that it will refuse."""
+    path = path_of(output, "the output")
+    suffix = path.suffix.lower()
+    is_folder = os.fspath(output).endswith(("/", os.sep)) or not suffix
+    if suffix == ".npz" and not is_folder:
+        return partial(_save_outputs, destination_for_outputs(path)), None
+    is_folder = is_folder or (suffix != ".png" and os.path.isdir(path))
+    if not os.fspath(output) or (suffix != ".png" and not is_folder):
+        raise UsageError(
+            f"{quoted(os.fspath(output))} needs the suffix .npz for the outputs, .png for a picture,"
+            " or none for a folder of pictures"
+        )
+    from tflite2tf.running.pictures import PictureDestination  # Pillow takes a while to load
+
+    return PictureDestination(path, is_folder).save, None if is_folder else 2
+
+
+def _save_outputs(destination: Destination, result: RunResult) -> RunResult:
+    with destination.staged() as staging:
+        write_outputs(staging, result.outputs)
     return result
 
 

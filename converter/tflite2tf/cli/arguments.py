@@ -165,7 +165,7 @@ def _add_validate(validate: argparse.ArgumentParser) -> None:
 def _add_run(run: argparse.ArgumentParser) -> None:
     run.add_argument("model", metavar="MODEL", help="a .tflite, a container, or an export")
     add_data_options(run, "inputs")
-    run.add_argument("-o", "--output", metavar="OUT.npz", help="save the outputs")
+    run.add_argument("-o", "--output", metavar="OUT", help="a .png of the result, a folder of them, or an .npz")
     run.add_argument("--outputs", action="append", metavar="NAME", help="give this inner tensor instead; repeatable")
     run.add_argument("--signature", action="append", metavar="KEY", help="by default, each that the data feeds")
     run.add_argument("--labels", metavar="FILE", help="one a line, in place of the model's own")

@@ -11,6 +11,7 @@ from typing import Any
 from tflite2tf.errors import Tflite2tfError
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.options import VERBOSE_VARIABLE
+from tflite2tf.text.columns import aligned
 from tflite2tf.text.name_runs import folded
 from tflite2tf.text.quoting import printable
 
@@ -52,10 +53,8 @@ def print_json(document: Any) -> None:
 
 
 def print_columns(rows: Iterable[Sequence[object]], indent: str = "  ") -> None:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), 48) for column in zip(*cells)]
-    for row in cells:
-        print((indent + "  ".join(map(str.ljust, row, widths))).rstrip())
+    for line in aligned(rows, indent):
+        print(line)
 
 
 def print_signatures(signatures: Mapping[str, Mapping[str, Mapping[str, Mapping[str, Any]]]]) -> None:

@@ -1,144 +1,46 @@
 """`tflite2tf run`."""
 
 from argparse import Namespace
-from collections.abc import Hashable, Iterator
-from functools import lru_cache
-from typing import Any
-
-import numpy as np
 
 from tflite2tf.api.running import run as run_model
 from tflite2tf.cli.accuracy import print_accuracy
 from tflite2tf.cli.arguments import FITTING_FLAGS
-from tflite2tf.cli.printing import print_columns, print_json
-from tflite2tf.ir.dims import format_shape
-from tflite2tf.running.results import MOST_SHOWN, SHARES, Detection, Label, Output, SampleResult
-from tflite2tf.text.name_runs import Run, folded
-from tflite2tf.text.quoting import printable, quoted
-from tflite2tf.text.short_names import short_names
+from tflite2tf.cli.printing import print_json
+from tflite2tf.errors import NoPictureError
+from tflite2tf.running.report import sample_lines
+from tflite2tf.running.results import RunResult
+from tflite2tf.text.quoting import printable
 
 _REQUEST = ("member", "signature", "outputs", "output", "labels", "top", "threshold", "kernels", "backend")
-_MOST_ROWS = 8  # of labels, for one output
-_MOST_UNFOLDED = 12  # outputs
-_LONGEST_TEXT = 40
 
 
 def run(arguments: Namespace) -> int:
     keywords = {name: getattr(arguments, name) for name in (*_REQUEST, *FITTING_FLAGS)}
-    result = run_model(arguments.model, arguments.data, **keywords)
-    if arguments.json:
-        print_json(result.to_dict())
-        return 0
-    print(f"Ran {result.model} in {result.runtime}")
-    for note in result.notes:
-        print(note)
-    has_several = len({sample.signature for sample in result.samples}) > 1
-    for sample in result.samples:
-        title = _title(sample, has_several)
-        print(f"\n{printable(title)}" if title else "")
-        _print_sample(sample)
-    if result.accuracy:
-        print_accuracy(result.accuracy, "Accuracy")
-    if arguments.output:
-        print(f"\nWrote {printable(arguments.output)}")
+    try:
+        result = run_model(arguments.model, arguments.data, **keywords)
+    except NoPictureError as error:
+        _print(error.result, arguments.json)
+        raise
+    _print(result, arguments.json)
+    if arguments.output and not arguments.json:
+        print(f"\nWrote {printable(_written(result, arguments.output))}")
     return 0
 
 
-def _title(sample: SampleResult, names_signature: bool) -> str:
-    parts = [sample.title] if sample.title else []
-    if names_signature:
-        parts.append(f"signature {sample.signature}")
-    if sample.calls > 1:
-        parts.append(f"{sample.calls} calls")
-    return ", ".join(parts)
-
-
-def _print_sample(sample: SampleResult) -> None:
-    names = list(sample.outputs)
-    outputs = list(sample.outputs.values())
-    facts = [output.facts() for output in outputs]
-    types = [each["dtype"] + format_shape(each["shape"]) for each in facts]
-    is_few = len(names) <= _MOST_UNFOLDED  # then each has a meaning of its own, and a joint range would hide it
-    alike = tuple((n, (kind, (is_few or _has_names(o)) and n)) for n, kind, o in zip(names, types, outputs))
-    for run in _headings(alike):
-        first = run.positions[0]
-        summary = _summary([facts[position] for position in run.positions], outputs[first])
-        print(f"  {run.name}  {types[first]}  {summary}".rstrip())
-        if len(run.positions) == 1:
-            _print_labels(outputs[first])
-    if sample.detections is not None:
-        count = len(sample.detections)
-        print("  1 detection" if count == 1 else f"  {count or 'No'} detections")
-        has_rows = any(detection.row for detection in sample.detections)
-        print_columns((_detection_row(detection, has_rows) for detection in sample.detections), "    ")
-
-
-@lru_cache(maxsize=1)  # each file of a folder has the same
-def _headings(names: tuple[tuple[str, Hashable], ...]) -> list[Run]:
-    """Returns the runs of like outputs, with short names of one width."""
-    runs = folded(names)
-    short = short_names(run.name for run in runs)
-    width = min(max(map(len, short.values()), default=0), 48)
-    return [run._replace(name=printable(short[run.name]).ljust(width)) for run in runs]
-
-
-def _number(number: object) -> str:
-    if isinstance(number, str):
-        return quoted(number[:_LONGEST_TEXT] + "..." if len(number) > _LONGEST_TEXT else number)
-    return f"{number:.4g}" if isinstance(number, float) else str(number)
-
-
-def _summary(facts: list[dict[str, Any]], output: Output) -> str:
-    """Returns the elements or the spread of one output, or of a run of like ones."""
-    prefix = "" if output.real is output.data else "dequantized: "
-    if len(facts) == 1 and (output.data.size <= MOST_SHOWN or output.real.dtype.kind not in "biuf"):
-        texts = [_number(element) for element in facts[0]["first"]]
-        if output.data.dtype != object:
-            texts = [text.strip('"') for text in texts]  # NaN and the like have become strings
-        if output.data.size > MOST_SHOWN:
-            texts.append("...")
-        return prefix + " ".join(texts)
-    parts = []
-    if spreads := [each for each in facts if "min" in each]:
-        low, high = min(each["min"] for each in spreads), max(each["max"] for each in spreads)
-        mean = sum(float(each["mean"]) for each in spreads) / len(spreads)
-        parts.append(f"from {_number(low)} to {_number(high)}, mean {mean:.4g}")
-    if not_finite := sum(each["not_finite"] for each in facts):
-        parts.append(f"{not_finite} NaN or infinite")
-    return prefix + ", ".join(parts)
-
-
-def _has_names(output: Output) -> bool:
-    return any(label.label for row in output.labels for label in row)
-
-
-def _print_labels(output: Output) -> None:
-    if output.labels and not any(output.labels):
-        print("    no label reaches the threshold")
+def _print(result: RunResult, as_json: bool) -> None:
+    if as_json:
+        print_json(result.to_dict())
         return
-    if output.labels_are != SHARES and not _has_names(output):
-        if len(output.labels) == 1 and output.data.size > MOST_SHOWN and np.ptp(output.real) > 0:
-            print("    highest: " + ", ".join(f"[{each.number}] {_number(each.score)}" for each in output.labels[0]))
-        return
-    rows = []
-    for number, labels in enumerate(output.labels[:_MOST_ROWS]):
-        for place, cells in enumerate(_label_cells(labels, output.labels_are)):
-            heading = f"row {number}" if place == 0 else ""
-            rows.append((heading, *cells) if len(output.labels) > 1 else cells)
-    print_columns(rows, "    ")
-    if len(output.labels) > _MOST_ROWS:
-        print(f"    and {len(output.labels) - _MOST_ROWS} more rows, which --json lists")
+    lines = result.heading
+    names_signature = result.has_several_signatures
+    for sample in result.samples:
+        lines += ["", *sample_lines(sample, names_signature)]
+    print("\n".join(lines), flush=True)
+    if result.accuracy:
+        print_accuracy(result.accuracy, "Accuracy")
 
 
-def _label_cells(labels: list[Label], kind: str) -> Iterator[tuple[str, ...]]:
-    for each in labels:
-        score = "" if each.score is None else _number(each.score) if kind == "scores" else f"{each.score:.1%} of pixels"
-        yield f"{each.label} [{each.number}]".strip(), score
-
-
-def _detection_row(detection: Detection, has_rows: bool) -> tuple[str, ...]:
-    is_in_pixels = max(map(abs, detection.box)) > 4
-    box = ", ".join(f"{x:.0f}" if is_in_pixels else f"{x:.3f}" for x in detection.box)
-    label = f"{detection.label} [{detection.number}]".strip()
-    cells = label, _number(detection.score), box
-    return (f"row {detection.row}", *cells) if has_rows else cells
+def _written(result: RunResult, output: str) -> str:
+    if len(result.pictures) > 1:
+        return f"{len(result.pictures)} pictures into {output}"
+    return str(result.pictures[0]) if result.pictures else output

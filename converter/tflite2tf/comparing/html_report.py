@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from tflite2tf.comparing.results import ComparisonResult, Deviation, LayerPair
-from tflite2tf.files.pages import Axis, Step, escaped, page, step_plot, step_table, table
+from tflite2tf.files.pages import Axis, Step, page, step_plot, step_table, table
 from tflite2tf.ir.dims import format_shape
+from tflite2tf.text.markup import escaped
 from tflite2tf.text.short_names import short_names
 
 _LEGEND = "Dots: each layer's own error, in red where it stands out. Line: the accumulated error."

@@ -26,6 +26,7 @@ class Kind(NamedTuple):
     # file in the place of its companion stops the writing.
     owns: Callable[[Path, Path], bool] = lambda earlier, entry: False
     companion: Callable[[Path], Path] | None = None  # the file that may be written beside it
+    is_mapped: bool = True  # `is_earlier` may map the file
 
 
 def resolved(path: Path) -> Path:
@@ -116,7 +117,7 @@ class Destination:
 
     def _making_way(self, new: Path, old: Path) -> list[tuple[Path, Path]]:
         """What has to move before the last step, which puts the new file or folder in place."""
-        with _unmapping() if self._target.exists() else nullcontext():
+        with _unmapping() if self._kind.is_mapped and self._target.exists() else nullcontext():
             self._check()  # a conversion can take minutes, and anything may have appeared since
         if self._target.is_dir():  # a folder cannot be replaced in one step
             self._carry_over(new)

@@ -1,13 +1,12 @@
 """The frame of a report: one self-contained page. All text is escaped, and it has no script: styles sort its table."""
 
-import html
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tflite2tf.files.contents import starts_with
 from tflite2tf.files.destination import Kind
-from tflite2tf.text.quoting import printable
+from tflite2tf.text.markup import escaped
 from tflite2tf.text.short_names import short_names
 
 _OPENING = '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="tflite2tf">'
@@ -41,10 +40,6 @@ _WIDTH, _HEIGHT = 960, 300
 _LEFT, _TOP, _BOTTOM = 70, 30, 40  # margins
 _MOST_GRID_LINES = 6
 _MOST_NUMBERS = 20  # along the bottom
-
-
-def escaped(value: object) -> str:
-    return html.escape(printable(str(value)))
 
 
 def page(title: str, parts: Iterable[str]) -> str:

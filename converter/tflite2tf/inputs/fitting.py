@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,16 @@ class Frame(NamedTuple):
     width: float
     height: float
     fed_size: tuple[int, int]  # the input's own width and height
+    photo_size: tuple[int, int]
+    path: Path
+
+    def on_photo(self, points: Array) -> Array:
+        """Returns the photo's pixels for pairs of x and y that are shares of the input's size."""
+        return np.asarray(points * (self.width, self.height) + (self.left, self.top))
+
+    def as_shares(self, points: Array) -> Array:
+        """Undoes `on_photo`."""
+        return np.asarray((points - (self.left, self.top)) / (self.width, self.height))
 
 
 class Fitted(NamedTuple):

@@ -1,5 +1,6 @@
 """A photo as an input: upright, in the input's colours and size, and in the numbers that it expects."""
 
+import os
 import warnings
 from functools import lru_cache
 from pathlib import Path
@@ -44,7 +45,8 @@ def fit_image(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
     size = _size(photo, layout, port)
     if size[0] * size[1] * (sizes.get("N") or 1) > _MOST_PIXELS:
         raise UsageError(f"{quoted(name)} would get {size[0]}x{size[1]} pixels, which is too many for an image")
-    image, frame = _resized(photo, size, fitting.resize)
+    image, area = _resized(photo, size, fitting.resize)
+    frame = Frame(*area, size, photo.size, Path(os.path.abspath(path)))
     how = {"stretch": "resized", "crop": "resized and cropped", "pad": "resized and padded"}[fitting.resize]
     colours = "grey" if image.mode == "L" else image.mode
     steps.append(
@@ -62,6 +64,14 @@ def fit_image(path: Path, name: str, port: Port, fitting: Fitting) -> Fitted:
         steps.append(f"repeated in {rows} rows")
     array = np.require(np.einsum(f"NHWC->{axes}", array), DType(port.dtype).numpy, "C")
     return Fitted([array], steps, frame, levels.numbers[::255], is_repeated=rows > 1)
+
+
+def read_photo(path: Path) -> Image.Image:
+    """Returns it as a model of colour photos sees it before it is resized. Of its tags, it keeps only its colours'."""
+    photo = _in_mode(_upright(path, []), "RGB", []).copy()
+    profile = photo.info.get("icc_profile")
+    photo.info = {"icc_profile": profile} if isinstance(profile, bytes) and profile[16:20] == b"RGB " else {}
+    return photo
 
 
 @lru_cache(maxsize=16)
@@ -141,13 +151,23 @@ def _size(photo: Image.Image, layout: _Layout, port: Port) -> tuple[int, int]:
     return width or max(round(photo.width * scale), 1), height or max(round(photo.height * scale), 1)
 
 
-def _resized(photo: Image.Image, size: tuple[int, int], how: str) -> tuple[Image.Image, Frame]:
+def _resized(
+    photo: Image.Image, size: tuple[int, int], how: str
+) -> tuple[Image.Image, tuple[float, float, float, float]]:
+    """Returns the image, and the left, top, width and height of what it covers, in the photo's pixels."""
     if how == "stretch":
-        return photo.resize(size, Image.Resampling.BILINEAR), Frame(0, 0, *photo.size, size)
+        return photo.resize(size, Image.Resampling.BILINEAR), (0, 0, *photo.size)
     scale = (min if how == "crop" else max)(photo.width / size[0], photo.height / size[1])
-    width, height = size[0] * scale, size[1] * scale
-    image = (ImageOps.fit if how == "crop" else ImageOps.pad)(photo, size, Image.Resampling.BILINEAR)
-    return image, Frame((photo.width - width) / 2, (photo.height - height) / 2, width, height, size)
+    if how == "crop":
+        width, height = size[0] * scale, size[1] * scale
+        area = (photo.width - width) / 2, (photo.height - height) / 2, width, height
+        return ImageOps.fit(photo, size, Image.Resampling.BILINEAR), area
+    width, height = (max(round(side / scale), 1) for side in photo.size)  # the photo lies on whole pixels
+    left, top = round((size[0] - width) / 2), round((size[1] - height) / 2)
+    image = Image.new(photo.mode, size)
+    image.paste(photo.resize((width, height), Image.Resampling.BILINEAR), (left, top))
+    across, down = photo.width / width, photo.height / height
+    return image, (-left * across, -top * down, size[0] * across, size[1] * down)
 
 
 def _numbers(pixels: Array, name: str, port: Port, fitting: Fitting) -> tuple[Array, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -37,6 +38,12 @@ class Sample(NamedTuple):
     calls: list[dict[str, Array]]
     fitted: dict[str, Fitted]
     passed_over: Sequence[Path] = ()  # the files in the data's folders that are no data
+
+    @property
+    def photo(self) -> Fitted | None:
+        """The photo that the answer is about. Of several, such as a content and a style, the one fed the largest."""
+        sizes = {name: math.prod(each.frame.fed_size) for name, each in self.fitted.items() if each.frame}
+        return self.fitted[max(sizes, key=sizes.__getitem__)] if sizes else None
 
     @property
     def notes(self) -> list[str]:

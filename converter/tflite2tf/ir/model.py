@@ -1,5 +1,6 @@
 """A model: its graphs, its signatures, and what else its file holds."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from tflite2tf.ir.constant import Constant
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ir.graph import Graph, Node, Signature, Value
-from tflite2tf.text.name_runs import folded
+from tflite2tf.text.name_runs import typed_names
 from tflite2tf.text.quoting import printable
 
 
@@ -43,7 +44,20 @@ class Model:
         )
         return printable(f"<Model of {count} operators: {'; '.join(calls)}>")
 
+    def _repr_html_(self) -> str:
+        from tflite2tf.text.markup import summary_table
+
+        operators = Counter(node.custom_code or node.op for node in self.nodes() if node.op != "Const")
+        rows = [("Description", self.description)]
+        for key, signature in self.signatures.items():
+            rows += [("Signature", key), ("Inputs", _ends(signature.inputs)), ("Outputs", _ends(signature.outputs))]
+        rows += [
+            ("Operators", ", ".join(f"{name} {count}" for name, count in operators.most_common())),
+            ("Metadata", ", ".join(self.metadata)),
+            ("Packed files", ", ".join(self.packed_files)),
+        ]
+        return summary_table(f"Model of {operators.total()} operators", rows)
+
 
 def _ends(values: dict[str, Value]) -> str:
-    types = [f"{value.dtype or '?'}{format_shape(value.shape)}" for value in values.values()]
-    return ", ".join(f"{run.name}: {types[run.positions[0]]}" for run in folded(zip(values, types)))
+    return typed_names({name: f"{value.dtype or '?'}{format_shape(value.shape)}" for name, value in values.items()})

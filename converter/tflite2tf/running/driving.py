@@ -11,11 +11,14 @@ from tflite2tf.comparison.accuracy import Accuracy, Tally
 from tflite2tf.errors import UsageError
 from tflite2tf.inputs import Data, Fitting, Sample, read_samples
 from tflite2tf.inputs.ahead import in_groups, read_ahead
+from tflite2tf.inputs.fitting import Fitted
 from tflite2tf.ir import Array
 from tflite2tf.passes.naming import unknown_name
-from tflite2tf.running.reading import Reading, least_score, read_detections, read_output, threshold_of
-from tflite2tf.running.results import SampleResult
+from tflite2tf.running.answers import SHARES, SampleResult
+from tflite2tf.running.reading import Reading, least_score, read_output, repeats_one_row
 from tflite2tf.runtimes.session import INNER, PLAIN, Session, Tensor
+from tflite2tf.showing.detections import least_detection_score, read_detections
+from tflite2tf.showing.scene import Scene
 from tflite2tf.text.names import legal_name
 from tflite2tf.text.quoting import listed, quoted
 
@@ -29,6 +32,7 @@ class Request(NamedTuple):
     labels: tuple[str, ...] | None = None
     signatures: Sequence[str] = ()
     outputs: Sequence[str] = ()
+    most_samples: int | None = None
 
 
 def run_samples(session: Session, request: Request) -> tuple[list[SampleResult], list[str], Accuracy | None]:
@@ -46,13 +50,12 @@ def run_samples(session: Session, request: Request) -> tuple[list[SampleResult],
     results = []
     tally = Tally({} if inner else card)
     notes: dict[str, None] = {}
-    with closing(read_ahead(in_groups(read_samples(request.data, inputs, request.fitting)))) as groups:
+    samples = islice(read_samples(request.data, inputs, request.fitting), request.most_samples)
+    with closing(read_ahead(in_groups(samples))) as groups:
         for sample, series in _answers(session, groups, card, inner):
             ports = card[sample.signature].outputs
-            outputs = {name: read_output(calls, ports[name], sample, request.reading) for name, calls in series.items()}
             tally.add(sample, [dict(zip(series, arrays)) for arrays in zip(*series.values())])
-            detections = read_detections(outputs, ports, sample, request.reading)
-            results.append(SampleResult(sample.title, sample.signature, len(sample.calls), outputs, detections))
+            results.append(_result(sample, series, ports, request.reading))
             notes.update(dict.fromkeys([*sample.notes, *_notes(results[-1], sample, ports, request.reading)]))
     accuracy, accuracy_notes = tally.result()
     return results, [*notes, *accuracy_notes], accuracy
@@ -80,11 +83,30 @@ def _answers(
             yield sample, series
 
 
+def _result(
+    sample: Sample, series: Mapping[str, list[Array]], ports: Mapping[str, Port], reading: Reading
+) -> SampleResult:
+    outputs = {name: read_output(calls, ports[name], sample, reading) for name, calls in series.items()}
+    reals = {name: output.real for name, output in outputs.items()}
+    photo = sample.photo or Fitted([])
+    detections = read_detections(reals, ports, photo.frame, reading.threshold)
+    if detections and repeats_one_row(sample):
+        detections = [each for each in detections if each.row == 0]
+    if len(sample.calls) > 1:
+        reals = {name: real[0] for name, real in reals.items() if real.size}
+    named = [each for name, each in outputs.items() if ports[name].labels and each.labels_are != SHARES]
+    rows = [output.labels[0] for output in named if output.labels]
+    best_classes = [(each.label, each.number, each.score) for row in rows for each in row] if rows else None
+    paths = [each.frame.path for each in sample.fitted.values() if each.frame]
+    scene = Scene(photo.frame, paths, photo.black_and_white, reals, ports, detections, best_classes)
+    return SampleResult(sample.title, sample.signature, len(sample.calls), outputs, detections, scene)
+
+
 def _notes(result: SampleResult, sample: Sample, ports: Mapping[str, Port], reading: Reading) -> list[str]:
     notes = []
     fitted = sample.fitted.values()
     if result.detections is not None:
-        least = threshold_of(next(port for port in ports.values() if port.role == "scores"), reading)
+        least = least_detection_score(ports, reading.threshold)
         unit = ", in the photo's pixels" if any(each.frame is not None for each in fitted) else ""
         notes.append(f"Detections score {least:g} or more (see --threshold). A box is left, top, right, bottom{unit}.")
     if any(each.is_windowed for each in fitted) and any(output.labels for output in result.outputs.values()):

@@ -6,19 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tflite2tf.errors import UsageError
 from tflite2tf.files.archives import is_unedited_archive, write_archive
 from tflite2tf.files.destination import Destination, Kind
 from tflite2tf.ir import Array
-from tflite2tf.text.quoting import printable
 
 _MARK = b"The outputs of tflite2tf run"
 _RESULTS = Kind("result of run", lambda path: is_unedited_archive(path, _MARK))
 
 
 def destination_for_outputs(path: Path) -> Destination:
-    if path.suffix.lower() != ".npz":
-        raise UsageError(f"the outputs are saved as an .npz file, so {printable(str(path))} needs that suffix")
     return Destination(path, _RESULTS, force=True)
 
 

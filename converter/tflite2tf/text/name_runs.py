@@ -45,6 +45,12 @@ def _ranges(numbers: Iterable[str]) -> str:
     return ",".join(f"{span[0]}..{span[-1]}" if len(span) > 2 else ",".join(span) for span in spans)
 
 
+def typed_names(types: Mapping[str, str]) -> str:
+    """Returns a list such as `tokens: int32[1,1], kv_{0..29}: float32[1,256]`."""
+    in_order = list(types.values())
+    return ", ".join(f"{run.name}: {in_order[run.positions[0]]}" for run in folded(types.items()))
+
+
 def dict_source(values: Mapping[str, str | None]) -> str:
     """Python for a dict, with a comprehension for each run. A value is source too; None stands for the key."""
     names, entries = list(values), []

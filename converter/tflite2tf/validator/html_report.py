@@ -2,7 +2,8 @@
 
 import math
 
-from tflite2tf.files.pages import Axis, Step, escaped, page, step_plot, step_table, table
+from tflite2tf.files.pages import Axis, Step, page, step_plot, step_table, table
+from tflite2tf.text.markup import escaped
 from tflite2tf.validator.results import STEPS, Difference, OperatorCheck, OutputCheck, ValidationResult
 
 _DECADES = range(-4, 5)  # of error over tolerance

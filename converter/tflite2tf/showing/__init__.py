@@ -1,0 +1,1 @@
+"""Decodes what a model has found in a photo, and draws it there."""
