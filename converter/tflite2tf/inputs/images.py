@@ -76,7 +76,7 @@ def read_photo(path: Path) -> Image.Image:
 
 @lru_cache(maxsize=16)
 def _levels(channels: int, name: str, port: Port, fitting: Fitting) -> _Levels:
-    pixels = np.repeat(np.arange(256, dtype=np.uint8)[:, None], channels, axis=1)
+    pixels = np.repeat(np.arange(256)[:, None], channels, axis=1)
     numbers, step = _numbers(pixels, name, port, fitting)
     may_clip = any(clipping(numbers[level], port) for level in (0, 255))
     fed = as_type(numbers, name, port)
