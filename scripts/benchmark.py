@@ -13,7 +13,17 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import conversion, inference, keras_export, language_models, onnx_export, quantizing, running, scale
+from benchmarks import (
+    conversion,
+    inference,
+    keras_export,
+    language_models,
+    onnx_export,
+    quantizing,
+    running,
+    scale,
+    torch_export,
+)
 from benchmarks.tables import Target, print_table
 
 SECTIONS = (
@@ -25,11 +35,12 @@ SECTIONS = (
     "float",
     "exact",
     "keras",
+    "torch",
     "onnx",
     "quantize",
     "run",
 )
-PACKAGES = ("tflite2tf", "numpy", "protobuf", "ai-edge-litert", "tensorflow", "keras", "onnxruntime")
+PACKAGES = ("tflite2tf", "numpy", "protobuf", "ai-edge-litert", "tensorflow", "keras", "torch", "onnxruntime")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -49,6 +60,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar=("MODEL", "MEAN", "STD"),
         help="of one model's photos",
     )
+    parser.add_argument("--decoder", type=Path, help="a float Llama from litert-torch, to time in PyTorch")
     parser.add_argument("--runs", type=int, default=5, help="of each quick process; the median counts (default 5)")
     built = language_models.DECODERS
     parser.add_argument(
@@ -76,6 +88,7 @@ def main() -> None:
         "float": inference.measure_float,
         "exact": partial(inference.measure_exact, arguments.models),
         "keras": keras_export.measure,
+        "torch": partial(torch_export.measure, arguments.models, arguments.decoder),
         "quantize": partial(quantizing.measure, arguments.models, arguments.data, arguments.normalize),
         "run": partial(running.measure, arguments.models, arguments.runs),
         "onnx": partial(onnx_export.measure, arguments.models, arguments.tf2onnx),

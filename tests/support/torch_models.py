@@ -28,6 +28,18 @@ def segmenter():
     return op("SOFTMAX", convolution(x, 8, 2, size=1), beta=1.0, out=result(name="masks"))
 
 
+def separable_network():
+    """Five blocks, which differ in their widths and strides, and in whether they have a shortcut."""
+    x = convolution(feed(1, 8, 8, 3, name="image"), 3, 4)
+    for inputs, outputs, stride in [(4, 4, 1), (4, 6, 2), (6, 6, 1), (6, 8, 2), (8, 8, 1)]:
+        weights = _weights(1, 3, 3, inputs), _weights(inputs)
+        window = {"padding": "SAME", "stride_h": stride, "stride_w": stride}
+        y = op("DEPTHWISE_CONV_2D", x, *weights, **window, fused_activation_function="RELU6")
+        y = convolution(y, inputs, outputs, size=1)
+        x = add(x, y) if stride == 1 else y
+    return x
+
+
 def recurrent(**options):
     rng = np.random.default_rng(3)
     parameters = lstm_parameters(lambda *shape: random(*shape, low=-1, high=1, rng=rng), bias=floats)
@@ -50,6 +62,7 @@ def text():
 UNLIKE = {
     "classifier": (cnn, {}),
     "segmenter": (segmenter, {}),
+    "blocks": (separable_network, {}),
     "integers": (integer_cnn, {}),
     "fake-quant": (integer_cnn, {"quantization": "fake-quant"}),
     "lstm": (recurrent, {}),

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tflite2tf.analyses.tensor_names import Scopes
+from tflite2tf.backends.source.detection import DETECTIONS
 from tflite2tf.backends.source.hints import hint_for_end, hint_for_result, is_same_thing, is_shortcut, shape_comment
 from tflite2tf.backends.source.titles import title
 from tflite2tf.backends.torch.builder import ModuleBuilder
@@ -18,6 +19,8 @@ from tflite2tf.ir import Constant, DType, Model, Node, Signature, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes
 from tflite2tf.text.quoting import quoted
+
+_COLOUR_CHANNELS = (3, 4)
 
 
 class Network(NamedTuple):
@@ -75,12 +78,12 @@ class _Walk:
         signature = self._signature
         inputs = signature.inputs | signature.state_inputs
         self._body.parameters = [Variable(hint_for_end(signature, name, "input"), keeps_name=True) for name in inputs]
+        self._require_fixed_batch()
         for value, variable in zip(inputs.values(), self._body.parameters):
-            self.builder.bind(value, variable)
+            self.builder.bind(value, self._in_quick_memory_format(value, variable))
         self._taken.update(self._body.parameters)
         if inputs:
             self.builder.translator.first_input = self._body.parameters[0]
-        self._require_fixed_batch()
         for node in signature.graph.nodes:
             if node.op != "Const":
                 self._add_node(node)
@@ -88,6 +91,18 @@ class _Walk:
         if self._problems:
             raise UnsupportedError(list(dict.fromkeys(self._problems)))
         self._body.returns(literal(one_or_tuple(outputs)))
+
+    def _in_quick_memory_format(self, value: Value, variable: Variable) -> Code:
+        """Has an NCHW photo keep its channels together in memory. Convolutions hand that on, and are quicker in it."""
+        shape = value.shape or ()
+        is_photo = len(shape) == 4 and shape[1] in _COLOUR_CHANNELS and shape[3] not in _COLOUR_CHANNELS
+        is_convolved = any(node.op == "CONV_2D" for node in self._signature.graph.nodes) if is_photo else False
+        if not is_convolved or value.dtype is not DType.FLOAT32 or value not in self._signature.inputs.values():
+            return variable
+        packed = method(variable, "contiguous", memory_format=Name("torch.channels_last"))
+        result = self._body.assign(packed, "image")
+        self._taken.add(result)
+        return result
 
     def _require_fixed_batch(self) -> None:
         """A model whose batch could not be freed might otherwise mix the rows of a larger one, and not fail."""
@@ -179,7 +194,8 @@ class _Walk:
             return Variable("refused")
         assert isinstance(variable, Variable)
         if len(self._signature.graph.outputs) > 1 and variable not in self._body.parameters:
-            variable.hint = hint_for_end(self._signature, name, "output")
+            if variable.hint not in DETECTIONS:
+                variable.hint = hint_for_end(self._signature, name, "output")
             variable.is_temporary = False
             variable.keeps_name = True
         return variable

@@ -4,7 +4,7 @@ from collections import Counter
 
 from tflite2tf.backends.torch.members import Member
 from tflite2tf.backends.torch.signatures import DIALECT
-from tflite2tf.codegen.expressions import Call, Code, Literal, Name, Number, Operation, Variable
+from tflite2tf.codegen.expressions import Call, Code, Literal, Name, Number, Operation, Subscript, Variable
 from tflite2tf.codegen.layout import INDENT, WIDTH
 from tflite2tf.codegen.statements import Body, Statement
 
@@ -58,7 +58,10 @@ def _keep_layers_apart(body: Body, from_layers: set[Variable]) -> None:
 
 
 def _without_idle_parentheses(code: Code) -> Code:
-    """Writes `a * b + c` for `(a * b) + c`, and `a + b + c` for `(a + b) + c`."""
+    """Writes `a * b + c` for `(a * b) + c`, and `a + b + c` for `(a + b) + c`. An index needs none either."""
+    if isinstance(code, Subscript):
+        tensor, *index = code.parts
+        return code.with_parts([tensor, *(entry.parts[0] if entry.pattern == "({})" else entry for entry in index)])
     if code.pattern not in _PRECEDENCE:
         return code
     parts = list(code.parts)

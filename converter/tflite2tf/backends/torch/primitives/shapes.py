@@ -42,10 +42,13 @@ def in_shape(t: Translator, x: Tensor, after: Dims) -> Any:
     """Returns the tensor in another shape, or None if that needs sizes of the running model."""
     order = t.order_of(x)
     held_shape = t.held_shape(x)
-    if order is None or moves_only_unit_axes(held_shape, order):
+    changes_only_units = x.shape is not None and _without_units(x.shape) == _without_units(after)
+    # An image of one pixel is permuted like any other, so that the heads of a detector stay alike.
+    is_plain = changes_only_units or len(after) < 3 or len(order or ()) != 4
+    if order is None or (is_plain and moves_only_unit_axes(held_shape, order)):
         return t.reshaped(t.as_held(x).code, held_shape, after)
-    if x.shape is not None and _without_units(x.shape) == _without_units(after) and after.count(None) <= 1:
-        kept = order_with_other_units(order, x.shape, after)
+    if changes_only_units and after.count(None) <= 1:
+        kept = order_with_other_units(order, x.dims, after)
         if reshaped := t.reshaped(t.as_held(x).code, held_shape, permuted(after, inverse(kept))):
             return t.hold(reshaped, kept)
     return t.reshaped(t(x), x.shape, after)
