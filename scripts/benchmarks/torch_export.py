@@ -2,7 +2,6 @@
 
 import runpy
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,9 +20,12 @@ class _Call(NamedTuple):
     inputs: Sequence[Any]
 
 
-def _infer(torch: Any, call: _Call) -> None:
-    with torch.no_grad():
-        call.module(*call.inputs)
+def _caller(torch: Any, call: _Call) -> Callable[[], None]:
+    def infer() -> None:
+        with torch.no_grad():
+            call.module(*call.inputs)
+
+    return infer
 
 
 def _trainer(torch: Any, call: _Call) -> Callable[[], None]:
@@ -84,9 +86,8 @@ def measure(models: Sequence[Path], decoder: Path | None, scratch: Path) -> list
     rows = []
     ratios: dict[str, list[float]] = {"call": [], "training step": []}
     for name, *calls in cases:
-        ways = [partial(_infer, torch, call) for call in calls], [_trainer(torch, call) for call in calls]
-        for (kind, found), pair in zip(ratios.items(), ways):
-            ours, theirs = side_by_side(list(pair), _SECONDS)
+        for (kind, found), way in zip(ratios.items(), (_caller, _trainer)):
+            ours, theirs = side_by_side([way(torch, call) for call in calls], _SECONDS)
             found.append(ours / theirs)
             rows.append((name, kind, f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.2f}"))
     print_table(("Model", "Of", "Export, ms", "Hand-written, ms", "Ratio"), rows)
