@@ -76,7 +76,9 @@ def torch_scopes(node: Node) -> tuple[Scope, ...]:
     is_product = traits_of(node).product is not None
     kernel = [unrounded(node.input(1)).name] if is_product and unrounded(node.input(1)).constant else []
     for name in (*kernel, node.name_hint, *(value.name for value in node.outputs[:1]), *weights):
-        scopes = name.partition(";")[0].split("/")[1:]
+        first, *others = name.split(";")
+        inside = [part for part in others if is_product and part.startswith(f"{first}/")]
+        scopes = (inside[-1] if inside else first).split("/")[1:]  # a product was a module of its own
         if scopes and all(map(_TORCH_SCOPE.search, scopes)):
             return tuple(Scope(_torch_class(scope), plain_name(_torch_attribute(scope))) for scope in scopes)
     return ()

@@ -45,7 +45,9 @@ class Definition:
     name: str  # as a class would have it
     body: Body  # its parameters are the tensors that it reads, and it ends in a return
     settings: list[Setting]  # those with a default come last
-    endings: set[str] = field(default_factory=set)  # what the names of its layers add to that of a use
+    endings: set[str] = field(
+        default_factory=set
+    )  # what the names of its layers add to that of a use; none if it has no layers
 
 
 class BlockCall(Call):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from tflite2tf.codegen.expressions import Brackets, Call, Code, Comprehension, call
+from tflite2tf.codegen.expressions import Brackets, Call, Code, Comprehension, Variable, call
 from tflite2tf.codegen.statements import Body, Statement
 
 WIDTH = 88
@@ -18,10 +18,11 @@ def function_lines(name: str, parameters: Sequence[Code], lines: Sequence[str], 
     return [*expression_lines(call(Code(f"def {name}"), *parameters), indent, ":"), *lines]
 
 
-def body_lines(body: Body, indent: str) -> list[str]:
+def body_lines(body: Body, indent: str, is_inner: bool = False) -> list[str]:
     """Returns the lines of a body whose variables have names."""
     _start_paragraphs(body.statements)
-    _comment_on_new_shapes(body.statements)
+    if not is_inner:  # the shapes in a loop may change
+        _comment_on_new_shapes(body.statements)
     lines: list[str] = []
     for statement in body.statements:
         is_function = statement.is_function
@@ -31,7 +32,7 @@ def body_lines(body: Body, indent: str) -> list[str]:
             lines.append(f"{indent}# {statement.heading}")
         if statement.block:
             lines += expression_lines(statement.code, indent, ":")
-            lines += body_lines(statement.block, indent + INDENT)
+            lines += body_lines(statement.block, indent + INDENT, is_inner=not is_function)
         elif statement.is_return:
             lines += _return_lines(statement, indent)
         elif statement.targets:
@@ -57,7 +58,7 @@ def _start_paragraphs(statements: Sequence[Statement]) -> None:
         if statement.heading is None:
             if group is not previous_group:
                 statement.heading = group.title if group else ""
-            elif group is None and follows_fork and length >= _SHORTEST_PARAGRAPH and is_long:
+            elif group is None and not statement.is_loop and follows_fork and length >= _SHORTEST_PARAGRAPH and is_long:
                 statement.heading = ""
         length = length + 1 if statement.heading is None else 1
         previous_group = group
@@ -90,6 +91,10 @@ def _return_lines(statement: Statement, indent: str) -> list[str]:
 def _assignment_lines(statement: Statement, indent: str) -> list[str]:
     code = statement.code
     only_target = statement.only_target
+    if (
+        isinstance(code, Variable) and not statement.unpacks and str(only_target) == str(code)
+    ):  # a copy that got its name
+        return []
     targets = ", ".join(map(str, statement.targets))
     if statement.unpacks and only_target:
         targets = f"[{targets}]"
@@ -139,16 +144,25 @@ def expression_lines(code: Code, before: str = "", after: str = "") -> list[str]
     if not isinstance(code, Call):
         return _item_lines(code, before, after)
     if not isinstance(code.function, Call):
-        indent = _indent_of(before)
-        lines = [f"{before}{code.function}(", f"{indent}{INDENT}{code.joined_items()}", f"{indent}){after}"]
-        return lines if max(map(len, lines)) <= WIDTH else _item_lines(code, f"{before}{code.function}", after)
+        return _call_lines(code, f"{before}{code.function}", after)
 
-    # As in `Class(settings)(x)`: the first call is broken, and the second only if it must be.
-    *opening, closing = _item_lines(code.function, f"{before}{code.function.function}", "")
+    # As in `Class(settings)(x)`: the first call is broken, unless the second has a list.
+    head = f"{before}{code.function}"
+    if len(head) < WIDTH and any(type(part) is Brackets for part in code.parts[1:]):
+        return _call_lines(code, head, after)
+    break_first = _item_lines if len(head) < WIDTH else _call_lines  # `ruff` would join what fits
+    *opening, closing = break_first(code.function, f"{before}{code.function.function}", "")
     line = f"{closing}({code.joined_items()}){after}"
     if len(line) <= WIDTH:
         return [*opening, line]
-    return [*opening, *_item_lines(code, closing, after)]
+    return [*opening, *_call_lines(code, closing, after)]
+
+
+def _call_lines(code: Brackets, before: str, after: str) -> list[str]:
+    """Returns the arguments on one line between the brackets, or else on one line each."""
+    indent = _indent_of(before)
+    lines = [f"{before}(", f"{indent}{INDENT}{code.joined_items()}", f"{indent}){after}"]
+    return lines if max(map(len, lines)) <= WIDTH else _item_lines(code, before, after)
 
 
 def _item_lines(code: Brackets, before: str, after: str) -> list[str]:

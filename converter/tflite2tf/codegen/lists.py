@@ -64,12 +64,26 @@ def spread_lists(body: Body) -> None:
     orders: dict[int, Variable] = {}  # by the length of the list
     written: list[Statement] = []
 
-    def in_text_order(item: Item) -> Code:
-        if item.length not in orders:
-            orders[item.length] = Variable("order", keeps_name=True)
-            order = call("sorted", numbers(0, item.length), key=Code("str"))
-            written.append(Statement([orders[item.length]], order, "as the names sort: 0, 1, 10, 11, ..."))
-        return Code("*({}[n] for n in {})", [item.sequence, orders[item.length]])
+    def order_for(length: int) -> Variable:
+        if length not in orders:
+            orders[length] = Variable("order", keeps_name=True)
+            order = call("sorted", numbers(0, length), key=Code("str"))
+            written.append(Statement([orders[length]], order, "as the names sort: 0, 1, 10, 11, ..."))
+        return orders[length]
+
+    def spread_from(parts: Sequence[Code]) -> tuple[Code, int]:
+        """Returns what stands for the first few parts, and their number. A list's first item may be missing."""
+        first = parts[0]
+        if not isinstance(first, Item) or first.number > 1 or first.length - first.number < _FEWEST:
+            return first, 1
+        items = parts[: first.length - first.number]
+        found = [item.number for item in items if isinstance(item, Item) and item.sequence is first.sequence]
+        rest = "[1:]" if first.number else ""
+        if found == list(range(first.number, first.length)):
+            return Code("*{}" + rest, [first.sequence]), len(found)
+        if found == sorted(range(first.number, first.length), key=str):
+            return Code("*({}[n] for n in {}" + rest + ")", [first.sequence, order_for(first.length)]), len(found)
+        return first, 1
 
     def spread(code: Code) -> Code:
         if not isinstance(code, Brackets) or isinstance(code, Call):
@@ -77,16 +91,10 @@ def spread_lists(body: Body) -> None:
         parts: list[Code] = []
         position = 0
         while position < len(code.parts):
-            first = code.parts[position]
-            found = _numbers_from(code.parts, position)
-            if isinstance(first, Item) and found == list(range(first.length)):
-                parts.append(Code("*{}", [first.sequence]))
-            elif isinstance(first, Item) and found and found == sorted(range(first.length), key=str):
-                parts.append(in_text_order(first))
-            else:
-                parts.append(first)
-                found = [0]
-            position += len(found)
+            part = code.parts[position]
+            part, length = spread_from(code.parts[position:]) if isinstance(part, Item) else (part, 1)
+            parts.append(part)
+            position += length
         return code.with_parts(parts)
 
     for statement in body.statements:
@@ -96,12 +104,3 @@ def spread_lists(body: Body) -> None:
             written[first].heading, statement.heading = statement.heading, None
         written.append(statement)
     body.statements = written
-
-
-def _numbers_from(parts: Sequence[Code], position: int) -> list[int]:
-    """Returns the numbers of the items of one list that stand from this position on, if the first is its first."""
-    first = parts[position]
-    if not isinstance(first, Item) or first.number:
-        return []
-    following = parts[position : position + first.length]
-    return [item.number for item in following if isinstance(item, Item) and item.sequence is first.sequence]

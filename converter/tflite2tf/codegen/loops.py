@@ -11,8 +11,6 @@ from tflite2tf.codegen.expressions import Code, Variable, call, literal, operati
 from tflite2tf.codegen.lists import Item, plural
 from tflite2tf.codegen.statements import Body, Statement
 
-_SOON = 8  # statements
-
 
 class Loop(NamedTuple):
     """How a generator spells a run: `for variables in sequence: results = turn(inputs)`."""
@@ -125,7 +123,8 @@ class _LoopWriter:
         return first.definition is second.definition and may_follow(first, second)
 
     def write(self, run: Run, loop: Loop, start: int) -> None:
-        first = len(self.written)
+        first, end = len(self.written), start + len(run.statements)
+        after: list[Statement] = []
         self.written += loop.before
         inputs = list(run.turns[0].inputs)
         targets = [Variable(target.hint) for target in run.statements[0].targets]
@@ -139,31 +138,42 @@ class _LoopWriter:
             results = [statement.targets[index] for statement in run.statements]
             if run.is_tapped or index not in run.carried.values():
                 block.add(call(Code("{}.append", [self._collection(results)]), target))
-            if index in run.carried.values():
-                self.replacements[results[-1]] = target
-            else:
+            if index not in run.carried.values():
                 target.hint = self._stem(results[0])
+            elif run.is_tapped:
+                for following in self._statements[end : end + 1]:
+                    # A use may begin a run of its own, and what reads every turn's result is better off with the list.
+                    if not isinstance(following.code, BlockCall) and results[0] not in following.reads():
+                        following.code = following.code.replaced({results[-1]: target})
+            elif self._lives_on(results[-1], end):
+                after.append(Statement([results[-1]], target))
+            else:
+                self.replacements[results[-1]] = target
         names = Code(", ".join("{}" for _ in loop.variables), loop.variables)
         self.written.append(Statement((), Code("for {} in {}", [names, loop.sequence]), block=block, is_loop=True))
-        if len(self.written) > first + 1 and self.written[first].heading is None:
-            self.written[first].heading = ""
+        if any(statement.targets and statement.targets[0].keeps_name for statement in self.written[first:]):
+            self._set_apart(self.written[first], end)
+        self.written += after
+
+    def _set_apart(self, first: Statement, end: int) -> None:
+        """Makes one paragraph of a loop and what prepares for it."""
+        for statement in (first, *self._statements[end : end + 1]):
+            statement.heading = statement.heading or ""
 
     def _carrier(self, run: Run, initial: Code, index: int, start: int) -> Variable:
         """Returns the variable that goes from turn to turn. It is the first input's, unless that is needed again."""
-        last = run.statements[-1].targets[index]
         is_spent = self._last_reads.get(initial) == start and run.turns[0].inputs.count(initial) == 1
-        lives_on = self._lives_on(last, start + len(run.statements))
         carrier = self.replacements.get(initial, initial)
-        if not is_spent or not isinstance(carrier, Variable) or carrier.keeps_name or lives_on:
-            carrier = Variable(last.hint, keeps_name=lives_on)
+        if not is_spent or not isinstance(carrier, Variable) or carrier.keeps_name:
+            carrier = Variable(run.statements[0].targets[index].hint)
             self.written.append(Statement([carrier], initial))
         carrier.is_reassigned = True
         carrier.is_temporary = False
         return carrier
 
     def _lives_on(self, variable: Variable, end: int) -> bool:
-        """Tells whether a loop's result is read so much later that it needs a name of its own."""
-        return variable.keeps_name or self._last_reads.get(variable, 0) > end + _SOON
+        """Tells whether a loop's result is read after the next statement, and so needs a name of its own."""
+        return variable.keeps_name or self._last_reads.get(variable, 0) > end
 
     def _entry(self, column: Sequence[Code], index: Code) -> Code:
         """Returns what gives each turn its own one of these inputs."""

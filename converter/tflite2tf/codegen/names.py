@@ -49,17 +49,19 @@ class NamePool:
         heapq.heappush(self._released[stem], number)
 
 
-def identifier(hint: str, reserved: Container[str], suffix: str = "tensor") -> str:
+def identifier(hint: str, reserved: Container[str]) -> str:
     """Returns a legal name that is neither Python's nor `reserved`. Of a long hint it keeps the last words."""
     name = re.sub(r"[^A-Za-z0-9]+", "_", hint.lower()).strip("_")
     while len(name) > LONGEST_NAME and "_" in name:
         name = name.partition("_")[2]
-    name = name[-LONGEST_NAME:]
+    name = re.sub(r"^(\d+)_([a-z].*)", r"\2_\1", name[-LONGEST_NAME:])  # `3_conv` is `conv_3`
     if not name[:1].isalpha():
-        return f"{suffix}_{name}".rstrip("_")
-    if name in _NEVER_FREE or name in reserved:
-        return f"{name}_{suffix}"
-    return name
+        return f"tensor_{name}".rstrip("_")
+    return name if is_free(name, reserved) else f"{name}_tensor"
+
+
+def is_free(name: str, reserved: Container[str]) -> bool:
+    return name not in _NEVER_FREE and name not in reserved
 
 
 def class_name(text: str) -> str:
@@ -70,7 +72,9 @@ def class_name(text: str) -> str:
 
 def snake_case(name: str) -> str:
     """Returns `depthwise_conv2d` for `DepthwiseConv2D`, `leaky_relu` for `LeakyReLU`, `llama_mlp` for `LlamaMLP`."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.replace("ReLU", "Relu")).lower()
+    return re.sub(
+        r"(?<=[a-z])(?=[A-Z])|(?<=[\dA-Z])(?=[A-Z][a-z])|(?<=\d)(?=[A-Z]{2})", "_", name.replace("ReLU", "Relu")
+    ).lower()
 
 
 def name_variables(body: Body, stem_of: Callable[[Variable], str], taken: Iterable[str] = ()) -> None:

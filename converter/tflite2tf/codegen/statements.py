@@ -97,11 +97,20 @@ class Body:
     def returns(self, code: Code) -> None:
         self.statements.append(Statement((), code, is_return=True))
 
+    def return_directly(self) -> None:
+        """Makes `return f(x)` of `y = f(x)` and `return y`."""
+        if len(self.statements) < 2:
+            return
+        *before, last, returning = self.statements
+        if last.only_target is returning.code and not last.unpacks:
+            comment = last.targets[0].shape
+            self.statements = [*before, Statement((), last.code, comment, last.heading, is_return=True)]
+
     def group(self, first: int, title: str) -> None:
         """Marks the statements from this position on as the steps of one operator."""
         group = Group(title)
         for statement in self.statements[first:]:
-            statement.group = group
+            statement.group = None if statement.is_shared else group
 
     def place(self, first: int, use: Use | None) -> None:
         """Marks the statements from this position on as belonging to a use of a block."""

@@ -35,7 +35,7 @@ class ModelBuilder:
         (self.signature,) = model.signatures.values()
         self.allows_classes = allows_classes
         self.is_flat = is_flat
-        self.ranges = Variable("ranges")  # the argument that turns on the clamps of calibrated ranges
+        self.ranges = Variable("ranges", keeps_name=True)  # the argument that turns on calibrated clamps
         self.body = Body()
         self.arrays = StoredArrays()
         self.names = LayerNames(model, is_flat)
@@ -51,6 +51,12 @@ class ModelBuilder:
         self._lone_weights: dict[Constant, Code] = {}
         self._one_variable: Variable | None = None
         self.node: Node | None = None  # the one that is being written
+
+    def begin(self, node: Node | None) -> None:
+        """Says which operator is written next."""
+        self.node = node
+        if not self.is_flat:  # what an earlier operator made for its own needs would tie the two together
+            self._translator.ones.clear()
 
     def read(self, value: Value) -> Code:
         """Returns the value as a tensor of the functional model, which is all that a layer can be called on."""
@@ -217,6 +223,7 @@ class ModelBuilder:
         )
         at_hand = next((result for result in results if isinstance(result, Variable)), None)
         result = self.body.assign(call(layer, at_hand or self.inputs[0]), name, keeps_name=True)
+        result.shape = "x".join(map(str, constant.shape))
         self.body.statements[-1].is_shared = at_hand is None
         return result
 

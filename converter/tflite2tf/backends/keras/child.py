@@ -5,6 +5,7 @@ import runpy
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,12 @@ def save(source: str, destination: str) -> None:
 
 
 def _open(path: str) -> Any:
-    return keras.saving.load_model(path, compile=False) if path.endswith(".keras") else _build(path)
+    if not path.endswith(".keras"):
+        return _build(path)
+    if keras.saving.get_registered_object("Custom>Weight") is None:  # a source's model may have been saved with it
+        template = (files(__package__) / "templates" / "Weight.txt").read_text()
+        exec(template, {"__name__": __name__, "keras": keras, "layers": keras.layers, "ops": keras.ops})
+    return keras.saving.load_model(path, compile=False)
 
 
 def tuned_weights(path: str, fresh_source: str) -> tuple[str | None, bool, dict[str, Array]]:

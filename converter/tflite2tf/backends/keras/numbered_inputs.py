@@ -7,8 +7,11 @@ from tflite2tf.codegen.labels import Label
 from tflite2tf.codegen.lists import Item, numbered_families, numbered_name, numbers
 from tflite2tf.codegen.statements import Body, Statement
 
+_FEWEST_STATES = 3
+
 
 def list_numbered_inputs(body: Body) -> None:
+    """The state is one list too, whatever its names and shapes."""
     inputs: dict[Variable, Statement] = {}
     names: dict[Variable, tuple[str, Hashable]] = {}
     checks: dict[Code, Statement] = {}  # of each input's batch
@@ -34,7 +37,10 @@ def list_numbered_inputs(body: Body) -> None:
         return family
 
     positions = {statement: position for position, statement in enumerate(body.statements)}
-    for stem, first, members in numbered_families(names):
+    states = [variable for variable in inputs if variable.hint == "state"]
+    if len(states) >= _FEWEST_STATES:
+        as_list([inputs[state] for state in states], "states", literal([inputs[state].code for state in states]))
+    for stem, first, members in numbered_families({each: name for each, name in names.items() if each not in items}):
         are_checked = all(member in checks for member in members)
         each = _with_part(inputs[members[0]].code, -1, numbered_name(stem, Code("n")))
         made = Comprehension(each, "n", numbers(first, len(members)))

@@ -34,6 +34,8 @@ _BY_NAMES = {
 }
 SIGNATURES = {f"layers.{name}": each for names, each in _BY_NAMES.items() for name in names.split()} | {
     "Weight": signature("shape"),
+    "clamp": signature("x low high"),
+    "ops.clip": signature("x low high"),
     "ops.pad": signature("x pad_width"),
     "ops.reshape": signature("x shape"),
     "ops.transpose": signature("x axes"),

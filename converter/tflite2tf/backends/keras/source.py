@@ -11,20 +11,14 @@ from tflite2tf.codegen.layout import INDENT, body_lines, function_lines
 from tflite2tf.codegen.names import name_variables
 from tflite2tf.codegen.statements import Body
 
-_DOCSTRING = '''"""A Keras 3 model, recovered from a .tflite file by tflite2tf.
-
-It runs on TensorFlow, JAX and PyTorch. Its weights are in the .weights.npz beside it.
-"""'''
-_IMPORTS = """from contextlib import contextmanager, nullcontext
+_DOCSTRING = '"""A Keras 3 model for any back end, recovered from a .tflite file by tflite2tf."""'
+_IMPORTS = """from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 import keras
 import numpy as np"""
 _OPTIONAL_MODULES = ("layers", "ops")  # of Keras
-_BUILD_DOCSTRING = """`weights=None` leaves the model untrained.
-
-    `partial=True` loads the weights that still have a layer, after you edit this.
-    """
+_BUILD_DOCSTRING = "`weights=None` leaves it untrained. After an edit, pass `partial=True`."
 _RANGES_DOCSTRING = "`ranges=False` leaves out the clamps that only mark a calibrated range."
 _STATE_DOCSTRING = "The last inputs of the first call. Each call's last outputs replace them."
 # The helpers that a module ends with if it needs them, in their order. Each is a file in `templates`, and is listed
@@ -56,8 +50,8 @@ def template(name: str) -> str:
 
 def source_text(network: Network) -> str:
     functions = BlockFunctions(network.blocks)
-    definitions = [template("standard_settings"), *functions.texts(), _build_model(network, functions)]
     needed = network.body.needed_names() | functions.needed_names | network.classes.needed_names
+    definitions = [template("standard_settings"), *_model_functions(network, functions)]
     if network.initial_state:
         needed |= network.initial_state.needed_names()
         parameters = ["batch_size=1"] if "batch_size" in needed else []
@@ -74,13 +68,15 @@ def source_text(network: Network) -> str:
     return "\n\n\n".join(["\n\n".join(opening), *definitions]) + "\n"
 
 
-def _build_model(network: Network, functions: BlockFunctions) -> str:
+def _model_functions(network: Network, functions: BlockFunctions) -> list[str]:
+    """Returns the functions of the blocks, and then `build_model`."""
     parameters, docstring = ["weights=WEIGHTS", "partial=False"], _BUILD_DOCSTRING
     if network.body.parameters:
         parameters.append("ranges=True")
-        docstring += f"{_RANGES_DOCSTRING}\n{INDENT}"
-    lines = [f'{INDENT}"""{docstring}"""', *functions.lines_of_model(network.body)]
-    return "\n".join(["@standard_settings()", *function_lines("build_model", list(map(Code, parameters)), lines)])
+        docstring += f"\n\n{INDENT}{_RANGES_DOCSTRING}\n{INDENT}"
+    header = function_lines("build_model", list(map(Code, parameters)), f'{INDENT}"""{docstring}"""'.split("\n"))
+    texts, lines = functions.texts(network.body, other_lines=1 + len(header))
+    return [*texts, "\n".join(["@standard_settings()", *header, *lines])]
 
 
 def _function(name: str, parameters: list[str], docstring: str, body: Body) -> str:

@@ -17,6 +17,7 @@ from tflite2tf.ir.constant import Derivation
 from tflite2tf.text.quoting import quoted
 
 _MOST_INLINE = 16  # elements
+_LONGEST_INLINE = 76  # characters, of floats
 _RANGE = ".range"  # as the templates spell it
 # On JAX and PyTorch, Keras has no 64-bit arithmetic, and none on the wider unsigned types.
 _NARROWED = {DType.INT64: DType.INT32, DType.FLOAT64: DType.FLOAT32}
@@ -96,6 +97,8 @@ class StoredArrays:
         if 0 < constant.size <= _MOST_INLINE:
             entries = narrowed(constant.numpy())
             array = call("np.array", entries, str(entries.dtype))
+            if len(str(array)) > _LONGEST_INLINE and dtype == "float32":
+                array = self.table(constant, hint)
         elif constant.size == 0 or (constant.numpy() == constant.numpy().flat[0]).all():
             array = _uniform(constant)
         else:

@@ -22,7 +22,8 @@ from tflite2tf.codegen.statements import Body
 # The modules, helpers and parameters of a generated source, which no variable may hide.
 RESERVED = frozenset(
     "keras layers ops model weights partial clamp constant eager_loop load_weights overlaps require_keras"
-    " attention rotate rotate_pairs update_cache scatter_cache limit rounded".split()
+    " attention rotate rotate_pairs update_cache scatter_cache limit rounded ranges"
+    " build_model initial_state state_inputs keep_record standard_settings contextmanager nullcontext".split()
 )
 # What Keras calls the operations behind each operator, and behind the functions that it names otherwise.
 _OPERATIONS = {
@@ -43,6 +44,8 @@ _OPERATIONS = {
     "limit": ["maximum", "minimum"],
     "rounded": ["fake_quant_with_min_max_vars"],
 }
+# The operations in a row that a helper puts on the main path.
+_DEPTHS = {"attention": 3, "rotate": 5, "rotate_pairs": 6, "update_cache": 2, "scatter_cache": 2, "clamp": 2, "limit": 2}
 
 
 def ops(name: str, /, *arguments: Any, **keywords: Any) -> Call:
@@ -63,15 +66,14 @@ def indexed_along(x: Code, axis: int, entry: Any, rank: int) -> Code:
 
 
 def variable_stem(variable: Variable) -> str:
-    """Returns the name that a variable would like. `model` is free only for those that keep their names."""
+    """Returns the name that a variable would like. `model` and `ranges` are only for those that keep their names."""
     hint = text_of(variable.hint)
-    return hint if hint == "model" and variable.keeps_name else identifier(hint, RESERVED)
+    return hint if hint in ("model", "ranges") and variable.keeps_name else identifier(hint, RESERVED)
 
 
 def operation_count(code: Code) -> int:
     """Returns the most operations in a row that an expression stands for, apart from those of its parts."""
-    is_helper = isinstance(code, Call) and code.function.pattern in RESERVED
-    return len(_OPERATIONS.get(code.parts[0].pattern, [""])) if is_helper else 1
+    return _DEPTHS.get(code.function.pattern, 1) if isinstance(code, Call) else 1
 
 
 def operation_names(body: Body) -> set[str]:

@@ -50,10 +50,10 @@ class Walk:
             self._add_input(name, value)
         for node in signature.graph.nodes:
             first = len(self._builder.body.statements)
-            self._builder.node = node
+            self._builder.begin(node)
             self._add_node(node)
             self._builder.body.place(first, node.use)
-        self._builder.node = None
+        self._builder.begin(None)
         for name, value in (signature.outputs | signature.state_outputs).items():
             self._add_output(name, value)
         if self._problems:

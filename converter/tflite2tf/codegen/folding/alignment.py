@@ -73,6 +73,8 @@ class Template:
         """Returns the template that also stands for this variant, if there is one."""
         if len(self.variants) >= _MOST_VARIANTS or max(len(self.slots), len(variant.steps)) > _LONGEST_ALIGNED:
             return None
+        if not any(label.has_weights for label in variant.instances[0].labels):  # plain arithmetic has no optional part
+            return None
         try:
             return Template([*self.variants, variant], list(self._aligned_with(variant)))
         except _Mismatch:

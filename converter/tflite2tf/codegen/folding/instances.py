@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby, takewhile
+from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from tflite2tf.codegen.definitions import REQUIRED, Definition, Dialect
 from tflite2tf.codegen.expressions import Brackets, Call, Code, LateText, Literal, Variable, literal
+from tflite2tf.codegen.folding.placing import Placed, placed_statements
 from tflite2tf.codegen.labels import Label
 from tflite2tf.codegen.statements import Body, Statement
-from tflite2tf.ir.blocks import Block, Use
+from tflite2tf.ir.blocks import Block
 
 INPUTS = -1  # the position of the statement that a block's inputs come from
 
@@ -67,9 +67,7 @@ class Outline:
         self.levels: list[list[Instance]] = []  # an instance lies a level above the highest that it holds
         self.absolute: set[Label] = set()  # these keep their own names, whatever block they lie in
         self.definitions: dict[Label, Definition] = {}  # by the label of each use that is folded
-        statements = list(_with_constants_repeated(body.statements))
-        self._shared = _shared_variables(statements)
-        placed = _with_shared_moved_out(statements, self._shared)
+        placed, self._shared = placed_statements(body)
         self._first: dict[Code, int] = {}  # for each variable and label, where it first and last occurs
         self._last: dict[Code, int] = {}
         for position, (statement, _) in enumerate(placed):
@@ -79,16 +77,14 @@ class Outline:
                     self._last[code] = position
         self._items, _ = self._nested(placed, range(len(placed)), depth=0)
 
-    def _nested(
-        self, placed: Sequence[tuple[Statement, list[Use]]], span: range, depth: int
-    ) -> tuple[list[Statement | Instance], int]:
+    def _nested(self, placed: Sequence[Placed], span: range, depth: int) -> tuple[list[Statement | Instance], int]:
         """Returns the items of a span, and the level above all of them."""
         items: list[Statement | Instance] = []
         above = 0
-        for uses, group in groupby(span, lambda position: placed[position][1][depth : depth + 1]):
+        for uses, group in groupby(span, lambda position: placed[position].uses[depth : depth + 1]):
             positions = list(group)
             if not uses:
-                items += [placed[position][0] for position in positions]
+                items += [placed[position].statement for position in positions]
                 continue
             inner_span = range(positions[0], positions[-1] + 1)
             inner_items, level = self._nested(placed, inner_span, depth + 1)
@@ -103,6 +99,11 @@ class Outline:
     def outermost(self) -> list[Statement]:
         return list(_flattened(self._items))
 
+    def main_input(self, instance: Instance) -> int:
+        """Returns the position of the input that was computed last."""
+        ages = [(variable not in self._shared, self._first[variable]) for variable in instance.inputs]
+        return ages.index(max(ages)) if ages else 0
+
     def replace(self, instance: Instance, call: Statement, label: Label) -> None:
         instance.call = call
         self._first[label] = self._last[label] = instance.span.start
@@ -111,9 +112,8 @@ class Outline:
         """Finds what it reads and gives, and its steps."""
         statements = list(_flattened(instance.items))
         assigned = [target for statement in statements for target in statement.targets]
-        given = [variable for variable in assigned if self._last[variable] not in instance.span]
-        instance.outputs = given[-1:] + given[:-1]  # the last is likely the main one
-        result = instance.outputs[0] if len(given) == 1 else literal(tuple(instance.outputs))
+        instance.outputs = [variable for variable in assigned if self._last[variable] not in instance.span]
+        result = instance.outputs[0] if len(instance.outputs) == 1 else literal(tuple(instance.outputs))
         instance.statements = [*statements, Statement((), result, is_return=True)]
 
         codes = [code for statement in statements for code in statement.walk()]
@@ -168,59 +168,3 @@ def _flattened(items: Sequence[Statement | Instance]) -> Iterator[Statement]:
             yield item.call
         else:
             yield from _flattened(item.items)
-
-
-def _with_constants_repeated(statements: Sequence[Statement]) -> Iterator[Statement]:
-    """Has each use assign a small constant again, which would otherwise be an argument of the block."""
-    constants: dict[Variable, Statement] = {}
-    copies: dict[Use | None, dict[Code, Code]] = defaultdict(dict)
-    for statement in statements:
-        foreign = [each for each in statement.reads() if each in constants and constants[each].use is not statement.use]
-        if foreign and not statement.block:
-            own = copies[statement.use]
-            for variable in dict.fromkeys(foreign):
-                if variable not in own:
-                    own[variable] = copy = Variable(variable.hint, is_temporary=True)
-                    yield Statement([copy], constants[variable].code, group=statement.group, use=statement.use)
-            statement = replace(statement, code=statement.code.replaced(own))
-        target = statement.only_target
-        is_plain = not any(isinstance(code, Variable | LateText) for code in statement.walk())
-        if target and target.is_temporary and is_plain and not statement.unpacks:
-            constants[target] = statement
-        yield statement
-
-
-def _shared_variables(statements: Sequence[Statement]) -> set[Variable]:
-    """Returns the variables that could be assigned earlier: tables, shared layers, and what is made of those."""
-    shared: set[Variable] = set()
-    for statement in statements:
-        if statement.is_shared or (statement.use and shared.issuperset(statement.reads())):
-            shared.update(statement.targets)
-    return shared
-
-
-def _with_shared_moved_out(statements: Sequence[Statement], shared: set[Variable]) -> list[tuple[Statement, list[Use]]]:
-    """Pairs each statement with the uses around it. What later uses need too moves ahead of the first that does."""
-    lineages = [statement.use.lineage() if statement.use else [] for statement in statements]
-    starts: dict[Use, int] = {}
-    for position, lineage in enumerate(lineages):
-        for use in lineage:
-            starts.setdefault(use, position)
-    readers: dict[Variable, list[list[Use]]] = defaultdict(list)
-    places = list(range(len(statements)))
-    for position in reversed(range(len(statements))):
-        statement, own = statements[position], lineages[position]
-        if statement.targets and shared.issuperset(statement.targets):
-            others = [lineage for target in statement.targets for lineage in readers[target]]
-            common = [] if statement.is_shared else [uses[0] for uses in takewhile(_are_one, zip(own, *others))]
-            if len(common) < len(own):
-                lineages[position] = common
-                places[position] = starts[own[len(common)]]
-        for variable in shared.intersection(statement.reads()):
-            readers[variable].append(lineages[position])
-    order = sorted(range(len(statements)), key=lambda position: (places[position], len(lineages[position])))
-    return [(statements[position], lineages[position]) for position in order]
-
-
-def _are_one(uses: Sequence[Use]) -> bool:
-    return len(set(uses)) == 1

@@ -26,6 +26,7 @@ class Places:
     """The labels of one definition. Each stands for one label of every use that has its statement."""
 
     def __init__(self, template: Template, definitions: Mapping[Label, Definition], dialect: Dialect) -> None:
+        self.uses = definitions.keys()  # the labels of those that are folded so far
         self._instances = template.instances
         labels = {instance: list(instance.labels) for instance in self._instances}
         self._members = [
@@ -77,18 +78,18 @@ class Places:
         """Returns the layers with weights that someone named apart from their like, as `features` among `conv2d_7`."""
         odd_by_place = []
         for members in self._weighted:
-            stems = {label: re.sub(r"[\d_]+", "", label.told) for label in members.values()}
+            stems = {label: re.sub(r"[\d_]+", "", label.told.rpartition(".")[2]) for label in members.values()}
             counts = Counter(stems.values())
             place = self._place_of[next(iter(stems))]
             odd = {label for label, stem in stems.items() if stem and counts[stem] == 1 and label not in definitions}
-            odd -= {label for instance, label in members.items() if self._keeps_name(instance, label, place)}
+            odd -= {label for instance, label in members.items() if self._is_named_after_use(instance, label, place)}
             if odd and 2 * len(odd) < len(members):
                 odd_by_place.append(odd)
         return set().union(*odd_by_place) if len(odd_by_place) <= _MOST_ODD_NAMES else set()
 
-    def _keeps_name(self, instance: Instance, label: Label, place: Place) -> bool:
+    def _is_named_after_use(self, instance: Instance, label: Label, place: Place) -> bool:
         prefix = self.told_of_use[instance]
-        return place.is_namesake or _attribute(label.told) == _attribute(f"{prefix}_{place.local}")
+        return place.is_namesake or bool(prefix and label.told.startswith(prefix))
 
     def odd_members(self, number: int) -> dict[Instance, Label]:
         return {instance: label for instance, label in self._members[number].items() if label in self.odd_labels}
@@ -130,9 +131,10 @@ def _are_distinct(names: Iterable[str]) -> bool:
     return 3 * len(set(filter(None, listed))) >= 2 * len(listed)
 
 
-def name_outermost(body: Body, definitions: Mapping[Label, Definition], dialect: Dialect) -> set[str]:
-    """Names the labels outside all blocks, and returns the names that the uses and their layers have."""
-    labels = list(dict.fromkeys(code for code in body.walk() if isinstance(code, Label)))
+def name_outermost(bodies: Iterable[Body], definitions: Mapping[Label, Definition], dialect: Dialect) -> set[str]:
+    """Names the labels that take no name from a use, and returns the names that the uses and their layers have."""
+    codes = dict.fromkeys(code for body in bodies for code in body.walk())
+    labels = [code for code in codes if isinstance(code, Label) and not isinstance(code, Place)]
     _give_names(labels, definitions, dialect, is_in_block=False)
     return {name for label in labels if label in definitions for name in _names_under(label.local, definitions[label])}
 
@@ -156,13 +158,14 @@ def _give_names(
 
     unnamed = []
     for label in sorted(labels, key=lambda label: (label not in definitions, not label.has_weights)):
-        if not label.told or not take(label, _told_name(label)):
+        is_named = label.told and (label.has_weights or not label.told.isdigit())
+        if not is_named or not take(label, _told_name(label)):
             unnamed.append(label)
     stems = {label: _stem(label, label in definitions, is_in_block) for label in unnamed}
     counts = Counter(stems.values())
     for label in filter(stems.__contains__, labels):
         stem = stems[label]
-        if label in definitions and (counts[stem] > 1 or not is_in_block):
+        if label in definitions and definitions[label].endings and (counts[stem] > 1 or not is_in_block):
             stem = "block"
         elif counts[stem] == 1 and take(label, stem):
             continue

@@ -1,15 +1,16 @@
 """The settings of one definition: the literals that differ between its uses, and the conditions of optional steps."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tflite2tf.codegen.definitions import Dialect, Setting
 from tflite2tf.codegen.expressions import Brackets, Code, literal
 from tflite2tf.codegen.folding.instances import Instance
-from tflite2tf.codegen.names import NamePool, identifier
+from tflite2tf.codegen.names import NamePool, is_free
 
 _NONE = literal(None)
+_VAGUE = ("factor", "index", "offset", "value")  # parameters that give way to a better name
 _FALSY = ("None", "False", "0", "0.0", '""', "()", "[]")
 
 
@@ -22,9 +23,10 @@ class Site(NamedTuple):
 
 
 class Settings:
-    def __init__(self, instances: Sequence[Instance], dialect: Dialect) -> None:
+    def __init__(self, instances: Sequence[Instance], dialect: Dialect, taken: Iterable[str]) -> None:
         self._instances = instances
         self._dialect = dialect
+        self._taken = taken
         self._values: dict[Setting, dict[Instance, Code]] = {}  # for the uses that read it
         self._sites: dict[Setting, Site] = {}
         self._by_values: dict[Hashable, Setting] = {}
@@ -51,6 +53,8 @@ class Settings:
         is_partial = len(codes) < len(self._instances)
         known = self._by_values.get(key) or (self._agreeing(codes) if is_partial else None)
         if known:
+            if self._sites[known].parameter in _VAGUE:
+                self._sites[known] = site
             return known
         default = site.default if site.default and any(map(site.default.is_same, codes.values())) else None
         setting = self._by_values[key] = Setting(_NONE if is_partial else default)
@@ -83,12 +87,12 @@ class Settings:
         Of those for one parameter, the last has its name, and the others also that of their layer: `expand_filters`.
         """
         later = Counter(site.parameter for site in self._sites.values())
-        pool = NamePool(["name"])
+        pool = NamePool(["name", *self._taken])
         for setting, site in self._sites.items():
             later[site.parameter] -= 1
-            wanted = f"{site.layer}_{site.parameter}" if later[site.parameter] else site.parameter
-            name = identifier(wanted, (), suffix="value")
-            setting.pattern = pool.claim(f"{name}_value" if name in self._dialect.reserved else name)
+            is_qualified = later[site.parameter] and not site.layer.startswith(site.parameter)
+            name = f"{site.layer}_{site.parameter}".lower().lstrip("_") if is_qualified else site.parameter
+            setting.pattern = pool.claim(name if is_free(name, self._dialect.reserved) else f"{name}_value")
         return sorted(self._values, key=lambda setting: setting.default is not None)
 
 

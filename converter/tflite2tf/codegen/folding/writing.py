@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from tflite2tf.codegen.definitions import REQUIRED, BlockCall, Dialect
@@ -16,15 +16,16 @@ from tflite2tf.codegen.statements import Body, Statement
 
 
 class DefinitionWriter:
-    def __init__(self, template: Template, places: Places, dialect: Dialect) -> None:
+    def __init__(self, template: Template, places: Places, dialect: Dialect, taken: Iterable[str]) -> None:
         self._template = template
         self._places = places
         self._dialect = dialect
         instances = template.instances
-        self.settings = Settings(instances, dialect)
+        self.settings = Settings(instances, dialect, taken)
         inputs = [self._variable(members) for members in zip(*(instance.inputs for instance in instances))]
-        if inputs:
-            inputs[0].is_main = True
+        for variable, members in zip(inputs, zip(*(instance.inputs for instance in instances))):
+            if any(isinstance(member.hint, Label) and member.hint in places.uses for member in members):
+                variable.hint = "skip"  # what another block gave
         self.body = Body(inputs)
         self._variables = {Source(INPUTS, index): variable for index, variable in enumerate(inputs)}
         self._last_reads = {
@@ -32,6 +33,7 @@ class DefinitionWriter:
             for number, slot in enumerate(template.slots)
             for source in (*slot.reads, *filter(None, [slot.fallback]))
         }
+        self._first_slots = {place: slot for slot in reversed(template.slots) for place in slot.places}
         self._write()
 
     def _write(self) -> None:
@@ -47,24 +49,20 @@ class DefinitionWriter:
             block.statements = statements
             self.body.add(Code("if"), block)
             branches.append((self.body.statements[-1], [slots[number] for number in numbers]))
-        self._return_directly()
+        if len({statement.group for statement in self.body.statements[:-1]}) == 1:  # the block has its title
+            for statement in self.body.statements:
+                statement.group = None
         for branch, members in branches:  # last, when all settings are known that might tell
             condition = self.settings.condition(members[0].statements.keys(), self._flag(members))
             branch.code = Code("if {}", [condition])
 
-    def _return_directly(self) -> None:
-        *before, last, returning = self.body.statements
-        if last.only_target is returning.code and not last.unpacks:
-            comment = last.targets[0].shape
-            self.body.statements = [*before, Statement((), last.code, comment, last.heading, is_return=True)]
-
     def _flag(self, slots: Sequence[Slot]) -> str:
         names = [self._name_of(slot) for slot in slots]
-        return "residual" if "add" in names else f"with_{names[0]}"
+        return "residual" if "add" in names else "with_" + re.sub(r"_\d+$", "", names[0])
 
     def _name_of(self, slot: Slot) -> str:
         """Returns the name of its layer, or else of its function."""
-        if slot.places:
+        if slot.places and self._first_slots[slot.places[0]] is slot:
             return self._places.labels[slot.places[0]].local
         code = next(iter(slot.statements.values())).code
         if isinstance(code, Operation):
@@ -106,13 +104,16 @@ class DefinitionWriter:
         """Returns the variable that stands for one of each use."""
         hints = Counter(self._hint(member.hint) for member in members)
         variable = Variable(hints.most_common(1)[0][0], is_temporary=all(member.is_temporary for member in members))
+        variable.keeps_name = all(member is members[0] and member.keeps_name for member in members)
         first, last = members[0].shape, members[-1].shape
         variable.shape = first if first == last else f"{first} to {last}"
         return variable
 
     def _hint(self, hint: str | LateText) -> str:
+        if isinstance(hint, Label) and self._places.local_of(hint):
+            return self._places.local_of(hint)
         if isinstance(hint, Label):
-            hint = self._places.local_of(hint) or hint.told.rpartition(".")[2] or hint.role_in_block
+            hint = hint.told.rpartition(".")[2] or hint.role_in_block
         return re.sub(r"_\d+$", "", hint) if isinstance(hint, str) else "term"
 
     def _merged(

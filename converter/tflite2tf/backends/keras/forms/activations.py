@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from tflite2tf.analyses.tensor_names import torch_scopes
 from tflite2tf.backends.keras.builder import ModelBuilder
 from tflite2tf.backends.keras.forms.registry import form_of
 from tflite2tf.backends.keras.vocabulary import ops
@@ -37,7 +38,8 @@ def activation_argument(builder: ModelBuilder, node: Node, may_take_next: bool =
     if not may_take_next or after is None or builder.parameters.is_shared(node):
         return {}
     name = _activation_name(after)
-    if name is None or builder.names.scopes.was_own_layer(after, node):
+    is_module = bool(torch_scopes(after)) and not builder.is_flat  # as every activation is in PyTorch
+    if name is None or (builder.names.scopes.was_own_layer(after, node) and not is_module):
         return {}
     builder.fused_activations.add(after)
     return {"activation": name}
@@ -56,8 +58,7 @@ def clamped(builder: ModelBuilder, node: Node, x: Code, bounds: tuple[float, flo
 @form_of("RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 Clip")
 def _clamp(builder: ModelBuilder, node: Node) -> Code:
     if node.marks_range and not builder.is_flat:
-        x, name = _with_range(builder, node, *node.options)
-        return call("limit", x, builder.ranges, name)
+        return limited(builder, builder.read(node.input(0)), *node.options)
     bounds = node.options if node.op == "Clip" else traits_of(node).bounds
     return clamped(builder, node, builder.read(node.input(0)), bounds)
 
@@ -69,17 +70,22 @@ def _rounding(builder: ModelBuilder, node: Node) -> Code | None:
     if not is_read or not quantization.is_per_tensor or not builder.is_computed(node.input(0)):
         return None
     settings = unless_default(num_bits=(quantization.dtype.bits, 8), narrow_range=(bool(narrow_range), False))
-    return call("rounded", *_with_range(builder, node, *real_bounds(node).ravel()), **settings)
-
-
-def _with_range(builder: ModelBuilder, node: Node, low: float, high: float) -> tuple[Code, LateText]:
-    """Stores the range of an operand. Returns that operand, and the range's name, which is its layer's if any."""
     x = builder.read(node.input(0))
+    return call("rounded", x, _stored_range(builder, x, *real_bounds(node).ravel()), **settings)
+
+
+def limited(builder: ModelBuilder, x: Code, low: float, high: float) -> Code:
+    """Returns `x` within a calibrated range, which is stored with the weights."""
+    return call("limit", x, builder.ranges, _stored_range(builder, x, low, high))
+
+
+def _stored_range(builder: ModelBuilder, x: Code, low: float, high: float) -> LateText:
+    """Stores the range of a tensor and returns its name, which is that of its layer if it has one."""
     name = builder.made_by.get(x)
     if name is None or not builder.arrays.has_no_range(name):
-        name = builder.names.like("", "bounds")
+        name = builder.names.of(None, "Bounds")
     builder.arrays.add_range(name, low, high)
-    return x, name
+    return name
 
 
 @form_of(" ".join(_NAMES.keys() - {"RELU", "RELU6"}))

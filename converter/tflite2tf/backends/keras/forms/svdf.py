@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tflite2tf.backends.keras.builder import ModelBuilder
-from tflite2tf.backends.keras.forms.activations import activation_argument
+from tflite2tf.backends.keras.forms.activations import activation_argument, limited
 from tflite2tf.backends.keras.forms.registry import form_of
 from tflite2tf.backends.keras.vocabulary import indexed, ops
 from tflite2tf.backends.source.parameters import Weight, weights_among
@@ -45,7 +45,8 @@ def _new_memory(builder: ModelBuilder, state: Value, features: Code, filters: in
     let = builder.body.assign
     low, high, step = real_range(state)
     if step:  # the state was quantized
-        features = let(ops("clip", features, float(low), float(high)))
+        bounds = float(low), float(high)
+        features = let(ops("clip", features, *bounds) if builder.is_flat else limited(builder, features, *bounds))
     memory = let(ops("reshape", builder.read(state), (-1, filters, length)), "memory")
     older = let(indexed(memory, [ALL, ALL, slice(1, None)]))
     return let(ops("concatenate", [older, let(ops("expand_dims", features, 2))], axis=2), "memory")

@@ -20,14 +20,12 @@ The pass only reorders nodes and marks them, so a wrong guess makes the source l
 It has two accounts of the blocks: that of the scopes in tensors' names, and that of the graph's structure.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from tflite2tf.analyses.effects import has_effects
 from tflite2tf.analyses.tensor_names import torch_scopes
 from tflite2tf.ir import Graph, Model, Node
 from tflite2tf.ir.blocks import Block, Use
-from tflite2tf.ops import traits_of
 from tflite2tf.passes.raising.blocks.flow import Flow
 from tflite2tf.passes.raising.blocks.parts import Part, all_parts
 from tflite2tf.passes.raising.blocks.ranges import add_placeholders
@@ -36,6 +34,10 @@ from tflite2tf.passes.raising.blocks.repeats import repeated_parts
 from tflite2tf.passes.raising.blocks.scopes import name_layers, parts_by_scopes
 from tflite2tf.passes.raising.blocks.titles import give_roles, title_of
 from tflite2tf.passes.rewriting.nodes import entry_graphs
+
+# How much longer the source may be for the sake of the original's names.
+_FOR_SCOPES = 1.2
+_FOR_CLASSES = 2  # which PyTorch's scopes also tell
 
 
 def find_blocks(model: Model) -> Model:
@@ -47,10 +49,9 @@ def find_blocks(model: Model) -> Model:
             continue
         by_structure = repeated_parts(with_regions(flow))
         by_names = parts_by_scopes(flow, paths)
-        needed = _layers_in_blocks(by_structure)
-        if any(map(torch_scopes, flow.layers)):
-            needed //= 2  # PyTorch's names also tell the classes, which is worth more
-        parts = by_names if _layers_in_blocks(by_names) >= max(needed, 1) else by_structure
+        allowance = _FOR_CLASSES if any(map(torch_scopes, flow.layers)) else _FOR_SCOPES
+        are_names_better = _written_size(by_names) <= allowance * _written_size(by_structure)
+        parts = by_names if are_names_better and any(part.children for part in by_names) else by_structure
         if any(part.children for part in parts):
             _reorder(graph, flow)
             _mark(parts, None, {})
@@ -58,19 +59,14 @@ def find_blocks(model: Model) -> Model:
     return model
 
 
-def _layers_in_blocks(parts: Sequence[Part]) -> int:
-    """Counts the layers that lie in a use of a block, of which some other use has the same layers."""
-    kinds = {
-        part: (part.token, *(node.op for node in part.nodes if traits_of(node).product))
-        for part in all_parts(parts)
-        if part.children
-    }
-    uses = Counter(kinds.values())
-
-    def count(parts: Sequence[Part]) -> int:
-        return sum(part.layers if uses[kinds[part]] > 1 else count(part.children) for part in parts if part.children)
-
-    return count(parts)
+def _written_size(parts: Sequence[Part]) -> int:
+    """Estimates the lines of the source, in which only uses with the very same steps share a definition."""
+    forms: dict[Part, int] = {}
+    numbers: dict[Hashable, int] = {}
+    for part in reversed(list(all_parts(parts))):  # each after those that it holds
+        forms[part] = numbers.setdefault((part.token, *map(forms.__getitem__, part.children)), len(numbers))
+    sizes = {form: len(part.children) + 2 for part, form in forms.items() if part.children}
+    return len(parts) + sum(sizes.values())
 
 
 def _reorder(graph: Graph, flow: Flow) -> None:

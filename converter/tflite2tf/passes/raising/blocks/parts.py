@@ -73,6 +73,9 @@ def worth_defining(parts: Sequence[Part]) -> list[Part]:
 
 def _is_substantial(part: Part, uses: int) -> bool:
     """Tells whether a person would give it a name. A reshape and a transpose are none, however often they meet."""
+    inner_blocks = sum(bool(child.children) for child in part.children)
+    if inner_blocks == 1 and len(part.children) == 2 and not part.has_bypass:
+        return False
     if part.layers > 1 or part.has_bypass:
         return True
     steps = sum(not inner.children for inner in all_parts([part]))

@@ -16,7 +16,7 @@ A range that begins at zero counts as a ReLU, since converters leave out an acti
 import math
 from collections.abc import Hashable
 
-from tflite2tf.ir import Graph, Model, Node
+from tflite2tf.ir import DType, Graph, Model, Node
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.raised.activations import ClipOptions
 from tflite2tf.passes.rewriting.matching import activation_of, is_private
@@ -45,8 +45,9 @@ def _activation_in_file(node: Node | None) -> str:
 def _split_off_relu(nodes: NodeList, clip: Node, has_relu6: bool) -> None:
     source = clip.input(0)
     layer = source.producer
-    is_relu6 = has_relu6 and clip.options.high <= _SIX and _activation_in_file(layer) != "RELU"
-    activation = "RELU6" if is_relu6 else "RELU"
+    is_layer = layer is not None and (traits_of(layer).product is not None or layer.op == "ADD")
+    is_relu6 = is_layer and has_relu6 and clip.options.high <= _SIX and _activation_in_file(layer) != "RELU"
+    activation = "RELU6" if is_relu6 or _activation_in_file(layer) == "RELU6" else "RELU"
     clip.options = ClipOptions(high=clip.options.high)
     is_hidden = source.origin is None or source.origin.subgraph < 0  # the validator does not compare it
     if (
@@ -69,7 +70,8 @@ def add_placeholders(graph: Graph) -> None:
     nodes = NodeList()
     for node in graph.nodes:
         nodes.append(node)
-        if node.use and not node.marks_range and _place(node) in ranged and not _has_range(node):
+        is_float = [value.dtype for value in node.outputs] == [DType.FLOAT32]
+        if node.use and is_float and not node.marks_range and _place(node) in ranged and not _has_range(node):
             result = detach_output(node)
             node.output.name = result.name
             nodes.op("Clip", node.output, options=ClipOptions(-math.inf, math.inf), into=result)

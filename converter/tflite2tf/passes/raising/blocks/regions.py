@@ -17,6 +17,7 @@ from tflite2tf.passes.raising.blocks.parts import POINTWISE, Part, steps_of
 
 _LONGEST = 300  # steps. A longer branch is no part of a block, and to follow it would take more than linear time.
 _LIKE_LENGTHS = 8  # main paths whose steps differ by more than this are never alike
+_NEAR = 6  # steps
 _MOST_JOINS = 3  # that take one tensor from the side, before it counts as shared by the whole model
 
 
@@ -74,8 +75,15 @@ class _Forks:
             if not values:
                 continue
             main, *others = values
-            local = [value for value in others if joins[value] <= (_MOST_JOINS if flow.depth(value.producer)[0] else 1)]
+            local = [value for value in others if self._is_local(flow, value, joins[value], position)]
             self._add(position, self._positions[main], [self._positions[value] for value in local])
+
+    def _is_local(self, flow: Flow, value: Value, joins: int, position: int) -> bool:
+        """Tells whether an operand may be a branch of this block, and not what the whole model shares, as a mask is."""
+        layers_before, _ = flow.depth(value.producer)
+        if not layers_before:
+            return joins == 1
+        return joins <= _MOST_JOINS or position - self._positions[value] <= _NEAR
 
     def _operands(self, flow: Flow, step: Part, position: int) -> list[Value]:
         values = (value for node in step.nodes for value in flow.computed_operands(node))

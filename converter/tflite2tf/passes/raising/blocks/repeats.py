@@ -8,10 +8,12 @@ neighbours that often come together are paired, again and again, as Re-Pair comp
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from itertools import groupby, pairwise
+from itertools import dropwhile, groupby, pairwise
 from typing import NamedTuple
 
+from tflite2tf.ir import Node
 from tflite2tf.passes.raising.blocks.parts import Part, all_parts, dissolved, worth_defining
+from tflite2tf.passes.rewriting.matching import activation_of
 from tflite2tf.text.names import shared_length
 
 _LONGEST_CHAIN = 6  # parts, of a main path that is looked for without its shortcut
@@ -37,7 +39,7 @@ def repeated_parts(parts: list[Part]) -> list[Part]:
     parts = _with_plain_chains(parts)
     uses = Counter(part.token for part in all_parts(parts))
     parts = dissolved(parts, lambda part: uses[part.token] == 1)
-    parts = _paired(parts)
+    parts = _paired(_without_rare_endings(parts))
     parts = dissolved(parts, lambda part: isinstance(part.token, _Run))
     return _without_mere_pieces(worth_defining(_without_mere_pieces(parts)))
 
@@ -73,11 +75,34 @@ def _is_only_reader(first: Part, second: Part) -> bool:
     return bool(readers) and readers.issubset(second.nodes)
 
 
+def _without_rare_endings(parts: list[Part]) -> list[Part]:
+    """Takes the activation after a join out of its region, if most regions of that kind have none."""
+    endings = {part: _activations_after_join(part) for part in parts if part.children}
+    uses = Counter(part.token for part in endings)
+    activated = Counter(part.token for part, nodes in endings.items() if nodes)
+    found = []
+    for part in parts:
+        found.append(part)
+        nodes = endings.get(part)
+        if nodes and 2 * activated[part.token] < uses[part.token]:
+            del part.nodes[-len(nodes) :], part.children[-1].nodes[-len(nodes) :]
+            found.append(Part(nodes[0].kind, nodes, nodes[0], layers=0))
+    return found
+
+
+def _activations_after_join(region: Part) -> list[Node]:
+    join = region.children[-1]
+    if not region.has_bypass or join.children:
+        return []
+    after = join.nodes[join.nodes.index(join.main) + 1 :]
+    return list(dropwhile(_only_marks_range, after))
+
+
 def _paired(parts: list[Part]) -> list[Part]:
     numbers: dict[_Pair, Hashable] = {}  # short tokens for long ones
     for _ in range(_MOST_ROUNDS):
         parts = _with_runs(parts)
-        pairs = [_Pair(a.token, b.token) if a.token != b.token and _reads(b, a) else None for a, b in pairwise(parts)]
+        pairs = [_Pair(_kind(a), _kind(b)) if a.token != b.token and _reads(b, a) else None for a, b in pairwise(parts)]
         chosen = _commonest(pairs, parts)
         if not chosen:
             break
@@ -94,6 +119,18 @@ def _paired(parts: list[Part]) -> list[Part]:
                 position += 1
         parts = merged
     return parts
+
+
+def _kind(part: Part) -> Hashable:
+    """Returns its token, and for a step whether it ends in an activation, which tells a projection from its like."""
+    if part.children:
+        return part.token
+    after = part.nodes[part.nodes.index(part.main) + 1 :]
+    return part.token, activation_of(part.main) != "NONE" or not all(map(_only_marks_range, after))
+
+
+def _only_marks_range(node: Node) -> bool:
+    return node.marks_range or node.op == "FakeQuantize"
 
 
 def _with_runs(parts: Sequence[Part]) -> list[Part]:

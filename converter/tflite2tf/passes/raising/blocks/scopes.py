@@ -14,7 +14,7 @@ from tflite2tf.analyses.tensor_names import Scope, Scopes, is_numbered_by_a_tool
 from tflite2tf.codegen.names import class_name
 from tflite2tf.ir import Model, Node
 from tflite2tf.passes.raising.blocks.flow import Flow
-from tflite2tf.passes.raising.blocks.parts import Part, steps_of, worth_defining
+from tflite2tf.passes.raising.blocks.parts import Part, all_parts, dissolved, steps_of, worth_defining
 from tflite2tf.text.names import shared_length
 
 Path: TypeAlias = tuple[Scope, ...]
@@ -92,7 +92,17 @@ def _dotted(path: Path) -> str:
 def parts_by_scopes(flow: Flow, paths: Mapping[Node, Path]) -> list[Part]:
     """Returns the graph's steps, with a part for each scope that holds several layers and is of a repeated class."""
     steps = steps_of(flow)
-    return worth_defining(_nested(steps, _settled_paths(steps, paths), 0))
+    parts = _nested(steps, _settled_paths(steps, paths), 0)
+    if not any(map(torch_scopes, flow.layers)):  # converters move the ends of TensorFlow's scopes
+        torn = {part.token for part in all_parts(parts) if part.children and _results(part) > 1}
+        parts = dissolved(parts, lambda part: part.token in torn)
+    return worth_defining(parts)
+
+
+def _results(part: Part) -> int:
+    """Counts its tensors that other nodes read."""
+    nodes = set(part.nodes)
+    return sum(not value.is_read_only_by(nodes) for node in part.nodes for value in node.outputs)
 
 
 def _settled_paths(steps: Sequence[Part], paths: Mapping[Node, Path]) -> dict[Part, Path]:

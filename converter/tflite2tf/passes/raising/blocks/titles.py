@@ -23,6 +23,8 @@ def title_of(part: Part) -> str:
     is_convolutional = any("CONV" in op.upper() for op in ops)
     if part.has_bypass and part.main.op == "ADD":
         return "FeedForward" if "FULLY_CONNECTED" in ops and not is_convolutional else "ResidualBlock"
+    if is_convolutional and part.main.op == "RESHAPE":
+        return "Head"
     if inner_blocks:
         return "Stage"
     if len(part.children) < 6 and ops.intersection(_DEPTHWISE):
