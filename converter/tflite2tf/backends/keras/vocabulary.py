@@ -45,7 +45,15 @@ _OPERATIONS = {
     "rounded": ["fake_quant_with_min_max_vars"],
 }
 # The operations in a row that a helper puts on the main path.
-_DEPTHS = {"attention": 3, "rotate": 5, "rotate_pairs": 6, "update_cache": 2, "scatter_cache": 2, "clamp": 2, "limit": 2}
+_DEPTHS = {
+    "attention": 3,
+    "rotate": 5,
+    "rotate_pairs": 6,
+    "update_cache": 2,
+    "scatter_cache": 2,
+    "clamp": 2,
+    "limit": 2,
+}
 
 
 def ops(name: str, /, *arguments: Any, **keywords: Any) -> Call:
