@@ -30,7 +30,7 @@ def text(body):
 
 
 def test_it_names_no_framework():
-    for path in Path(codegen.__file__).parent.glob("*.py"):
+    for path in Path(codegen.__file__).parent.rglob("*.py"):
         assert not any(word in path.read_text().lower() for word in ("keras", "torch", "tensorflow")), path
 
 
@@ -101,9 +101,10 @@ def test_whole_axes_at_the_ends_are_left_out(index, shortest):
 
 
 def test_any_text_gives_a_name():
-    assert [identifier(hint, ()) for hint in ("class", "1/a", "", "a.B")] == [
+    assert [identifier(hint, ()) for hint in ("class", "1/a", "1/2", "", "a.B")] == [
         "class_tensor",
-        "tensor_1_a",
+        "a_1",
+        "tensor_1_2",
         "tensor",
         "a_b",
     ]

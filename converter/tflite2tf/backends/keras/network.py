@@ -16,7 +16,7 @@ from tflite2tf.backends.keras.walk import Walk
 from tflite2tf.backends.keras.waypoints import needs_waypoints, through_waypoints
 from tflite2tf.backends.source.parameters import Parameters
 from tflite2tf.cards import Card
-from tflite2tf.codegen.definitions import Definition
+from tflite2tf.codegen.definitions import Definition, Folded
 from tflite2tf.codegen.expressions import Code, Name, Variable, call, literal, one_or_list, text_of
 from tflite2tf.codegen.folding import fold
 from tflite2tf.codegen.statements import Body, Statement
@@ -61,7 +61,7 @@ def network_of(model: Model, options: Options, allows_classes: bool, taps: Seque
     every_statement = body.statements
     body.drop_unread()
     operations = operation_names(body)
-    blocks, folded, taken = fold(body, dialect(operations))
+    blocks, folded, taken = Folded([], body, set()) if options.flat else fold(body, dialect(operations))
     if taps:
         listing = call("object.__setattr__", keras_model, "taps", [_tensor_or_none(builder, value) for value in taps])
         body.statements = [*every_statement[:-1], Statement((), listing), every_statement[-1]]

@@ -15,7 +15,7 @@ from tflite2tf.backends.keras.windows import convolved, stride_settings
 from tflite2tf.backends.source.parameters import Weight
 from tflite2tf.backends.source.windows import per_axis
 from tflite2tf.codegen.expressions import Code, unless_default
-from tflite2tf.ir import Array, Node, Value, dims
+from tflite2tf.ir import Array, Constant, Node, Value, dims
 from tflite2tf.lowering.plain.fake_quantization import real_bounds
 from tflite2tf.lowering.plain.windows import checked_windows
 from tflite2tf.ops import traits_of
@@ -72,9 +72,15 @@ def _with_rounded_kernel(builder: ModelBuilder, layer: Layer, rounding: Node) ->
     low, high = real_bounds(rounding)
     if quantization.is_per_tensor:
         low, high = low[0], high[0]
-    builder.arrays.add_range(layer.name, low, high, ".kernel_range")
+    bounds: list[Any] = []
+    if not builder.is_flat:
+        builder.arrays.add_range(layer.name, low, high, ".kernel_range")
+    elif quantization.is_per_tensor:
+        bounds = [low, high]
+    else:
+        bounds = [builder.arrays.table(Constant.of(bound), "bounds") for bound in (low, high)]
     settings = unless_default(num_bits=(quantization.dtype.bits, 8), narrow_range=(bool(narrow_range), False))
-    return builder.wrapped(layer, "RoundedKernel", _ROUNDED, **settings)
+    return builder.wrapped(layer, "RoundedKernel", _ROUNDED, *bounds, **settings)
 
 
 def _windows(node: Node, sizes: Sequence[int]) -> list[Window]:
