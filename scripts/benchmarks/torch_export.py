@@ -70,7 +70,8 @@ def _decoders(torch: Any, file: Path, scratch: Path) -> Iterator[tuple[str, _Cal
     }
     keys = feeds["kv_cache_k_0"]
     hidden = ours.layers[0].mlp.up_proj.out_features
-    theirs = Decoder(*ours.embed_tokens.weight.shape, hidden, len(ours.layers), keys.shape[1], keys.shape[3])
+    vocabulary, width = ours.embed_tokens.weight.shape
+    theirs = Decoder(vocabulary, width, hidden, len(ours.layers), keys.shape[1], keys.shape[3])
     caches = [(keys.clone(), keys.clone()) for _ in ours.layers]
     their_inputs = feeds["tokens"], feeds["input_pos"].long(), feeds["mask"], caches
     yield f"`decode` of {len(ours.layers)} layers", _Call(ours, list(feeds.values())), _Call(theirs, their_inputs)
