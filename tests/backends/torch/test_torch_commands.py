@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import tflite2tf
+from tests.support.models import build, feed, op, result
 from tests.support.networks import cnn, integer_cnn
 from tests.support.runtimes import assert_same
-from tests.support.torch_models import UNLIKE, recurrent, segmenter, text
+from tests.support.torch_models import UNLIKE, convolution, recurrent, segmenter, text
 from tests.support.torch_runtime import USER, torch_export
 from tflite2tf.backends.torch.weights import as_stored, read_arrays, write_arrays
 from tflite2tf.cli import main
@@ -55,6 +56,22 @@ def test_other_weights_of_that_name_are_not_replaced(tmp_path):
     with pytest.raises(UsageError):
         torch_export(cnn(), tmp_path, force=True)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"mine"]
+
+
+@pytest.mark.parametrize("name", ["net.pt", "net.safetensors"])
+def test_source_gets_no_name_that_promises_weights(name, tmp_path):
+    with pytest.raises(UsageError, match=r"write a \.py file"):
+        tflite2tf.convert(build(cnn()).data, tmp_path / name, format="torch")
+    assert not list(tmp_path.iterdir())
+
+
+def test_cuts_and_free_sizes(tmp_path):
+    options = {"outputs": "stem", "input_shape": {"image": (None, None, None, 3)}}
+    x = convolution(feed(1, 6, 8, 3, name="image"), 3, 4, stride=2, out=result(name="stem"))
+    data, source, _ = torch_export(op("TANH", x), tmp_path, **options)
+    assert tflite2tf.validate(data, source).passed
+    results = USER.call("through_each_tool", source, [np.ones((2, 3, 7, 10), "float32")])
+    assert {outputs[0].shape for outputs in results.values()} == {(2, 4, 4, 5)}
 
 
 def test_the_flag_keeps_the_layout_of_the_file(tmp_path, capsys):

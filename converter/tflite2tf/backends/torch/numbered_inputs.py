@@ -34,11 +34,13 @@ def list_numbered_inputs(body: Body, signature: Signature) -> None:
 
 
 def _families(parameters: Sequence[Variable], signature: Signature) -> dict[str, list[Variable]]:
+    """Returns the lists by their names. Numbers alone make none, unless blocks read the members."""
     names: dict[Variable, tuple[str, Hashable]] = {
-        variable: (name, value.dtype) for variable, (name, value) in zip(parameters, signature.inputs.items())
+        variable: (name, value.dtype)
+        for variable, (name, value) in zip(parameters, signature.inputs.items())
+        if any(reader.use for reader in value.readers)
     }
-    found = numbered_families(names)
-    families = {stem: members for stem, _, members in found if stem.strip("_") not in ("args", "input", "inputs", "t")}
+    families = {stem: members for stem, _, members in numbered_families(names)}
     state = list(parameters[len(signature.inputs) :])
     return families | {"state": state} if len(state) >= _FEWEST_STATES else families
 

@@ -11,16 +11,24 @@ from tflite2tf.backends.torch.network import Network, network_of
 from tflite2tf.backends.torch.source import Source, source_of
 from tflite2tf.backends.torch.vocabulary import type_name
 from tflite2tf.backends.torch.weights import write_weights
+from tflite2tf.errors import UsageError
 from tflite2tf.ir import DType, Model
 from tflite2tf.options import Options
 from tflite2tf.record.describing import origins_of
 from tflite2tf.record.format import Json, Record
 from tflite2tf.record.steps import checksum
+from tflite2tf.text.quoting import printable
 
+_SUFFIXES_OF_WEIGHTS = (".ckpt", ".pt", ".pt2", ".pte", ".pth", ".safetensors")
 _MOST_SPELLED_OUT = 8  # inputs
 
 
 def write(model: Model, options: Options, path: Path) -> Written:
+    if path.suffix.lower() in _SUFFIXES_OF_WEIGHTS:
+        raise UsageError(
+            f"{printable(path.name)} would hold source, and no weights; write a .py file, which gets a .safetensors"
+            " file beside it"
+        )
     network = network_of(model)
     source = source_of(network)
     path.write_bytes(source.text)
