@@ -83,6 +83,7 @@ def _cuts(statements: Sequence[Statement], span: range, last_reads: dict[Variabl
     """Returns where the sections begin and end, such that they are few, alike in length, and pass few tensors."""
     lengths = {position: line_count(statements[position]) for position in span}
     reads = {position: set(statements[position].reads()) for position in span}
+    bad_cuts = {position for position in span[1:] if _belong_together(*statements[position - 1 : position + 1])}
     best: dict[int, tuple[float, int]] = {span.start: (0, span.start)}  # for each end: the cost, and the last start
     for stop in range(span.start + 1, span.stop + 1):
         inputs: set[Variable] = set()
@@ -97,7 +98,7 @@ def _cuts(statements: Sequence[Statement], span: range, last_reads: dict[Variabl
             if choices and lines + listed > _LONGEST_SECTION:
                 break
             cost = _COST_OF_A_SECTION + len(inputs) + outputs + (lines / _LONGEST_SECTION) ** 2
-            if start > span.start and _belong_together(statements[start - 1], statements[start]):
+            if start in bad_cuts:
                 cost += _COST_OF_A_BAD_CUT
             choices.append((best[start][0] + cost, start))
         best[stop] = min(choices)

@@ -14,7 +14,7 @@ _WINDOWS_DEVICE = re.compile(r"(?i)(CON|CONIN\$|CONOUT\$|PRN|AUX|NUL|(COM|LPT)[0
 _LONGEST_PART = 200  # bytes
 
 
-def write_archive(path: Path, members: Iterable[tuple[str, bytes]], comment: bytes = b"") -> None:
+def write_archive(path: Path, members: Iterable[tuple[str, bytes | bytearray]], comment: bytes = b"") -> None:
     """Appends to what the file holds. Members are stored as they are, with one fixed date.
 
     An archive with a comment is sealed, for `is_unedited_archive`.

@@ -27,20 +27,32 @@ from tflite2tf.text.quoting import printable
 
 _KERAS_MARK = b"tflite2tf"
 _CONFIGURATION = "config.json"
+_STRIP = 64  # columns
 
 
 def _source_mark(source: Path) -> bytes:
     return b"For the source whose SHA-256 is " + hashlib.sha256(source.read_bytes()).hexdigest().encode()
 
 
-def _npy(array: Array) -> bytes:
+def _npy(array: Array) -> bytearray:
+    """Returns what `np.save` writes for the array in C order, having copied the numbers only once."""
     stream = io.BytesIO()
-    np.save(stream, np.asarray(array, order="C"))
-    return stream.getvalue()
+    header = {"descr": np.lib.format.dtype_to_descr(array.dtype), "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(stream, header)
+    start = stream.tell()
+    data = bytearray(start + array.nbytes)
+    data[:start] = stream.getvalue()
+    numbers = np.frombuffer(data, array.dtype, offset=start).reshape(array.shape)
+    if array.ndim == 2 and not array.flags.c_contiguous:  # a transpose is quicker in strips that the cache holds
+        for column in range(0, array.shape[1], _STRIP):
+            numbers[:, column : column + _STRIP] = array[:, column : column + _STRIP]
+    else:
+        numbers[...] = array
+    return data
 
 
 def write_weights(path: Path, arrays: Mapping[str, Derivation], record: Record, source: Path) -> None:
-    members = ((f"{key}.npy", _npy(array.load())) for key, array in arrays.items())
+    members = ((f"{key}.npy", _npy(np.asarray(array.load()))) for key, array in arrays.items())
     holders = [(f"{name}.npy", _npy(np.zeros(1, np.float32))) for name in record.as_names()]
     write_archive(path, chain(members, holders), _source_mark(source))
 

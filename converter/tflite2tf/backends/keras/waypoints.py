@@ -5,52 +5,62 @@ through an `Identity` that lists some tensors on the way, earliest first. Keras 
 one before.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tflite2tf.backends.keras.vocabulary import indexed, operation_count
 from tflite2tf.codegen.expressions import Code, LateText, Variable, call
 from tflite2tf.codegen.statements import Body, Statement
-from tflite2tf.ir.blocks import Use
 
 _DEEPEST_PLAIN = 800  # operations in a row; Python allows 1,000 calls
 _STRETCH = 400  # operations between two waypoints
+_LONGEST_STRETCH = 600  # in the hope of reaching the end of a block
 
 
 def needs_waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code]) -> bool:
-    return bool(_waypoints(body, inputs, outputs, _DEEPEST_PLAIN))
+    return bool(_waypoints(_leading_to(body, outputs), inputs, lambda _, depth: depth > _DEEPEST_PLAIN))
 
 
 def through_waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code], name: LateText) -> Variable:
     """Returns the first output, after the layer that lists the waypoints."""
     layer = call("layers.Identity", autocast=False, name=name)
-    tensors = [*_waypoints(body, inputs, outputs, _STRETCH), outputs[0]]
+    statements = _leading_to(body, outputs)
+    tensors = [*_waypoints(statements, inputs, _between_blocks(statements)), outputs[0]]
     heading = "Keras recurses along a model. These let it go a stretch at a time."
     copies = body.assign(call(layer, tensors), "waypoints", heading=heading)
     return body.assign(indexed(copies, [-1]), "outputs", keeps_name=True)
 
 
-def _waypoints(body: Body, inputs: Sequence[Variable], outputs: Sequence[Code], stretch: int) -> list[Variable]:
-    """Picks tensors so that no more than `stretch` operations lie in a row between them.
+def _between_blocks(statements: Sequence[Statement]) -> Callable[[Statement, int], bool]:
+    """Returns the rule for waypoints. One inside a use of a block would make that use unlike the others.
 
-    Each use of a block ends in one, so that none is needed inside it, where it would make that use unlike the others.
+    If all uses are of one block, each ends in a waypoint, so that they can be the turns of one loop.
     """
-    depths: dict[Code, int] = dict.fromkeys(inputs, 1)  # since the last waypoint, for what is computed from the inputs
+    last_statements = {statement.use.lineage()[0]: statement for statement in statements if statement.use}
+    ends = set(last_statements.values())
+    is_one_block = len({use.block for use in last_statements}) == 1
+
+    def is_waypoint(statement: Statement, depth: int) -> bool:
+        if statement.use and statement not in ends:
+            return depth > _LONGEST_STRETCH
+        return depth > _STRETCH or (is_one_block and statement in ends)
+
+    return is_waypoint
+
+
+def _waypoints(
+    statements: Sequence[Statement], inputs: Sequence[Variable], is_waypoint: Callable[[Statement, int], bool]
+) -> list[Variable]:
+    """Picks tensors by a rule, which is given the operations that lie in a row since the last waypoint."""
+    depths: dict[Code, int] = dict.fromkeys(inputs, 1)  # for what is computed from the inputs
     found = []
-    statements = _leading_to(body, outputs)
-    ends = {_outermost_use(statement): statement for statement in statements}
     for statement in statements:
         depth = _depth(statement.code, depths)
-        ends_a_block = stretch == _STRETCH and statement.use and ends[_outermost_use(statement)] is statement
-        if depth > stretch or (depth and ends_a_block):
+        if depth and is_waypoint(statement, depth):
             found.append(statement.targets[0])
             depth = 1
         if depth:
             depths.update(dict.fromkeys(statement.targets, depth))
     return found
-
-
-def _outermost_use(statement: Statement) -> Use | None:
-    return statement.use and statement.use.lineage()[0]
 
 
 def _leading_to(body: Body, outputs: Sequence[Code]) -> list[Statement]:
