@@ -56,7 +56,7 @@ def _section(
     inputs = sorted(_inputs(statements), key=options.__contains__)
     assigned = dict.fromkeys(target for statement in statements for target in _assigned(statement))
     outputs = [variable for variable in assigned if last_reads.get(variable, 0) >= span.stop]
-    outputs = outputs[-1:] + outputs[:-1]  # the last is likely the main one
+    outputs.sort(key=lambda variable: variable not in statements[-1].targets)  # the main one is likely made last
     return Section(name, _function_body(statements, inputs, outputs)), Statement(outputs, call(prefix + name, *inputs))
 
 

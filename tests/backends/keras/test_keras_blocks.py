@@ -132,6 +132,7 @@ def test_ranges_are_stored_with_the_weights(quantized, mode, tmp_path):
     source = tflite2tf.convert(quantized, tmp_path / "net.py", quantization=mode).destination
     code = re.sub(r"#.*", "", source.read_text())
     assert not re.search(r"\d\.\d", code) and "def inverted_residual(" in code
+    assert re.search(r'(limit|rounded)\(y, (ranges, )?f"{name}_expand"\)', code)
     assert any(name.endswith(".range") for name in np.load(source.with_suffix(".weights.npz")))
 
 

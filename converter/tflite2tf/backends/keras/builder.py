@@ -46,6 +46,7 @@ class ModelBuilder:
         self.values = new_function(self._translator)
         self.inputs: list[Variable] = []
         self.made_by: dict[Code, LateText] = {}  # the name of the layer that each result of `apply` comes from
+        self.inner_names: dict[LateText, LateText] = {}  # of the layer in each wrapper
         self.fused_activations: set[Node] = set()  # those that became an argument of the layer before them
         self._shared_layers: dict[Hashable, Layer] = {}
         self._lone_weights: dict[Constant, Code] = {}
@@ -120,6 +121,7 @@ class ModelBuilder:
     def wrapped(self, layer: Layer, kind: str, ending: str, *arguments: Any, **settings: Any) -> Layer:
         """Returns a layer around another, which names itself after that one, with this `ending`."""
         wrapper = Layer(call(kind, layer.code, *arguments, **settings), layer.name.followed_by(ending))
+        self.inner_names[wrapper.name] = layer.name
         if not isinstance(layer.code, Variable):
             return wrapper
         return self._shared_layers.get(layer) or self._shared(layer, wrapper)

@@ -82,6 +82,7 @@ def limited(builder: ModelBuilder, x: Code, low: float, high: float) -> Code:
 def _stored_range(builder: ModelBuilder, x: Code, low: float, high: float) -> LateText:
     """Stores the range of a tensor and returns its name, which is that of its layer if it has one."""
     name = builder.made_by.get(x)
+    name = name and builder.inner_names.get(name, name)
     if name is None or not builder.arrays.has_no_range(name):
         name = builder.names.of(None, "Bounds")
     builder.arrays.add_range(name, low, high)

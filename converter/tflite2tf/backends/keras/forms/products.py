@@ -110,6 +110,8 @@ def _convolution(builder: ModelBuilder, node: Node) -> Code | None:
         filters, *sizes, group_size = filter.shape
         kernel = Weight(filter, lambda array: np.moveaxis(array, 0, -1))
     windows = _windows(node, sizes)
+    if set(sizes) == {1} and not builder.is_flat:  # one pixel needs no margin, so blocks need not differ in that
+        windows = [window._replace(padding="VALID") for window in windows]
     if is_depthwise:
         kind = f"DepthwiseConv{len(sizes)}D"
         arguments = [per_axis(sizes)]

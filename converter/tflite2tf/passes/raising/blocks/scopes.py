@@ -145,5 +145,15 @@ def _nested(steps: Sequence[Part], paths: Mapping[Part, Path], depth: int) -> li
             part.token = ("scope", *(child.main.op for child in part.children if child.layers))
         else:
             part.class_name = class_name(scope.kind)
+            part.children = _without_sole_container(part)
         parts.append(part)
     return parts
+
+
+def _without_sole_container(part: Part) -> list[Part]:
+    """Returns its children, with the contents of a `Sequential` that holds all of its layers in place of that."""
+    children = []
+    for child in part.children:
+        is_sole_container = child.children and not child.class_name and child.layers == part.layers
+        children += child.children if is_sole_container else [child]
+    return children
