@@ -18,6 +18,7 @@ MOST_ITEMS = {
 MOST_OTHER_ITEMS = 100_000  # of each other kind, such as operator codes and metadata
 MOST_ENDS = 10_000  # inputs, outputs or variables of one subgraph; outputs of one operator
 MOST_PACKED_FILES = 256
+MOST_PACKED_DIRECTORY_BYTES = 2**18
 MOST_RANK = 16
 MOST_ELEMENTS = 2**56  # of one tensor, so that its size in bytes fits int64
 MOST_NESTING = 32
@@ -29,6 +30,7 @@ MOST_ENTRIES = 200_000  # files
 MOST_MEMBERS = 1_000  # models; also the sections of a .litertlm
 MOST_CONTAINER_DEPTH = 8
 MOST_COMPANIONS = 64  # files that come along with one model; past it, only those named like labels or tokenizers do
+MOST_SOURCE_MARKS = 2**23  # quotes and comments, in one file of C source
 MOST_PIPED_BYTES = 2**30
 
 # Past these nothing is refused: the value is unknown until the model runs, or is computed then.
@@ -58,7 +60,7 @@ READ_BYTES = Allowance(2**30, 256, "bytes of weights to analyse")
 TENSORFLOW_NODES = Allowance(100_000, 4, "TensorFlow nodes")
 SAMPLED_ELEMENTS = Allowance(2**26, 1, "elements of inputs and state")
 # For each byte of a container.
-UNPACKED_BYTES = Allowance(2**28, 32, "unpacked bytes")
+UNPACKED_BYTES = Allowance(2**28, 32, "unpacked bytes, or as much work")  # see containers/costs.py
 # For each node and input of the op graph.
 INFERENCE_STEPS = Allowance(200_000, 20, "steps to infer its types and shapes")
 

@@ -20,6 +20,8 @@ MAJOR_VERSION = 1  # minor versions only add to the format
 BLOCK_BYTES = 2**14
 _PREFIX = struct.Struct("<8sI12xQ")
 _BEGIN, _END = 1, 2  # fields of a section
+_MOST_HEADER_BYTES = 2**18  # real ones fit one block
+_MOST_PAIRS = 20_000  # over all sections, which may share one list
 _STRING_VALUE = 9  # in the union of a pair's value
 
 
@@ -48,7 +50,14 @@ class VersionError(ValueError):
 
 def read_sections(data: memoryview) -> list[Section]:
     """Their places are as the header says, and may lie past the end of a file that is cut short."""
-    return [_section(table) for table in _section_tables(_header(data))]
+    sections, count = [], 0
+    for table in _section_tables(_header(data)):
+        pairs = table.children(0)
+        count += len(pairs)
+        if count > _MOST_PAIRS:
+            raise DamageError(f"its header has over {_MOST_PAIRS:,} entries")
+        sections.append(_section(table, pairs))
+    return sections
 
 
 def header_with(data: memoryview, sections: Sequence[Section]) -> bytes:
@@ -71,6 +80,8 @@ def _header(data: memoryview) -> memoryview:
         raise VersionError(f"its format has the major version {major_version}, and only {MAJOR_VERSION} is known")
     if header_end > len(data):
         raise DamageError("its header is cut short")
+    if header_end > _MOST_HEADER_BYTES:
+        raise DamageError(f"its header has over {_MOST_HEADER_BYTES:,} bytes")
     return data[:header_end]
 
 
@@ -78,8 +89,8 @@ def _section_tables(header: bytes | memoryview) -> list[Table]:
     return Table.root(header[_PREFIX.size :]).child(1).children(0)
 
 
-def _section(table: Table) -> Section:
-    texts = {pair.text(0): pair.child(2).text(0) for pair in table.children(0) if pair.number(1, "B") == _STRING_VALUE}
+def _section(table: Table, pairs: list[Table]) -> Section:
+    texts = {pair.text(0): pair.child(2).text(0) for pair in pairs if pair.number(1, "B") == _STRING_VALUE}
     return Section(
         table.number(3, "B"), table.number(_BEGIN, "Q"), table.number(_END, "Q"), texts.get("model_type", "")
     )

@@ -12,23 +12,26 @@ from functools import cached_property, lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
 
-from tflite2tf.containers.c_literals import element_bytes, plain_code, unescaped
+from tflite2tf.containers import costs
+from tflite2tf.containers.c_literals import count_marks, element_bytes, plain_code, unescaped
 from tflite2tf.containers.entries import Entry
-from tflite2tf.containers.kinds import Kind, kind_of
 from tflite2tf.errors import InvalidModelError
-from tflite2tf.limits import Budget
+from tflite2tf.limits import MOST_SOURCE_MARKS, UNPACKED_BYTES, Budget, check_count
 from tflite2tf.text.quoting import quoted
 
-_BRACED = re.compile(rb"\{([^{}]{100,})(\}?)")  # no model is shorter
+_SHORTEST_MODEL = 100  # characters
+_BRACED = re.compile(rb"\{([^{}]{%d,})(\}?)" % _SHORTEST_MODEL)
 _ADJACENT_STRINGS = re.compile(rb'("["\s]*")\s*([;,})#]?)')
 _STRING = re.compile(rb'"( *)"')
 _FIRST_ELEMENTS = re.compile(rb"(?:[^,]*,){1,8}")
 _DECORATION = re.compile(
     rb"\[\[.*?\]\]|\b(?:__attribute__|__declspec|alignas|_Alignas)\s*\((?:[^()]|\([^()]*\)|\(\w*\([^()]*\)\))*\)"
 )
-_DECLARED_LENGTH = re.compile(rb"_(?i:len|length|size)\b\s*=?\s*(\d{1,12})[uUlL]*\s*[;\r\n]")
+_DECLARED_LENGTH = re.compile(rb"_(?i:len|length|size)\b\s*(?:=\s*)?(\d{1,12})[uUlL]*\s*[;\r\n]")
 _ELEMENT_WIDTHS = (1, 2, 4, 8)  # some tools write words, to have the array aligned
 _NEARBY_BYTES = 1000  # of the text before an array, which holds its declaration
+_HEAD_CHARACTERS = 64  # of a string, which spell its first eight bytes
+_IDENTIFIER = b"TFL3"
 _CHUNK_BYTES = 2**20
 
 
@@ -45,7 +48,12 @@ class CArray(NamedTuple):
 
 
 class CSource:
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: bytes, budget: Budget | None = None) -> None:
+        self._budget = budget or UNPACKED_BYTES.budget(None)
+        marks = count_marks(text)
+        if budget:
+            check_count(marks, MOST_SOURCE_MARKS, "quotes and comments")
+        self._budget.spend(costs.SOURCE_MARK * marks + costs.ESCAPE * text.count(b"\\"))
         self.text = text
         self.code = plain_code(text)
         self.arrays = list(self._find_arrays())
@@ -59,7 +67,7 @@ class CSource:
             decoded = b"".join(unescaped(self.text[slice(*span)]) for span in self.strings(array.start, array.end))
             declared -= 1  # a length may count the zero that ends a string
         else:
-            decoded = _elements(self.code, array.start, array.end, array.width)
+            decoded = _elements(self.code, array.start, array.end, array.width, self._budget)
         _check_length(len(decoded), declared)
         return memoryview(decoded)
 
@@ -69,27 +77,43 @@ class CSource:
 
     @cached_property
     def _lengths(self) -> dict[str, int]:
-        return _declared_lengths(self.code)
+        return _declared_lengths(self.code, self._budget)
 
     def _find_arrays(self) -> Iterator[CArray]:
         code = self.code
         if width := _element_width(code, 0, len(code)):
             yield CArray("", 0, len(code), width)
         for braced in _BRACED.finditer(code):
+            self._budget.spend(costs.CANDIDATE)
             if width := _element_width(code, *braced.span(1)):
+                self._budget.spend(costs.DECLARATION)
                 name, size = _declaration(code, braced.start())
                 yield CArray(name, *braced.span(1), width, is_closed=bool(braced[2]), size=size)
         for run in _ADJACENT_STRINGS.finditer(code):
-            first = (self.text[start:end][:_NEARBY_BYTES] for start, end in islice(self.strings(*run.span(1)), 8))
-            if kind_of(b"".join(map(unescaped, first))) is Kind.MODEL:
+            if run.end(1) - run.start() < _SHORTEST_MODEL:
+                continue
+            self._budget.spend(costs.CANDIDATE)
+            if self._begins_a_model(self.strings(*run.span(1))):
+                self._budget.spend(costs.DECLARATION)
                 name, size = _declaration(code, run.start())
                 yield CArray(name, *run.span(1), is_string=True, is_closed=bool(run[2]), size=size)
 
+    def _begins_a_model(self, strings: Iterator[tuple[int, int]]) -> bool:
+        head = b""
+        for start, end in islice(strings, 8):
+            head += unescaped(self.text[start : min(end, start + _HEAD_CHARACTERS)])
+            if len(head) >= 8:
+                break
+        return head[4:8] == _IDENTIFIER
+
 
 def c_array_entries(data: memoryview, budget: Budget) -> Iterator[Entry]:
-    source = CSource(bytes(data))
+    budget.spend(costs.SOURCE_BYTE * len(data))
+    source = CSource(bytes(data), budget)
     for place, array in enumerate(source.arrays):
-        yield Entry(array.name, 0, lambda: b"\0\0\0\0TFL3", partial(source.read, array), is_model=True, place=place)
+        yield Entry(
+            array.name, 0, lambda: bytes(4) + _IDENTIFIER, partial(source.read, array), is_model=True, place=place
+        )
 
 
 def _element_width(code: bytes, start: int, end: int) -> int | None:
@@ -97,15 +121,19 @@ def _element_width(code: bytes, start: int, end: int) -> int | None:
     found = _FIRST_ELEMENTS.match(code, start, end)
     first = found[0].split(b",") if found else []
     for width in _ELEMENT_WIDTHS:
-        elements = [element_bytes(text, width) or b"" for text in first[: 8 // width]]
-        if kind_of(b"".join(elements)) is Kind.MODEL:
+        texts = first[: 8 // width]
+        last = element_bytes(texts[-1], width) if texts else None
+        if not last or last[-1] != _IDENTIFIER[-1]:  # which spares most lists the rest
+            continue
+        if b"".join(element_bytes(text, width) or b"" for text in texts)[4:8] == _IDENTIFIER:
             return width
     return None
 
 
-def _elements(code: bytes, start: int, end: int, width: int) -> bytes:
+def _elements(code: bytes, start: int, end: int, width: int, budget: Budget) -> bytes:
     @lru_cache(maxsize=2**12)
     def encoded(text: bytes) -> bytes:
+        budget.spend(costs.SPELLING)
         element = element_bytes(text, width)
         if element is None:
             shown = quoted(" ".join(text[:200].decode(errors="replace").split())[:40])
@@ -150,10 +178,11 @@ def _declaration(code: bytes, start: int) -> tuple[str, int]:
     return (unlike_macros or names or [b""])[-1].decode(), 0
 
 
-def _declared_lengths(code: bytes) -> dict[str, int]:
+def _declared_lengths(code: bytes, budget: Budget) -> dict[str, int]:
     """By the array's name, in lower case. Of several, as in the branches of an #if, the least."""
     lengths: dict[str, int] = {}
     for found in _DECLARED_LENGTH.finditer(code):
+        budget.spend(costs.CANDIDATE)
         name = re.split(rb"\W", code[max(found.start() - 200, 0) : found.start()])[-1].decode().lower()
         lengths[name] = min(int(found[1]), lengths.get(name, int(found[1])))
     return lengths

@@ -7,8 +7,8 @@ from functools import lru_cache
 CHARACTER = rb"'(?P<character>[^'\\\n]|\\[^\n]\w{0,2})'"
 _COMMENT_OR_LITERAL = re.compile(
     rb"""
-        //.*?(?:(?<!\\)(?<!\\\r)(?=\r?\n)|\Z) | /\*.*?(?:\*/|\Z) | \\\r?\n
-      | "(?P<string>.*?(?:(?<!\\)(?:\\\\)*(?:"|(?<!\\\r)\n)|\Z))
+        //[^\r\n]*.*?(?:(?<!\\)(?<!\\\r)(?=\r?\n)|\Z) | /\*.*?(?:\*/|\Z) | \\\r?\n
+      | "(?P<string>[^"\\\n]*.*?(?:(?<!\\)(?:\\\\)*(?:"|(?<!\\\r)\n)|\Z))
       | %s
     """
     % CHARACTER,
@@ -21,6 +21,11 @@ _SPLIT_NUMBER = re.compile(rb"[\da-f]\s+\d")
 _LONGEST_ELEMENT = 80
 _ESCAPE = re.compile(rb"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|\r\n|.)", re.DOTALL)
 _CONTROL_CODES = dict(zip(b"abtnvfre", b"\a\b\t\n\v\f\r\x1b"))
+
+
+def count_marks(source: bytes) -> int:
+    """Returns the number of quotes and comments, each of which costs `plain_code` a call."""
+    return sum(map(source.count, (b'"', b"'", b"//", b"/*")))
 
 
 def plain_code(source: bytes) -> bytes:

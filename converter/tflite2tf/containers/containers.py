@@ -5,9 +5,10 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
+from tflite2tf.containers import costs
 from tflite2tf.containers.c_arrays import c_array_entries
 from tflite2tf.containers.companions import companions_of, may_be_companion
 from tflite2tf.containers.entries import Entry, UnreadableError
@@ -56,6 +57,11 @@ class Container:
     def other_names(self) -> list[str]:
         return [name for name in self._others if name]
 
+    @cached_property
+    def _candidates(self) -> list[str]:
+        """The files that may go with a model."""
+        return list(filter(may_be_companion, self._others))
+
     def members(self) -> dict[str, Callable[[], ModelFile]]:
         return {self._name(path): partial(self._open, path) for path in self._models}
 
@@ -72,6 +78,7 @@ class Container:
             if self._entries_left < 0:
                 raise LimitError(f"it has more than {MOST_ENTRIES:,} files")
             path = "/".join(filter(None, (outer, entry.name)))
+            self._budget.spend(costs.FILE + (1 + path.count("/")) * (costs.FOLDER + len(path)))
             if not posixpath.basename(path).startswith("._"):  # macOS adds one such for each file
                 holder = Holder(kind, name, data, entry.place)
                 self._add(path, entry._replace(read=cache(entry.read)), (*holders, holder))
@@ -104,9 +111,10 @@ class Container:
     def _open(self, path: str) -> ModelFile:
         with self._explaining(path):
             data = self._models[path].read()
+            self._budget.spend(costs.COMPANION * len(self._candidates))
         if kind_of(head := bytes(data[:HEAD_BYTES])) is not Kind.MODEL:
             raise InvalidModelError(f"{self._label(path)} is {describe_file(head)}")
-        found = companions_of(path, self._models, filter(may_be_companion, self._others))
+        found = companions_of(path, self._models, self._candidates)
         companions = {
             name: Companion(self._others[other].size, partial(self._read_other, other)) for name, other in found.items()
         }

@@ -3,7 +3,7 @@
 import io
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -69,9 +69,13 @@ def release_pages_of(array: Array) -> None:
 
 
 class DataStream(io.RawIOBase):
-    """For the libraries that want a file. `io.BytesIO` would copy a mapped one."""
+    """For the libraries that want a file. `io.BytesIO` would copy a mapped one.
 
-    def __init__(self, data: Data) -> None:
+    `on_read` sees what a library is about to parse, and may refuse it.
+    """
+
+    def __init__(self, data: Data, on_read: Callable[[bytes], None] | None = None) -> None:
+        self.on_read = on_read
         self._view, self._position = memoryview(data), 0
 
     def readable(self) -> bool:
@@ -92,6 +96,8 @@ class DataStream(io.RawIOBase):
         rest = self._view[self._position :]
         data = bytes(rest if size is None or size < 0 else rest[:size])
         self._position += len(data)
+        if self.on_read:
+            self.on_read(data)
         return data
 
     def readinto(self, buffer: Any) -> int:

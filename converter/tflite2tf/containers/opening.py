@@ -44,8 +44,8 @@ class Contents(NamedTuple):
         """The closest way of spelling decides: in full, then shortened, then by what holds them."""
         wanted = member.lower().rstrip("/")
         exact = [name for name in self.members if member in (name, printable(name))]
-        short = [name for name in self.members if wanted in _spellings(name)]
-        inside = [name for name in self.members if any(wanted in _spellings(outer) for outer in _holders(name))]
+        short = [name for name in self.members if _goes_by(name, wanted)]
+        inside = [name for name in self.members if any(_goes_by(outer, wanted) for outer in _holders(name))]
         return exact or short or inside
 
     def counterpart(self, name: str) -> str | None:
@@ -101,13 +101,12 @@ def model_stem(name: str) -> str:
     return base.rpartition(".")[0] if base.lower().endswith(MODEL_SUFFIXES) else base
 
 
-def _spellings(name: str) -> set[str]:
+def _goes_by(name: str, wanted: str) -> bool:
     """In lower case, without any number of folders, and with or without the suffix or a language model's prefix."""
-    *folders, base = name.lower().split("/")
-    bases = {base, model_stem(base), base.removeprefix("tf_lite_")}
-    return {"/".join([*folders[start:], each]) for start in range(len(folders) + 1) for each in bases}
+    folders, slash, base = name.lower().rpartition("/")
+    bases = (base, model_stem(base), base.removeprefix("tf_lite_"))
+    return any(f"/{folders}{slash}{each}".endswith(f"/{wanted}") for each in bases)
 
 
 def _holders(name: str) -> Iterable[str]:
-    parts = name.split("/")
-    return ("/".join(parts[:end]) for end in range(1, len(parts)))
+    return (name[:end] for end, character in enumerate(name) if character == "/")

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from functools import partial
 
+from tflite2tf.containers import costs
 from tflite2tf.containers.entries import Entry, UnreadableError, part
 from tflite2tf.containers.kinds import HEAD_BYTES
 from tflite2tf.containers.mapping import DataStream, chunks, release_pages
@@ -18,6 +19,7 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")  # its mark, and the lengths of the na
 _LONGEST_END = 22 + 0xFFFF  # the last record, with its comment
 _MOST_PADDING = 8
 _ENCRYPTED = 1  # a flag
+_BZIP2_BLOCK_BYTES = 900_000
 _LARGEST_LZMA_DICTIONARY = 2**30
 # For each method, the packed bytes that are sure to give a file's head. bzip2 gives nothing before a block is whole.
 _BYTES_FOR_A_HEAD = {
@@ -29,17 +31,21 @@ _BYTES_FOR_A_HEAD = {
 
 
 def zip_entries(data: memoryview, budget: Budget) -> Iterator[Entry]:
-    for place, info in enumerate(zip_directory(data)):
+    for place, info in enumerate(zip_directory(data, budget)):
         if not info.filename.endswith("/"):
             name = info.filename.replace("\\", "/")  # as some Windows tools write it
             read = partial(zip_member, data, info, budget)
-            yield Entry(name, info.file_size, partial(_head, data, info), read, place=place)
+            yield Entry(name, info.file_size, partial(_head, data, info, budget), read, place=place)
 
 
-def zip_directory(data: memoryview) -> list[zipfile.ZipInfo]:
+def zip_directory(data: memoryview, budget: Budget | None = None) -> list[zipfile.ZipInfo]:
+    def charge(listing: bytes) -> None:
+        if budget and listing.startswith(b"PK\x01\x02"):
+            budget.spend(costs.ZIP_DIRECTORY_BYTE * len(listing))
+
     cut_short = InvalidModelError("its zip directory is missing or broken, as when it is cut short; download it again")
     try:
-        with zipfile.ZipFile(DataStream(data)) as archive:
+        with zipfile.ZipFile(DataStream(data, charge)) as archive:
             infos, found_at = archive.infolist(), archive.start_dir
     except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError, OverflowError, struct.error) as error:
         raise cut_short from error
@@ -66,15 +72,26 @@ def _packed(data: memoryview, info: zipfile.ZipInfo) -> memoryview:
     return part(data, begin, begin + info.compress_size, "its data")
 
 
-def _head(data: memoryview, info: zipfile.ZipInfo) -> bytes:
+def _head(data: memoryview, info: zipfile.ZipInfo, budget: Budget) -> bytes:
     packed = _packed(data, info)[: _BYTES_FOR_A_HEAD[info.compress_type]]
-    return bytes(_unpacked(packed, info.compress_type, min(HEAD_BYTES, info.file_size)))
+    budget.spend(len(packed))
+    if info.compress_type != zipfile.ZIP_BZIP2 or not info.file_size:
+        return bytes(_unpacked(packed, info.compress_type, min(HEAD_BYTES, info.file_size)))
+    block_bytes = _BZIP2_BLOCK_BYTES  # unless the file proves to be as short as it declares
+    try:
+        block = _unpacked(packed, info.compress_type, min(info.file_size + 1, block_bytes))
+        if len(block) == info.file_size:
+            block_bytes = len(block)
+        return bytes(block[: min(HEAD_BYTES, info.file_size)])
+    finally:
+        budget.spend(costs.BZIP2_BYTE * block_bytes)
 
 
 def zip_member(data: memoryview, info: zipfile.ZipInfo, budget: Budget) -> memoryview:
     """Returns the member's contents, once their checksum is verified."""
     packed = _packed(data, info)
-    budget.spend(info.file_size)
+    is_stored = info.compress_type == zipfile.ZIP_STORED
+    budget.spend(info.file_size if is_stored else info.file_size + costs.PACKED_BYTE * len(packed))
     view, checksum = memoryview(_unpacked(packed, info.compress_type, info.file_size)), 0
     for chunk in chunks(view):
         checksum = zlib.crc32(chunk, checksum)

@@ -12,10 +12,11 @@ from tflite2tf.containers.mapping import DataStream
 from tflite2tf.containers.model_file import Companion
 from tflite2tf.errors import InvalidModelError
 from tflite2tf.ir import Array, Constant, DType
-from tflite2tf.limits import MOST_PACKED_FILES, Budget, check_count
+from tflite2tf.limits import MOST_PACKED_DIRECTORY_BYTES, MOST_PACKED_FILES, Budget, check_count
 from tflite2tf.text.names import unused_name
 from tflite2tf.text.quoting import quoted
 
+_START_OF_DIRECTORY = b"PK\x01\x02"
 _END_OF_ARCHIVE = b"PK\x05\x06"
 _LONGEST_ARCHIVE_END = 22 + 0xFFFF
 
@@ -33,6 +34,11 @@ def _as_array(companion: Companion) -> Array:
     return np.frombuffer(companion.read(), np.uint8)
 
 
+def _check_directory(data: bytes) -> None:
+    if data.startswith(_START_OF_DIRECTORY):
+        check_count(len(data), MOST_PACKED_DIRECTORY_BYTES, "bytes that list its packed files")
+
+
 def _appended_files(file: ModelFile, budget: Budget) -> dict[str, Constant]:
     if _END_OF_ARCHIVE not in bytes(file.data[-_LONGEST_ARCHIVE_END:]):
         return {}
@@ -44,16 +50,18 @@ def _appended_files(file: ModelFile, budget: Budget) -> dict[str, Constant]:
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise InvalidModelError(f"{what} is neither stored nor deflated; pack it again")
         try:
-            with zipfile.ZipFile(DataStream(file.data)) as archive, archive.open(member) as stream:
+            with archive.open(member) as stream:
                 return np.frombuffer(stream.read(member.file_size), np.uint8)
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError, ValueError) as error:
             raise InvalidModelError(f"{what} is damaged ({error!r})") from error
 
+    data = DataStream(file.data, on_read=_check_directory)
     try:
-        with zipfile.ZipFile(DataStream(file.data)) as archive:
-            members = [member for member in archive.infolist() if not member.filename.endswith("/")]
+        archive = zipfile.ZipFile(data)
     except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError, OverflowError):
         return {}  # weights that happen to contain the marker
+    data.on_read = None
+    members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     check_count(len(members), MOST_PACKED_FILES, "packed files")
     budget.spend(sum(member.file_size for member in members))
     return {m.filename: Constant(DType.UINT8, (m.file_size,), partial(read, m)) for m in members}

@@ -155,11 +155,8 @@ def _numbers_by_name(file: CSource, arrays: set[str], sizes: set[str]) -> dict[s
         numbers[name].append(_Number(*found.span(1), value, end_of_value))
 
     others = {found[1].decode() for found in _outside_models(file, _ARRAY_NAME)} - arrays
-    return {
-        name: found
-        for name, found in numbers.items()
-        if name in sizes or not any(_is_named_after(name, other) for other in others)
-    }
+    stems = {other.lower() for other in others}
+    return {name: found for name, found in numbers.items() if name in sizes or _measured_array(name) not in stems}
 
 
 def _outside_models(file: CSource, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
@@ -180,6 +177,11 @@ def _is_length(name: str) -> bool:
     return bool(_words(name) & _LENGTH_WORDS) and not name.endswith("_t")
 
 
-def _is_named_after(name: str, array: str) -> bool:
+def _measured_array(name: str) -> str | None:
+    """Returns `g_model` for `G_MODEL_LEN`."""
     stem, _, ending = name.lower().rpartition("_")
-    return stem == array.lower() and ending in ("len", "length", "size")
+    return stem if ending in ("len", "length", "size") else None
+
+
+def _is_named_after(name: str, array: str) -> bool:
+    return _measured_array(name) == array.lower()

@@ -17,7 +17,7 @@ _SAMPLE = 4096  # the elements that the style is learnt from
 _ELEMENT = re.compile(rb"[^,\s](?:[^,]*[^,\s])?")
 _CHARACTER_ELEMENT = re.compile(rb"([^']*)%s([)}]?)" % CHARACTER)
 _NUMBER = re.compile(rb"(?:-\s*)?\b(?=\d)(?P<prefix>0[xX]|0[bB]|0(?=\d)|)(?P<digits>[0-9a-fA-F]+)")
-_COMMENT = re.compile(rb"[ \t]*(?://[^\r\n]*|/\*.*?\*/)", re.DOTALL)
+_COMMENT = re.compile(rb"(?<![ \t])[ \t]*(?://[^\r\n]*|/\*.*?\*/)", re.DOTALL)
 _FORMAT_CODES = {b"0x": "x", b"0b": "b", b"0": "o", b"": "d"}
 
 
