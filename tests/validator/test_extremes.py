@@ -147,3 +147,9 @@ def test_a_mean_that_was_calibrated_at_about_zero(tmp_path):
     )
     mean = op("MEAN", codes, [1], keep_dims=False, out=result("int8", scale=4e-9, zero_point=0))
     assert tflite2tf.convert(build(mean).data, tmp_path / "m.onnx", validate=True).validation.passed
+
+
+def test_drift_on_an_extreme_input_of_one_signature_among_several():
+    """Huge numbers make the last bits of a sum an angle. The other signature is not called then."""
+    found = tflite2tf.validate(build({"sine": op("NEG", op("SIN", dense(x()))), "other": op("ABS", x())}).data)
+    assert found.passed, found.reason

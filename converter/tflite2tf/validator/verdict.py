@@ -124,7 +124,8 @@ def _unexplained_drift(checks: Checks) -> str | None:
     """
     wrong = differing(checks.outputs.values())
     has_unchecked = any(operator.end_to_end and not operator.isolated for operator in checks.operators)
-    has_unchecked |= any(output.difference is None for output in checks.isolated_outputs.values())
+    compared = (key for key, output in checks.outputs.items() if output.difference)  # an extreme has one signature
+    has_unchecked |= any(checks.isolated_outputs[key].difference is None for key in compared)
     if has_unchecked or not checks.has_float_noise:
         return describe(wrong[0]) if wrong else f"{_first_built_up(checks)}: its output differs"
     if not wrong:
