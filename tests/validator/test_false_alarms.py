@@ -75,3 +75,22 @@ def test_a_forked_child_makes_and_validates_a_trainable_export():
     child.join(300)
     child.kill()
     assert child.exitcode == 10
+
+
+def test_a_package_is_hidden_only_while_the_runtime_loads(tmp_path, monkeypatch):
+    runtime = """
+def has_extra():
+    try:
+        import colorsys
+    except ImportError:
+        return False
+    return True
+
+had_extra = has_extra()
+then_and_now = lambda: (had_extra, has_extra())
+"""
+    (tmp_path / "a_runtime.py").write_text(runtime)
+    monkeypatch.syspath_prepend(tmp_path)
+    worker = Worker("a_runtime", "a runtime", ["colorsys"])
+    assert worker.call("then_and_now") == (False, True)
+    worker.stop()

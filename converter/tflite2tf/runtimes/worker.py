@@ -13,16 +13,18 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from tflite2tf.errors import not_installed
 from tflite2tf.options import VERBOSE_VARIABLE
 
 TIMEOUT_SECONDS = 600
+TENSORFLOW_EXTRAS = ("jax", "pandas", "scipy")  # a third of the time that it takes to import TensorFlow
 # Others send these. A runtime that crashes gets SIGSEGV, SIGABRT and the like.
 _KILLING_SIGNALS = [getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU")]
 _MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)[\w.]*'.*")
@@ -55,7 +57,11 @@ def _renew_lock() -> None:
 class Worker:
     """Calls the functions of one module, which only the child imports."""
 
-    def __init__(self, module: str, runtime: str = "the runtime", **environment: str) -> None:
+    def __init__(
+        self, module: str, runtime: str = "the runtime", hidden: Sequence[str] = (), /, **environment: str
+    ) -> None:
+        """`hidden` are packages that the runtime would load only because they are installed. It loads without them."""
+        self._hidden = hidden
         self._module = module
         self._runtime = runtime
         self._environment = environment
@@ -68,7 +74,7 @@ class Worker:
     @cached_property
     def twin(self) -> Worker:
         """Another process of the same kind, for a second model."""
-        return Worker(self._module, self._runtime, **self._environment)
+        return Worker(self._module, self._runtime, self._hidden, **self._environment)
 
     def _disown(self) -> None:
         _renew_lock()
@@ -83,7 +89,7 @@ class Worker:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115
             search_path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path if folder)
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__, self._module],
+                [sys.executable, "-m", __name__, self._module, *self._hidden],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=None if os.environ.get(VERBOSE_VARIABLE) else self._log,
@@ -168,12 +174,22 @@ def started(*workers: Worker) -> Iterator[Path]:
                 worker.release()
 
 
-def _serve(module_name: str) -> None:
+def _import_without(module_name: str, hidden: Sequence[str]) -> ModuleType:
+    """Imports a module as if these packages were not installed. A user's source can import them afterward."""
+    absent: dict[str, Any] = dict.fromkeys(name for name in hidden if name not in sys.modules)
+    sys.modules.update(absent)
+    module = importlib.import_module(module_name)
+    for name in absent:
+        del sys.modules[name]
+    return module
+
+
+def _serve(module_name: str, *hidden: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the runtime prints must not mix with the answers
     gc.disable()  # what a runtime makes while it loads lives to the end, so collecting it is wasted
-    module = importlib.import_module(module_name)
+    module = _import_without(module_name, hidden)
     gc.freeze()
     gc.enable()
     pickle.dump(True, answers)
@@ -192,4 +208,4 @@ def _serve(module_name: str) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    _serve(*sys.argv[1:])

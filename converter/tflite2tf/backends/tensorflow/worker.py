@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from tflite2tf.runtimes.worker import RuntimeFailure, RuntimeUnavailable, Worker, exclusive_use
+from tflite2tf.runtimes.worker import TENSORFLOW_EXTRAS, RuntimeFailure, RuntimeUnavailable, Worker, exclusive_use
 
-TENSORFLOW = Worker("tflite2tf.backends.tensorflow.child", "TensorFlow")
+TENSORFLOW = Worker("tflite2tf.backends.tensorflow.child", "TensorFlow", TENSORFLOW_EXTRAS)
 
 
 def save_with_objects(graph_style: Path, folder: Path, record: str, frozen: list[str]) -> None:
