@@ -10,7 +10,7 @@ import tflite2tf
 from tests.support.blocks import in_blocks
 from tests.support.models import build, feed, op, random, result
 from tests.support.runtimes import assert_same_results, calls_of, exported, run_graph_def, run_litert, run_saved_model
-from tflite2tf.backends.tensorflow import checkpoint, program, streaming, target
+from tflite2tf.backends.tensorflow import checkpoint, child, program, streaming, target
 from tflite2tf_schema.tensor_bundle import BundledTensor, write_bundle
 from tflite2tf_schema.tensorflow import message
 
@@ -146,3 +146,19 @@ def test_tensorflow_reads_our_checkpoint_and_notices_damage(tmp_path):
         stream.write(b"\xff")
     with pytest.raises(Exception, match="Checksum does not match"):
         tf.train.load_checkpoint(str(tmp_path / "v")).get_tensor("layer_300/w")
+
+
+@pytest.mark.parametrize("kind", ["int8", "blockwise", "float32"])
+def test_a_session_shares_the_weights_of_a_loaded_saved_model(kind, tmp_path):
+    folder = tflite2tf.convert(tied(kind).data, tmp_path / "saved").destination
+    ends = message("SavedModel").FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0].signature_def
+    [(name, ids)], [logits] = ends["decode"].inputs.items(), ends["decode"].outputs.values()
+    tokens = np.array([7], np.int32)
+    child.load_saved_model("plain", str(folder))
+    [want] = child.call_signature("plain", "decode", {name: tokens}).values()
+    (folder / "variables" / "variables.data-00000-of-00001").unlink()  # so that it cannot read a copy of its own
+    child.load_session("inner", str(folder), None, [], False)
+    child.unload(["inner"])
+    got = child.run_session("inner", {ids.name: tokens}, {}, [logits.name])[logits.name]
+    child.unload()
+    np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)

@@ -133,6 +133,13 @@ class LiteRTSession(Session):
         self._require_outputs(results, outputs)
         return results
 
+    def make_room(self) -> None:
+        LITERT.call("unload", [self._slot(way) for way in self._loaded])
+        self._loaded.clear()
+
+    def _slot(self, way: Way) -> str:
+        return f"{self._name} {way.mode.value} {way.part}"
+
     def _first_state(self, way: Way, key: str, feeds: Tensors) -> Named:
         self._loaded.discard(way)  # only a new interpreter has fresh state
         return {}
@@ -169,7 +176,7 @@ class LiteRTSession(Session):
         if entry is None:
             raise missing_signature(query.key)
         calls = [entry.by_index(feeds) for feeds in calls]
-        slot = f"{self._name} {query.way.mode.value} {query.way.part}"
+        slot = self._slot(query.way)
         if query.way not in self._loaded:
             self._load(slot)
             self._loaded.add(query.way)

@@ -23,8 +23,9 @@ def load(slot: str, model: str | bytes, resolver: str, keep_inner_tensors: bool)
     )
 
 
-def unload() -> None:
-    _interpreters.clear()
+def unload(slots: list[str] | None = None) -> None:
+    for slot in list(_interpreters) if slots is None else slots:
+        _interpreters.pop(slot, None)
 
 
 def invoke(slot: str, subgraph: int, feeds: dict[int, Array], wanted: list[int]) -> dict[int, Array]:

@@ -99,6 +99,9 @@ class Session(ABC):
         """Has the next calls start from fresh state."""
         self._carried.clear()
 
+    def make_room(self) -> None:  # noqa: B027
+        """Frees what is large and can be loaded again. The state may be lost, so `reset` comes before the next call."""
+
     def call(
         self,
         key: str,

@@ -49,11 +49,14 @@ def gather_evidence(checks: Checks) -> None:
         for key, pairing in checks.comparison.pairings.items()
     }
     model = with_outputs(checks.reference.original.model, tensors)
+    checks.comparison.second.make_room()
     for cause in _causes(checks):
         if all(is_explained(output, checks) for output in checks.outputs.values()):
             return
         with suppress(Tflite2tfError, RuntimeFailure):  # LiteRT does not run every model in every way
-            _try(checks, Variant("evidence", model, cause.kernels, *cause.edits), cause)
+            variant = Variant("evidence", model, cause.kernels, *cause.edits)
+            _try(checks, variant, cause)
+            variant.make_room()
 
 
 def _causes(checks: Checks) -> Iterator[_Cause]:

@@ -36,6 +36,9 @@ class Variant:
     def reset(self) -> None:
         self._session.reset()
 
+    def make_room(self) -> None:
+        self._session.make_room()
+
     def call(self, key: str, tensors: Mapping[int, Array], part: int) -> dict[int, Array]:
         """Returns the outputs of the signature's graph. It takes its inputs from among the tensors."""
         graph, taps = self._graphs[key], self._session.taps

@@ -40,6 +40,7 @@ def _session(path: str, optimizes: bool, pins: dict[str, Array], wanted: list[st
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # LiteRT needs the processors too
     if not optimizes:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_cpu_mem_arena = False  # which would keep room for all the weights that a call dequantizes
     if not pins and not wanted:
         return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     model = onnx.load(path, "protobuf", load_external_data=False)

@@ -1,6 +1,8 @@
 """An export in TensorFlow, and TFLiteConverter. This module runs in a worker."""
 
+import ctypes
 import gc
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,10 @@ from tflite2tf.ir.constant import SMALL
 from tflite2tf.record.format import RECORD_NAME
 
 _v1 = tf.compat.v1
+_PLAIN_FLOATS = (tf.float16, tf.float32, tf.float64)  # which Python's buffers know
 _loaded: dict[str, Any] = {}
+# By folder and name, the first values of a loaded SavedModel's variables. Its sessions share their memory.
+_first_values: dict[str, dict[str, Array]] = {}
 
 
 def _arrays(results: dict[str, Any]) -> dict[str, Array]:
@@ -21,7 +26,10 @@ def _arrays(results: dict[str, Any]) -> dict[str, Array]:
 
 
 def load_saved_model(slot: str, folder: str) -> None:
-    _loaded[slot] = tf.saved_model.load(folder)
+    _first_values.pop(folder, None)
+    loaded = _loaded[slot] = tf.saved_model.load(folder)
+    numbers = (v for v in getattr(loaded, "variables", ()) if v.dtype.is_integer or v.dtype in _PLAIN_FLOATS)
+    _first_values[folder] = {_name(variable): np.asarray(memoryview(variable.value())) for variable in numbers}
 
 
 def call_signature(slot: str, key: str, feeds: dict[str, Array]) -> dict[str, Array]:
@@ -49,7 +57,9 @@ def load_session(slot: str, path: str, init_op: str | None, pinned: list[str], o
         meta_graph.HasField("saver_def")
         and (prefix := Path(path, "variables", "variables")).with_suffix(".index").exists()
     ):
-        session.run(meta_graph.saver_def.restore_op_name, {meta_graph.saver_def.filename_tensor_name: str(prefix)})
+        shared = _restored_tensors(meta_graph.graph_def, _first_values.get(path, {}))
+        saver = meta_graph.saver_def
+        session.run(saver.restore_op_name, {saver.filename_tensor_name: str(prefix), **shared})
     if init_op:
         session.run(init_op)
 
@@ -59,6 +69,18 @@ def load_session(slot: str, path: str, init_op: str | None, pinned: list[str], o
             return tf.identity(graph.get_tensor_by_name(name)) if is_like_signature else name
 
     _loaded[slot] = session, stand_ins, fetched
+
+
+def _restored_tensors(graph_def: Any, values: dict[str, Array]) -> dict[str, Array]:
+    """Returns the variables' values, by the tensors that would read them from the checkpoint."""
+    readers = {node.name for node in graph_def.node if node.op == "RestoreV2"}
+    feeds = {}
+    for node in graph_def.node:
+        if node.op == "AssignVariableOp" and node.input[0] in values:
+            reader, _, index = node.input[1].partition(":")
+            if reader in readers:
+                feeds[f"{reader}:{index or 0}"] = values[node.input[0]]
+    return feeds
 
 
 def run_session(slot: str, feeds: dict[str, Array], pins: dict[str, Array], fetches: list[str]) -> dict[str, Array]:
@@ -109,8 +131,19 @@ def unload(kept: list[str] | None = None) -> None:
     dropped = _loaded.keys() - (kept or ())
     for slot in dropped:
         del _loaded[slot]
+    if not kept:
+        _first_values.clear()
     if dropped and kept is not None:
         gc.collect()  # TensorFlow's graphs are full of cycles
+        tf.constant(0)  # it lets go of the arrays that it was fed only when it next takes one
+        gc.collect()
+        _return_free_memory()
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what is freed between blocks that are still in use, as much of a large graph is."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _read_meta_graph(path: Path) -> Any:

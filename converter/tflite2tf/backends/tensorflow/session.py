@@ -201,13 +201,21 @@ class TensorFlowSession(ExportSession):
         """Has the child load the slot, unless it has."""
         if slot not in self._slots:
             if self._export.contents.has_checkpoint:
-                # Each slot holds the weights. Two are used side by side, and a trainable export's plain copy.
-                kept = list(self._slots)[-2 if self._plain_copy else -1 :]
-                self._slots = dict.fromkeys(kept)
-                self._worker.call("unload", kept)
+                # Two slots are used side by side, and a trainable export's plain copy. Those of the graph share the
+                # weights of a SavedModel that was loaded before them, so that one starts alone.
+                starts_alone = slot == Mode.PLAIN.value and self.runs_in_parts
+                self._keep_slots([] if starts_alone else list(self._slots)[-2 if self._plain_copy else -1 :])
             self._worker.call(loader, slot, *arguments)
         self._slots.pop(slot, None)
         self._slots[slot] = None
+
+    def _keep_slots(self, kept: list[str]) -> None:
+        self._slots = dict.fromkeys(kept)
+        self._worker.call("unload", kept)
+
+    def make_room(self) -> None:
+        if self._export.contents.has_checkpoint:
+            self._keep_slots([])
 
 
 def _program_ports(program: Program) -> Card:
