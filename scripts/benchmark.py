@@ -14,10 +14,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import (
+    commands,
+    containers,
     conversion,
     inference,
     keras_export,
     language_models,
+    onnx_decoders,
     onnx_export,
     quantizing,
     running,
@@ -39,6 +42,10 @@ SECTIONS = (
     "onnx",
     "quantize",
     "run",
+    "onnx-language",
+    "containers",
+    "update",
+    "commands",
 )
 PACKAGES = ("tflite2tf", "numpy", "protobuf", "ai-edge-litert", "tensorflow", "keras", "torch", "onnxruntime")
 
@@ -91,6 +98,10 @@ def main() -> None:
         "torch": partial(torch_export.measure, arguments.models, arguments.decoder),
         "quantize": partial(quantizing.measure, arguments.models, arguments.data, arguments.normalize),
         "run": partial(running.measure, arguments.models, arguments.runs),
+        "onnx-language": partial(onnx_decoders.measure, arguments.language_models),
+        "containers": containers.measure,
+        "update": partial(commands.measure_update, arguments.models, arguments.runs),
+        "commands": partial(commands.measure, arguments.models, arguments.runs),
         "onnx": partial(onnx_export.measure, arguments.models, arguments.tf2onnx),
     }
     targets = []

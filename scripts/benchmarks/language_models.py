@@ -59,12 +59,16 @@ def measure_decoders(models: Sequence[str], validates: bool, scratch: Path) -> l
     """`models` are of `DECODERS`, or paths of models that have a `decode` signature."""
     targets = []
     for name in models:
-        model = Path(name)
-        if name in DECODERS:
-            size, kind = name.split("-")
-            model = write_decoder(SIZES[size], kind, scratch / "decoder.tflite")
-        targets += _measure(Path(name).name, model, scratch / "export", validates)
+        targets += _measure(Path(name).name, decoder_named(name, scratch), scratch / "export", validates)
     return targets
+
+
+def decoder_named(name: str, scratch: Path) -> Path:
+    """Returns the path that the name is, or builds that one of `DECODERS`."""
+    if name not in DECODERS:
+        return Path(name)
+    size, kind = name.split("-")
+    return write_decoder(SIZES[size], kind, scratch / "decoder.tflite")
 
 
 def measure_batches(models: Sequence[Path], scratch: Path) -> list[Target]:

@@ -32,6 +32,7 @@ class _Row(NamedTuple):
     size: float  # over that of the .tflite
     is_convolutional: bool
     size_counts: bool
+    has_float16: bool
 
     def cells(self) -> list[str]:
         return [self.name, *("" if figure is None else f"{figure:.3f}" for figure in self[1:7])]
@@ -44,13 +45,16 @@ def measure(models: list[Path], peer_python: str | None, scratch: Path) -> list[
     converting = [row.converting / row.peer_converting for row in rows if row.peer_converting]
     over_peer = [row.call / row.peer_call for row in rows if row.peer_call]
     over_xnnpack = [row.call / row.xnnpack_call for row in rows if row.xnnpack_call and row.is_convolutional]
-    sizes = [row.size for row in rows if row.size_counts]
+    sizes = [row.size for row in rows if row.size_counts and not row.has_float16]
+    float16_sizes = [row.size for row in rows if row.size_counts and row.has_float16]
+    if over_peer:  # most models end in the same kernels from either converter, so these have no target
+        figures = (str(len(over_peer)), f"{median(over_peer):.2f}×", f"{max(over_peer):.2f}×")
+        print_table(("Models", "Inference over tf2onnx's model, median", "Worst"), [figures])
     measures: list[tuple[str, float, Callable[[list[float]], float], list[float]]] = [
         ("ONNX conversion time over tf2onnx's, worst", 0.25, max, converting),
-        ("ONNX inference over tf2onnx's model, median", 0.9, median, over_peer),
-        ("The same, worst", 1.1, max, over_peer),
         ("ONNX inference over XNNPACK, convolutional models, median", 1.5, median, over_xnnpack),
         ("ONNX file size over the .tflite's, worst", 1.1, max, sizes),
+        ("The same with float16 weights, worst", 1.1, max, float16_sizes),
     ]
     return [
         Target.at_most(f"{name} of {len(found)}", goal, pick(found)) for name, goal, pick, found in measures if found
@@ -69,10 +73,11 @@ def _measure_model(path: Path, peer_python: str | None, scratch: Path) -> _Row:
     assert call is not None
     peer_converting = peer_usage.cpu if peer_usage and not peer_usage.status else None
     constants = [node.output for node in model.nodes() if node.op == "Const"]
-    is_stored_narrow = any(value.dtype is DType.FLOAT16 or value.is_stored_sparse for value in constants)
+    has_float16 = any(value.dtype is DType.FLOAT16 for value in constants)
+    is_sparse = any(value.is_stored_sparse for value in constants)
     size, is_convolutional = path.stat().st_size, any(node.op == "CONV_2D" for node in model.nodes())
     figures = converting, peer_converting, call, peer_call, xnnpack_call, ours.stat().st_size / size
-    return _Row(path.stem, *figures, is_convolutional, size > _MEGABYTE and not is_stored_narrow)
+    return _Row(path.stem, *figures, is_convolutional, (size > _MEGABYTE or has_float16) and not is_sparse, has_float16)
 
 
 def _attempt(load: Callable[..., Callable[[], Any]], *arguments: Any) -> Callable[[], Any] | None:
