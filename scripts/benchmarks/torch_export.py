@@ -74,6 +74,9 @@ def _decoders(torch: Any, file: Path, scratch: Path) -> Iterator[tuple[str, _Cal
     theirs = Decoder(vocabulary, width, hidden, len(ours.layers), keys.shape[1], keys.shape[3])
     caches = [(keys.clone(), keys.clone()) for _ in ours.layers]
     their_inputs = feeds["tokens"], feeds["input_pos"].long(), feeds["mask"], caches
+    with torch.no_grad():  # each step of decoding takes the caches that the one before gave
+        *new_caches, _ = ours(*feeds.values())
+    feeds.update(zip([name for name in feeds if name.startswith("kv_cache")], new_caches))
     yield f"`decode` of {len(ours.layers)} layers", _Call(ours, list(feeds.values())), _Call(theirs, their_inputs)
 
 
