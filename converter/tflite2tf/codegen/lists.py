@@ -59,16 +59,28 @@ def numbered_families(names: Mapping[Variable, tuple[str, Hashable]]) -> Iterato
             yield stem, min(members), [members[number] for number in sorted(members)]
 
 
+class NameOrder(Variable):
+    """The numbers of a list's entries, in the order of their names."""
+
+    def __init__(self, length: int) -> None:
+        super().__init__("order", keeps_name=True)
+        self.length = length
+
+    def assignment(self) -> Statement:
+        order = call("sorted", numbers(0, self.length), key=Code("str"))
+        return Statement([self], order, "as the names sort: 0, 1, 10, 11, ...")
+
+
 def spread_lists(body: Body) -> None:
     """Writes `[*caches]` for `[caches[0], caches[1], ...]`, also in the order of their names: 0, 1, 10, 11, 2."""
-    orders: dict[int, Variable] = {}  # by the length of the list
+    targets = (statement.only_target for statement in body.statements)
+    orders = {order.length: order for order in targets if isinstance(order, NameOrder)}
     written: list[Statement] = []
 
     def order_for(length: int) -> Variable:
         if length not in orders:
-            orders[length] = Variable("order", keeps_name=True)
-            order = call("sorted", numbers(0, length), key=Code("str"))
-            written.append(Statement([orders[length]], order, "as the names sort: 0, 1, 10, 11, ..."))
+            orders[length] = NameOrder(length)
+            written.append(orders[length].assignment())
         return orders[length]
 
     def spread_from(parts: Sequence[Code]) -> tuple[Code, int]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tflite2tf.codegen.expressions import Code, LateText, Name, Variable, call, text_of
 from tflite2tf.ir.blocks import Use
@@ -96,6 +96,12 @@ class Body:
 
     def returns(self, code: Code) -> None:
         self.statements.append(Statement((), code, is_return=True))
+
+    def copy(self) -> Body:
+        """Returns statements that can be given headings and comments, and leave those of this body as they are."""
+        copy = Body(self.parameters)
+        copy.statements = [replace(each, block=each.block and each.block.copy()) for each in self.statements]
+        return copy
 
     def return_directly(self) -> None:
         """Makes `return f(x)` of `y = f(x)` and `return y`."""

@@ -74,3 +74,16 @@ def test_a_model_that_is_tuned_without_ranges_is_calibrated_again(tmp_path):
 
     assert step_of_deep(new) > step_of_deep(data)
     assert (tflite2tf.run(new, images).outputs["scores"].reshape(16, 5).argmax(1) == tuned.argmax(1)).all()
+
+
+def test_a_long_forward_calls_sections(tmp_path):
+    image = feed(1, 4)
+    x = early = op("TANH", image)
+    for kind in np.random.default_rng(0).choice(["SIN", "COS", "TANH", "ABS", "NEG", "LOGISTIC"], 200):
+        x = op(str(kind), x)
+        if kind in ("SIN", "ABS"):
+            x = op("FULLY_CONNECTED", x, random(4, 4), random(4), table="FullyConnectedOptions")
+    built = build(Subgraph([add(x, early)], [image]))
+    assert_same_results(run_litert(built), run_torch(built.data, calls_of(built)))
+    source = tflite2tf.convert(built.data, tmp_path / "net.py", format="torch").destination.read_text()
+    assert "self.backbone" in source

@@ -1,7 +1,6 @@
 """Writes each block as a function, so that its layers are the model's own, and its uses as lines, rows or turns."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from tflite2tf.backends.keras.numbered_inputs import list_numbered_inputs
@@ -33,7 +32,7 @@ class BlockFunctions:
         texts = list(map(self._text, self._definitions))
         list_numbered_inputs(model)
         self._fold_runs(model)
-        lines = self._lines(_copy_of(model))
+        lines = self._lines(model.copy())
         if not self._definitions or other_lines + len(lines) <= LONGEST_FUNCTION:
             return texts, lines
         sections = split_into_sections(model, _between_inputs_and_outputs(model), self._names)
@@ -75,13 +74,6 @@ class BlockFunctions:
     def _lines(self, body: Body, taken: Sequence[str] = ()) -> list[str]:
         name_variables(body, variable_stem, [*self._names, *taken])
         return body_lines(body, INDENT)
-
-
-def _copy_of(body: Body) -> Body:
-    """Returns statements that can be given headings and comments, and leave those of the body as they are."""
-    copy = Body(body.parameters)
-    copy.statements = list(map(replace, body.statements))
-    return copy
 
 
 def _between_inputs_and_outputs(model: Body) -> range:

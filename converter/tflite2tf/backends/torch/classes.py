@@ -8,13 +8,15 @@ from tflite2tf.backends.torch.numbered_inputs import Rest
 from tflite2tf.backends.torch.polishing import by_position, join_short_lines, polish, use_pytorch_names
 from tflite2tf.backends.torch.sequences import ListMember, constructor_of, write_sequences
 from tflite2tf.codegen.definitions import BlockCall, Setting
-from tflite2tf.codegen.expressions import Code, call, text_of
+from tflite2tf.codegen.expressions import Code, call, literal, text_of
 from tflite2tf.codegen.layout import INDENT, body_lines, expression_lines, function_lines
 from tflite2tf.codegen.lists import spread_lists
 from tflite2tf.codegen.names import identifier, name_variables
+from tflite2tf.codegen.sections import LONGEST_FUNCTION, split_into_sections
 from tflite2tf.codegen.statements import Body
 
 _IN_METHOD = 2 * INDENT
+_LONGEST_OUTLINE = LONGEST_FUNCTION // 2  # beyond which the sections pass so many tensors that they do not help
 
 
 def members_of(body: Body) -> list[Member]:
@@ -33,10 +35,11 @@ def class_text(
     _share_ones(body)
     kept = _keep_settings(body)
     members = list(_member_lines(body, _IN_METHOD, set()))
-    methods = [_method("forward", body)]
+    methods = _forward_and_sections(body)
     if initial_state:
         use_pytorch_names(initial_state)
-        methods.append(_method("initial_state", initial_state, Code("batch_size=1")))
+        polish(initial_state)
+        methods.append(_method("initial_state", initial_state, [Code("batch_size=1")]))
         members += _member_lines(initial_state, _IN_METHOD, set())
     if members or settings:
         parameters = [Code("{}={}", [each, each.default]) if each.default else each for each in settings]
@@ -109,10 +112,31 @@ def _member_lines(body: Body, indent: str, seen: set[str]) -> Iterator[str]:
             yield from (f"{indent}{condition}:", *lines)
 
 
-def _method(name: str, body: Body, *further: Code) -> str:
+def _forward_and_sections(body: Body) -> list[str]:
+    """Returns `forward`. If that would be too long, it calls further methods, which follow it."""
     polish(body)
+    parameters = [Code("*{}", [each]) if isinstance(each, Rest) else each for each in body.parameters]
+    whole = _method("forward", body, parameters)
+    has_control_flow = any(statement.block and not statement.is_loop for statement in body.statements)
+    if len(whole.splitlines()) <= LONGEST_FUNCTION or has_control_flow:  # whose branches must stay together
+        return [whole]
+    outline = body.copy()
+    outline.rewrite(_without_constructor)
+    taken = {member.label.local for member in members_of(body)}
+    sections = split_into_sections(outline, range(len(body.statements) - 1), taken, prefix="self.")
+    forward = _method("forward", outline, parameters)
+    if len(sections) == 1 or len(forward.splitlines()) > _LONGEST_OUTLINE:
+        return [whole]
+    return [forward, *(_method(name, section, section.parameters) for name, section in sections)]
+
+
+def _without_constructor(code: Code) -> Code:
+    """What a member's constructor reads lies in `__init__`, and no method needs to be given that."""
+    return Member(code.label, literal(None)) if isinstance(code, Member) else code
+
+
+def _method(name: str, body: Body, parameters: Sequence[Code]) -> str:
     name_variables(body, lambda variable: identifier(text_of(variable.hint), GLOBALS))
     join_short_lines(body, len(_IN_METHOD))
-    parameters = [Code("*{}", [each]) if isinstance(each, Rest) else each for each in body.parameters]
-    lines = body_lines(body, _IN_METHOD)
-    return "\n".join(function_lines(name, [Code("self"), *parameters, *further], lines, INDENT))
+    lines = body_lines(body.copy(), _IN_METHOD)
+    return "\n".join(function_lines(name, [Code("self"), *parameters], lines, INDENT))

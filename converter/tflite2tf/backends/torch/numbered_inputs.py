@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from tflite2tf.codegen.expressions import Code, Comprehension, Variable, call, operation, subscript
-from tflite2tf.codegen.lists import Item, numbered_families
+from tflite2tf.codegen.lists import Item, NameOrder, numbered_families
 from tflite2tf.codegen.statements import Body, Statement
 from tflite2tf.ir import Signature
 
@@ -49,7 +49,7 @@ def _take_apart(
     body: Body, rest: Rest, further: list[Variable], families: dict[str, list[Variable]]
 ) -> dict[Variable, Item]:
     opening = Body()
-    orders: dict[int, Variable] = {}  # by the length of the list
+    orders: dict[int, NameOrder] = {}  # by the length of the list
     items = {}
     for stem, members in families.items():
         picked = _picked(opening, orders, rest, [further.index(member) for member in members])
@@ -64,7 +64,7 @@ def _take_apart(
     return items
 
 
-def _picked(opening: Body, orders: dict[int, Variable], rest: Rest, positions: list[int]) -> Code | None:
+def _picked(opening: Body, orders: dict[int, NameOrder], rest: Rest, positions: list[int]) -> Code | None:
     """Returns the list of the arguments at these positions, if those are evenly spaced, in one of the usual orders."""
     count = len(positions)
     start, second, *_ = places = sorted(positions)
@@ -76,8 +76,8 @@ def _picked(opening: Body, orders: dict[int, Variable], rest: Rest, positions: l
     if [positions[number] for number in sorted(range(count), key=str)] != places or step > 1:
         return None
     if count not in orders:
-        numbers = call("sorted", call("range", count), key=Code("str"))
-        orders[count] = opening.assign(numbers, "order", "as the names sort: 0, 1, 10, 11, ...", keeps_name=True)
+        orders[count] = NameOrder(count)
+        opening.statements.append(orders[count].assignment())
     index: Code = Code("{}.index(n)", [orders[count]])
     return Comprehension(
         subscript(rest, operation("{} + {}", start, index) if start else index), "n", call("range", count)

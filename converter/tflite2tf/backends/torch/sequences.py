@@ -31,10 +31,6 @@ def constructor_of(use: BlockCall) -> Call:
 
 def write_sequences(body: Body) -> None:
     """Also moves the turns' labels into their lists, so that their weights' keys follow."""
-    last = body.statements[-1]
-    if isinstance(last.code, BlockCall):  # it may be the last turn of a run, which needs a variable for its result
-        body.statements.pop()
-        body.returns(body.assign(last.code, "result"))
     names = NamePool(code.local for code in body.walk() if isinstance(code, Label))
     write_loops(body, partial(_spelled, names))
 

@@ -68,7 +68,8 @@ class Outline:
         self.absolute: set[Label] = set()  # these keep their own names, whatever block they lie in
         self.definitions: dict[Label, Definition] = {}  # by the label of each use that is folded
         placed, self._shared = placed_statements(body)
-        self._first: dict[Code, int] = {}  # for each variable and label, where it first and last occurs
+        # For each variable and label, where it first and last occurs.
+        self._first: dict[Code, int] = dict.fromkeys(body.parameters, INPUTS)
         self._last: dict[Code, int] = {}
         for position, (statement, _) in enumerate(placed):
             for code in (*statement.targets, *statement.walk()):
