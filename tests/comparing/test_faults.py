@@ -170,3 +170,15 @@ def test_rounding_does_not_blur_the_factors(rescaled_first):
     found = compare(*models[:: -1 if rescaled_first else 1], data=ROWS)
     assert erring(found, "own") == ["layer0"]
     assert errors(found, "own")["layer0"] == pytest.approx(errors(plain, "own")["layer0"], 0.01)
+
+
+def test_the_layers_of_a_large_model_are_measured_on_a_share_of_many_samples(monkeypatch):
+    a, b = (build(op("TANH", op("MUL", feed(1, 4), factor))).data for factor in (1.0, 2.0))
+    rows = np.ones((30, 4), np.float32)
+    whole = compare(a, b, data=rows)
+    monkeypatch.setattr("tflite2tf.comparing.layer_errors._ENOUGH_ELEMENTS", 1)
+    thinned = compare(a, b, data=rows)
+    assert thinned.notes == [*whole.notes, "The layers were measured on 12 of 30 samples, the outputs on all."]
+    assert thinned.calls == 30
+    errors = [[layer.accumulated.error for layer in found.layers] for found in (whole, thinned)]
+    assert max(errors[0]) > 0 and errors[1] == pytest.approx(errors[0])

@@ -144,7 +144,8 @@ class _Measuring:
         series: list[list[Named]] = [[], []]
         for side in self._sides:
             side.reset()
-        for call in each.calls:
+        has_state = any(side.session.has_state for side in self._sides)
+        for position, call in enumerate(each.calls):
             for model, side, key, feeds, given in zip("AB", self._sides, each.pairs.keys, call.feeds, series):
                 try:
                     given.append(side.outputs(key, feeds))
@@ -157,6 +158,8 @@ class _Measuring:
             for output in found.outputs:
                 if output.pair.a in a and output.pair.b in b:  # LiteRT does not hand out every kind of tensor
                     output.add(a[output.pair.a], b[output.pair.b], call.rows)
+            if found.layers and (position == 0 or not has_state):
+                found.layers.start_sample()
             found.layers = found.layers or LayerErrors(each.pairs)
             found.layers.add(call)
             self._result.calls += 1
@@ -180,7 +183,8 @@ class _Measuring:
             result.unpaired += pairs.unpaired_layers(pairs.matches)
         elif found.layers and not found.layers.notes and _TWO_FORMATS not in result.notes:
             notes.append(_NO_LAYERS)
-        notes += found.layers.notes if found.layers else []
+        if found.layers:
+            notes += found.layers.notes + found.layers.sampling_notes
         result.notes += [note for note in dict.fromkeys(notes) if note not in result.notes]
 
     def _report_models(self) -> None:

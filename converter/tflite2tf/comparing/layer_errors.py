@@ -15,6 +15,11 @@ from tflite2tf.runtimes.worker import RuntimeFailure
 
 _Tensors = dict[Value, Array]
 
+# Layers take ten times as long as outputs. Past both of these, more samples hardly move their errors.
+_ENOUGH_SAMPLES = 10
+_ENOUGH_ELEMENTS = 5 * 10**7
+_LATER_STRIDE = 10  # the rest of the data still has a share, since it comes class by class
+
 
 class LayerErrors:
     """Of one signature. Both models must have been called, so that their runtimes know their tensors."""
@@ -27,6 +32,23 @@ class LayerErrors:
         self._pinned = self._finer_side()
         self.notes: list[str] = []
         self._measures_own = True
+        self._elements = 0
+        self._samples = 1  # it is made during the first
+        self._measured_samples = 1
+        self._measures_sample = True
+
+    def start_sample(self) -> None:
+        """Decides whether the next calls are measured: one, or all that hand their state on to each other."""
+        has_enough = self._samples >= _ENOUGH_SAMPLES and self._elements >= _ENOUGH_ELEMENTS
+        self._samples += 1
+        self._measures_sample = not has_enough or self._samples % _LATER_STRIDE == 0
+        self._measured_samples += self._measures_sample
+
+    @property
+    def sampling_notes(self) -> list[str]:
+        if self._measured_samples == self._samples:
+            return []
+        return [f"The layers were measured on {self._measured_samples} of {self._samples} samples, the outputs on all."]
 
     def _finer_side(self) -> int:
         """Returns 0 for A and 1 for B. Between equals it is a .tflite, which can be pinned everywhere."""
@@ -37,7 +59,7 @@ class LayerErrors:
         return int(self._pairs.sides[1].is_file and not self._pairs.sides[0].is_file)
 
     def add(self, call: Call) -> None:
-        if not self._tensors:
+        if not self._tensors or not self._measures_sample:
             return
         sides, keys = self._pairs.sides, self._pairs.keys
         wanted = [pair.a for pair in self._tensors], [pair.b for pair in self._tensors]
@@ -47,6 +69,7 @@ class LayerErrors:
             self.notes.append(f"The layers were not compared, as a model does not hand them out: {failure}")
             self._tensors = []
             return
+        self._elements += sum(array.size for array in found[0].values())
         pins = self._add_to(self._accumulated, found, call)
         if not self._measures_own:
             return
