@@ -52,6 +52,8 @@ LAYERS = {
     "one scale": (dense(feed(1, DEPTH), random(UNITS, DEPTH, dtype="int8", low=-127).quantized(0.001)), 8),
     "int4": (dense(feed(2, 3, DEPTH), codes("int4"), random(UNITS), keep_num_dims=True), 4),
     "blockwise": (dense(feed(2, DEPTH), blocks()), 4),
+    "before a sum": (op("ADD", dense(feed(3, DEPTH), codes()), feed(3, UNITS)), 8),
+    "before a transpose": (op("TRANSPOSE", dense(feed(3, DEPTH), codes(), random(UNITS)), [1, 0]), 8),
     "an image": (flattened_image(codes()), 8),
     "an image, int4": (flattened_image(codes("int4")), 4),
     "tied to a table": (tied(codes()), 8),

@@ -35,6 +35,8 @@ def _has_kernel(layer: Node, weights: Value, codes: Value) -> bool:
     product, quantization = traits_of(layer).product, codes.quantization
     if product is None or layer.op not in ("FULLY_CONNECTED", "BATCH_MATMUL") or layer.input(0) is weights:
         return False
+    if layer.op == "BATCH_MATMUL" and (layer.input(0).rank or 0) < 3:
+        return False  # it could become a Gemm
     if quantization is None or quantization.unreadable or quantization.zero_point.any():
         return False
     if quantization.block_shape:

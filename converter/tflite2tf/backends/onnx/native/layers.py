@@ -88,7 +88,10 @@ def _dense(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tenso
         return fused_activation(node, _matrix_product(x, weights, bias))
     rows, weights = _in_stored_order(as_rows(x, weights), weights)
     if weights.node.op == "DequantizeLinear" and stays_quantized(node.input(1)):
-        sums = _matrix_product(rows, weights, bias)
+        # With two axes, ONNX Runtime would make a Gemm of it and a following Add, and dequantize on every call.
+        product = _matrix_product(reshaped(rows, (1, *rows.dims)), weights, None)
+        sums = reshaped(product, (rows.dims[0], weights.dims[0]))
+        sums = sums if bias is None else sums + _vector(bias)
     else:
         sums = onnx("Gemm", rows, weights, _vector(bias), transB=1)
     return from_rows(node, x, fused_activation(node, sums))
