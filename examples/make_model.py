@@ -1,4 +1,4 @@
-"""Writes a small CNN to try tflite2tf on: python examples/make_model.py [FILE] [--int8]"""
+"""Writes a small CNN and photos to try tflite2tf on: python examples/make_model.py [FILE] [--int8]"""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 
 def make_model(int8: bool = False) -> bytes:
@@ -30,6 +31,16 @@ def make_model(int8: bool = False) -> bytes:
     return converter.convert()
 
 
+def make_photos(folder: Path) -> None:
+    """Writes noisy pictures of a sky, in a folder for each of two classes."""
+    rng = np.random.default_rng(0)
+    for label, colour in {"day": (130, 180, 230), "dusk": (200, 120, 110)}.items():
+        (folder / label).mkdir(parents=True)
+        for number in range(30):
+            pixels = rng.normal(rng.normal(colour, 15), 25, (96, 128, 3)).clip(0, 255)
+            Image.fromarray(pixels.astype(np.uint8)).save(folder / label / f"{number:02}.png")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, default="example.tflite")
@@ -37,3 +48,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     arguments.file.write_bytes(make_model(arguments.int8))
     print(f"Wrote {arguments.file}")
+    photos = arguments.file.with_name("example_photos")
+    if not photos.exists():
+        make_photos(photos)
+        print(f"Wrote {photos}")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tflite2tf
-from examples.make_model import make_model
+from examples.make_model import make_model, make_photos
 from scripts import generate_operator_table
 from tests.support.torch_runtime import USER
 from tflite2tf.cli import main
@@ -31,6 +31,7 @@ def follow(examples, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     for name, data in examples.items():
         Path(name).write_bytes(data)
+    make_photos(Path("example_photos"))
 
     def run(page, execute=exec):
         blocks, variables = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
@@ -41,7 +42,7 @@ def follow(examples, tmp_path, monkeypatch):
             elif language == "python":
                 execute(block, variables)
             for command in re.findall(r"(?:^|&& )tflite2tf (.*)", block, re.MULTILINE):
-                assert main(shlex.split(command)) == 0, command
+                assert main(shlex.split(command, comments=True)) == 0, command
         return variables
 
     return run
@@ -122,3 +123,14 @@ def test_every_public_name_is_documented():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([\w./-]+)[)#]", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_find_them(page):
+    links = re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text())
+    assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
