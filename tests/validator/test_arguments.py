@@ -72,4 +72,4 @@ def test_a_wrong_argument_is_a_usage_error(call):
 
 def test_results_print_on_one_line():
     assert repr(validate(MODEL, format="tflite")).endswith(": match: every compared tensor is within its tolerance>")
-    assert repr(run(MODEL, "x=1")).endswith('reference kernels: 1 sample; outputs "y">')
+    assert repr(run(MODEL, "x=1")).endswith('XNNPACK: 1 sample; outputs "y">')

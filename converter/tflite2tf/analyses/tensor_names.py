@@ -104,7 +104,7 @@ class Scopes:
     def of_layer(self, node: Node, layer_class: str) -> list[str]:
         if given := getattr(node.options, "name", ""):
             return self._in_part(f"{given}/")
-        own_names = [_parts(node.name_hint), _parts(node.output.name)]
+        own_names = [_parts(node.name_hint), *(_parts(value.name) for value in node.outputs[:1])]
         weight_names = [_parts(value.name) for value in map(unrounded, node.operands) if value.constant]
         names = [*own_names, *weight_names]
         if weight_names and len(weight_names[0]) == 1:  # a kernel with a name of one part tells best

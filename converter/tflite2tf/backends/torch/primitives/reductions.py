@@ -81,8 +81,8 @@ def _scan(
     if reverse:
         terms = t.let(method(terms, "flip", axis))
     if exclusive:  # shifts the terms by one place, and begins with one that changes nothing
-        first = t.let(method(terms, "narrow", axis, 0, 1))
-        neutral = t.let(torch("ones_like" if primitive.op == "Cumprod" else "zeros_like", first))
+        one_place = t.let(method(terms, "sum", axis, keepdim=True, **_same_type(x)))  # also along an empty axis
+        neutral = t.let(torch("ones_like" if primitive.op == "Cumprod" else "zeros_like", one_place))
         longer = t.let(torch("cat", [neutral, terms], dim=axis))
         terms = t.let(method(longer, "narrow", axis, 0, method(terms, "size", axis)))
     totals = t.let(method(terms, primitive.op.lower(), axis, **_same_type(x)))
