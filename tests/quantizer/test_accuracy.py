@@ -51,6 +51,45 @@ def test_rounding_and_bias_make_up_for_weights_that_all_round_down(quantized):
     assert errors(original, found.destination, rows)[0] < 0.01  # to the nearest, they lose a sixth of the sum
 
 
+def test_a_bias_makes_up_for_an_input_that_always_rounds_down(quantized):
+    rows = ROWS / np.abs(ROWS).max()
+    step = (rows.max() - rows.min()) / 255
+    rows[..., 8:] = 20.45 * step
+    kernel = np.concatenate([KERNEL[:, :8] / 4, np.ones((16, 8))], axis=1)
+    hidden = dense(feed(1, 16), kernel, KERNEL[0] / 8 - 8 * 20.45 * step, "hidden")
+    original, found = quantized(dense(hidden, KERNEL, KERNEL[1] / 8, "y", "NONE"), rows)
+    assert errors(original, found.destination, rows)[0] < 0.03  # 0.3 without the correction
+
+
+def test_biases_are_corrected_on_calls_of_several_sizes(quantized, tmp_path):
+    x = feed(1, 16, dynamic=(0,), name="x")
+    data = [tmp_path / f"{count}.npy" for count in range(1, 30)]
+    for count, file in enumerate(data, 1):
+        np.save(file, normal(count, 16, seed=count))
+    original, found = quantized(dense(x, KERNEL, KERNEL[0], "y", "NONE"), data)
+    assert not any("biases" in note for note in found.notes)
+    assert errors(original, found.destination, OTHER_ROWS)[0] < 0.03
+
+
+@pytest.mark.parametrize(("offset", "operator"), [(0, "MEAN"), (20, "AVERAGE_POOL_2D")])
+def test_the_average_of_an_image_gets_its_own_scale_where_that_is_finer(quantized, offset, operator):
+    window = {"filter_height": 16, "filter_width": 16, "stride_h": 1, "stride_w": 1, "padding": "VALID"}
+    images = normal(100, 1, 16, 16, 4) + offset
+    original, found = quantized(op("AVERAGE_POOL_2D", feed(1, 16, 16, 4), **window), images)
+    assert [node.op for node in operators(found.destination)] == ["QUANTIZE", operator, "DEQUANTIZE"]
+    for kernels in RESOLVERS:
+        assert errors(original, found.destination, images, kernels=kernels)[0] < 0.03  # 0.16 on the image's scale
+
+
+def test_a_term_before_a_sigmoid_covers_only_what_the_other_term_can_bring_back(quantized):
+    x = feed(1, 16)
+    gate = op("ADD", dense(x, KERNEL * 100, None, "large", "NONE"), dense(x, KERNEL.T, None, "small", "NONE"))
+    original, found = quantized(op("LOGISTIC", gate))
+    (large,) = (node.output for node in operators(found.destination) if node.output.name == "large")
+    assert large.quantization.scale[0] < 0.1  # 2.8 for all of its range
+    assert errors(original, found.destination, OTHER_ROWS)[0] < 0.05
+
+
 def test_a_sigmoid_s_input_covers_only_what_matters(quantized):
     _, found = quantized(op("LOGISTIC", dense(feed(1, 16), KERNEL * 20, None, "logits", "NONE")))
     (sigmoid,) = (node for node in operators(found.destination) if node.op == "LOGISTIC")

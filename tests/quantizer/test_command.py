@@ -16,6 +16,7 @@ from tests.support.quantizing import answers, interpreter, normal
 from tflite2tf.cli import main
 from tflite2tf.inputs.ahead import read_ahead
 from tflite2tf.quantizer import integers, weights_only
+from tflite2tf.quantizer.correcting import BiasCorrection
 
 
 @pytest.fixture(autouse=True)
@@ -75,6 +76,7 @@ def test_a_wrong_file_is_not_written(monkeypatch):
     right = integers.rounded
     monkeypatch.setattr(integers, "rounded", lambda weights, *rest: right(-weights, *rest))
     monkeypatch.setattr(integers.Rounded, "mean_error", lambda *_: 0)
+    monkeypatch.setattr(BiasCorrection, "correct", lambda *_: None)
     with pytest.raises(tflite2tf.ValidationError, match="off by"):
         tflite2tf.quantize("m.tflite", "new.tflite", data=ROWS, force=True)
     assert Path("new.tflite").read_bytes() == before

@@ -81,9 +81,10 @@ def test_every_integer_kernel_has_a_row():
 def test_every_integer_kernel_follows_the_float_one(tmp_path, to, most_error):
     built = build(ROWS)
     feeds = {name: data for name, (_, data) in built.signatures["serving_default"][1].items()}
-    data = {name: np.stack([array] * 3) for name, array in feeds.items()}
+    data = {name: np.stack([array] * 6) for name, array in feeds.items()}
     found = tflite2tf.quantize(built.data, tmp_path / "new.tflite", to=to, data=data)
 
+    assert not any("biases are not corrected" in note for note in found.notes)
     kernels = {node.op: traits_of(node).integer_kernel for node in operators(built.data)}
     without_a_kernel = {name for name, kernel in kernels.items() if to == "int16" and not kernel.has_int16}
     assert {each.operator for each in found.float_operators} == without_a_kernel

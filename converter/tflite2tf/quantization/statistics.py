@@ -14,6 +14,7 @@ _MOST_SAMPLED_PER_BATCH = 2**14  # to have a row of each call, such as a classif
 _SAMPLED_BATCHES = 96
 _PATCHES_PER_BATCH = 64
 _PATCHES_PER_PRODUCT = 512
+_COMPARED_PER_CALL = 2**13
 _HEADROOM = 4
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, however many are taken
 
@@ -47,6 +48,12 @@ class _Picker:
             return np.arange(length)
         self._taken += count
         return (np.arange(self._taken - count, self._taken) * _GOLDEN_RATIO % 1 * length).astype(np.intp)
+
+
+def some_rows(array: Array) -> Array:
+    """Returns rows of the last axis from all over the array: the same ones for every array of its shape."""
+    rows = array.reshape(-1, array.shape[-1])
+    return rows[_Picker().pick(max(_COMPARED_PER_CALL // rows.shape[1], 1), len(rows))]
 
 
 class Seen(NamedTuple):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from tflite2tf.ir import DType, Graph, Node, Quantization, Value, dims
 from tflite2tf.ops import traits_of
+from tflite2tf.ops.activation import fused_bounds
 from tflite2tf.ops.traits import IntegerKernel, Scaling, Values
 from tflite2tf.quantization.outliers import useful_range
 from tflite2tf.quantization.ranges import covering, per_tensor
@@ -126,9 +127,14 @@ def _cover_table(node: Node, group: _Group) -> None:
     """Other data picks other rows of a table than calibration did."""
     lookup = traits_of(node).lookup
     if lookup is not None and stored_source(node.input(lookup.table)):
-        table = stored_reals(node.input(lookup.table))
-        group.low = min(group.low, float(table.min(initial=0)))
-        group.high = max(group.high, float(table.max(initial=0)))
+        low, high = _stored_range(node.input(lookup.table))
+        group.low = min(group.low, low)
+        group.high = max(group.high, high)
+
+
+def _stored_range(value: Value) -> tuple[float, float]:
+    reals = stored_reals(value)
+    return float(reals.min(initial=0)), float(reals.max(initial=0))
 
 
 def _can_share(value: Value, node: Node, groups: dict[Value, _Group]) -> bool:
@@ -151,8 +157,8 @@ def _needed_ranges(
     for node in reversed(graph.nodes):
         if traits_of(node).reads_only_shape:
             continue
-        low, high = _mattering_to(node, mattering, calibration, dtype) if node in integer else _EVERYTHING
-        for value in node.operands:
+        for position, value in enumerate(node.operands):
+            low, high = _mattering_to(node, position, mattering, calibration, dtype) if node in integer else _EVERYTHING
             before = mattering.get(value, (low, high))
             mattering[value] = min(low, before[0]), max(high, before[1])
     ranges = {}
@@ -166,8 +172,11 @@ def _needed_ranges(
 
 
 def _mattering_to(
-    node: Node, mattering: dict[Value, tuple[float, float]], calibration: Calibration, dtype: DType
+    node: Node, position: int, mattering: dict[Value, tuple[float, float]], calibration: Calibration, dtype: DType
 ) -> tuple[float, float]:
+    """Returns the range beyond which the operand at this position changes nothing that matters."""
+    if node.op == "ADD":
+        return _mattering_to_a_sum(node, node.input(1 - position), mattering, calibration)
     if traits_of(node).values is Values.COPIED:
         lows, highs = zip(*(mattering.get(value, _EVERYTHING) for value in node.outputs))
         return min(lows), max(highs)
@@ -177,3 +186,18 @@ def _mattering_to(
     low, high = kernel_of(node).saturates_at
     widening = _INT16_SATURATION if dtype is DType.INT16 else 1
     return low * widening, high * widening
+
+
+def _mattering_to_a_sum(
+    node: Node, other: Value, mattering: dict[Value, tuple[float, float]], calibration: Calibration
+) -> tuple[float, float]:
+    """A term matters as far as the other term can bring the sum back, as in the gates of an LSTM."""
+    if stored_source(other):
+        other_low, other_high = _stored_range(other)
+    elif seen := calibration.tensors.get(other):
+        other_low, other_high = seen.low, seen.high
+    else:
+        return _EVERYTHING
+    low, high = mattering.get(node.output, _EVERYTHING)
+    least, most = fused_bounds(node)
+    return min(max(low, least) - other_high, 0), max(min(high, most) - other_low, 0)

@@ -12,7 +12,7 @@ from tflite2tf.passes.rewriting.nodes import entry_graphs
 from tflite2tf.quantization.statistics import Moments, Seen
 from tflite2tf.quantizer.layers import Layer, stored_source
 from tflite2tf.quantizer.probes import Nested, Probe
-from tflite2tf.runtimes.model_bytes import Loadable
+from tflite2tf.runtimes.model_bytes import Loadable, source_of
 from tflite2tf.runtimes.worker import Worker
 
 CALIBRATOR = Worker("tflite2tf.quantizer.child", "LiteRT", OPENBLAS_NUM_THREADS="1")  # its products are small
@@ -37,8 +37,7 @@ def calibrate(
     probes = _Probes(model, watches_tensors, watches_layers)
     has_state = bool(written_slots(entry_graphs(model)))
     try:
-        sources = [each if isinstance(each, str | bytes) else each.path for each in probes.models]
-        CALIBRATOR.call("start", sources, probes.probes)
+        CALIBRATOR.call("start", list(map(source_of, probes.models)), probes.probes)
         photos = {}
         for sample in samples:
             signature = model.signatures[sample.signature]

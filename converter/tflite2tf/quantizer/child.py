@@ -1,4 +1,4 @@
-"""Runs a float model on the user's data, and watches its tensors. This module runs in a worker.
+"""Runs a model on the user's data, and watches its tensors. This module runs in a worker.
 
 The tensors are far larger than what is gathered of them, so they never leave this process.
 """
@@ -8,8 +8,8 @@ from collections import defaultdict
 import numpy as np
 
 from tflite2tf.ir import Array
-from tflite2tf.quantization.statistics import Moments, PatchWatcher, Seen, TensorWatcher
-from tflite2tf.quantizer.probes import Nested, Probe
+from tflite2tf.quantization.statistics import Moments, PatchWatcher, Seen, TensorWatcher, some_rows
+from tflite2tf.quantizer.probes import Nested, Probe, Stretch
 from tflite2tf.runtimes import litert_child
 from tflite2tf.runtimes.kernels import OPTIMIZED, XNNPACK
 
@@ -22,6 +22,7 @@ _probes: list[Probe] = []
 _tensors: list[dict[int, TensorWatcher]] = []
 _layers: list[list[PatchWatcher]] = []
 _batches: list[dict[int, "_Batch"]] = []
+_held: list[dict[int, Array]] = []  # of each call that goes from stretch to stretch
 
 
 class _Batch:
@@ -84,10 +85,37 @@ def results(number: int) -> tuple[dict[int, Seen | None], list[Moments | None]]:
         return tensors, [watcher.result() for watcher in _layers[number]]
 
 
+def hold(calls: list[dict[int, Array]]) -> None:
+    unload()
+    _held.extend(calls)
+
+
+def step(model: str | bytes, stretch: Stretch) -> list[Array]:
+    """Takes each held call through the stretch. Returns some rows of each watched tensor, for each call."""
+    _models[0] = model
+    _kernels.clear()
+    rows: dict[int, list[Array]] = {index: [] for index in stretch.watched}
+    for tensors in _held:
+        feeds = {index: tensors[number] for number, index in stretch.inputs.items()}
+        found = _invoke(0, 0, feeds, list(stretch.outputs.values()))
+        tensors.update({number: found[index] for number, index in stretch.outputs.items()})
+        for number in stretch.dropped:
+            del tensors[number]
+        for index in stretch.watched:
+            rows[index].append(some_rows(litert_child.view("0", 0, index)))
+    return [_stacked(rows[index]) for index in stretch.watched]
+
+
 def unload() -> None:
-    for each in (_models, _kernels, _probes, _tensors, _layers, _batches):
+    for each in (_models, _kernels, _probes, _tensors, _layers, _batches, _held):
         each.clear()
     litert_child.unload()
+
+
+def _stacked(arrays: list[Array]) -> Array:
+    """Calls may differ in size. Each gives as many rows as the smallest."""
+    shortest = min(map(len, arrays))
+    return np.stack([array[:shortest] for array in arrays])
 
 
 def _load(model: int, kernels: str) -> None:
@@ -95,15 +123,15 @@ def _load(model: int, kernels: str) -> None:
     _kernels[model] = kernels
 
 
-def _invoke(probe: Probe, feeds: dict[int, Array], wanted: list[int]) -> dict[int, Array]:
+def _invoke(model: int, subgraph: int, feeds: dict[int, Array], wanted: list[int]) -> dict[int, Array]:
     """Runs it in XNNPACK, or else in the kernels that take every model."""
-    if probe.model not in _kernels:
+    if model not in _kernels:
         try:
-            _load(probe.model, XNNPACK)
-            return litert_child.invoke(str(probe.model), probe.subgraph, feeds, wanted)
+            _load(model, XNNPACK)
+            return litert_child.invoke(str(model), subgraph, feeds, wanted)
         except RuntimeError:
-            _load(probe.model, OPTIMIZED)
-    return litert_child.invoke(str(probe.model), probe.subgraph, feeds, wanted)
+            _load(model, OPTIMIZED)
+    return litert_child.invoke(str(model), subgraph, feeds, wanted)
 
 
 def _call(number: int, inputs: list[Array]) -> list[Array]:
@@ -111,7 +139,8 @@ def _call(number: int, inputs: list[Array]) -> list[Array]:
     probe = _probes[number]
     feeds = dict(zip(probe.inputs, inputs))
     handed_on = [index for nested in probe.nested for index in nested.operands]
-    found = _invoke(probe, feeds, [index for index in (*probe.outputs, *handed_on) if index not in feeds]) | feeds
+    wanted = [index for index in (*probe.outputs, *handed_on) if index not in feeds]
+    found = _invoke(probe.model, probe.subgraph, feeds, wanted) | feeds
     for index, batch in _batches[number].items():
         batch.add(found[index] if index in found else litert_child.view(str(probe.model), probe.subgraph, index))
     for nested in probe.nested:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tflite2tf.ir import DType, Model, Node
+from tflite2tf.ir import Array, DType, Model, Node
 from tflite2tf.quantizer.calibration import Calibration
 from tflite2tf.quantizer.choosing import Why, float_operators, staying_float
 from tflite2tf.quantizer.costs import Cost
@@ -20,6 +20,7 @@ _COARSE_STEPS = 16
 class Quantized(NamedTuple):
     float_operators: dict[Node, Why]
     costs: list[Cost]
+    factors: dict[Node, Array]  # that the channels of an operator's result were multiplied by
 
 
 def quantize_to_integers(
@@ -32,6 +33,7 @@ def quantize_to_integers(
     staying = staying_float(model, calibration, dtype, keep_float, mixed.operators)
     integer = {node for node in float_operators(model) if node not in staying}
     factors = even_out(model, calibration, integer, mixed.rescalers)
+    by_operator = {value.producer: found for value, found in factors.items() if value.producer}
     rewriter = IntegerRewriter(calibration, integer, factors, dtype)
     rewriter.rewrite(model)
-    return Quantized(staying, rewriter.costs)
+    return Quantized(staying, rewriter.costs, by_operator)

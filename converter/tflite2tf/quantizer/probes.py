@@ -21,3 +21,12 @@ class Probe(NamedTuple):
     tensors: dict[int, int]  # the number of channels of each that is watched
     layers: list[tuple[int, int, int, tuple[Slide, ...], bool]]  # each one's input, and what `PatchWatcher` takes
     nested: list[Nested]
+
+
+class Stretch(NamedTuple):
+    """Some operators, written as a model. The worker holds the tensors between stretches under numbers of their own."""
+
+    inputs: dict[int, int]  # the index of each held tensor that it reads
+    outputs: dict[int, int]  # and of each that is held from now on
+    dropped: list[int]  # those that are no longer held afterward
+    watched: list[int]

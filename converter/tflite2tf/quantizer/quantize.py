@@ -21,9 +21,11 @@ from tflite2tf.planning import typed_model
 from tflite2tf.quantizer.calibration import CALIBRATOR, Calibration, calibrate
 from tflite2tf.quantizer.checking import Reference, check, noise_for, reference_for
 from tflite2tf.quantizer.choosing import Why
+from tflite2tf.quantizer.correcting import BiasCorrection
 from tflite2tf.quantizer.ends import give_integer_ends
 from tflite2tf.quantizer.full_integer import quantize_to_integers
 from tflite2tf.quantizer.halves import halve_weights
+from tflite2tf.quantizer.pooling import pool_by_means
 from tflite2tf.quantizer.preparation import for_integers, with_reachable_weights
 from tflite2tf.quantizer.results import FloatOperator, QuantizationResult
 from tflite2tf.quantizer.samples import Division
@@ -61,6 +63,7 @@ class Quantizer:
         self._model = model
         self._request = request
         self._division: Division | None = None
+        self._correction = BiasCorrection(model)
 
     def write(self, path: Path) -> QuantizationResult:
         """Raises, and leaves a file that is not to be used, if that does not follow the original."""
@@ -81,6 +84,7 @@ class Quantizer:
             if reference := self._reference(result):
                 check(result, open_source(path), reference, request.labels)
         finally:
+            CALIBRATOR.release()
             LITERT.release()
         return result
 
@@ -97,15 +101,7 @@ class Quantizer:
         operators = len(list(model.nodes()))
 
         if request.to in _ACTIVATIONS:
-            found = quantize_to_integers(model, calibration, _ACTIVATIONS[request.to], kept, request.io_type)
-            reasons = found.float_operators
-            result.float_operators = [_described(node, reasons[node]) for node in model.nodes() if node in reasons]
-            # What stays float for want of a kernel may still have int8 weights.
-            others = {node for node in model.nodes() if node not in reasons or reasons[node] is Why.ASKED}
-            result.costs = found.costs + quantize_weights(model, DType.INT8, calibration, others)
-            if request.io_type is not None:
-                mixed = {node for node, why in reasons.items() if why is Why.MIXED}
-                give_integer_ends(model, request.io_type, calibration, mixed)
+            self._to_integers(result, calibration, kept)
         elif request.to in _WEIGHTS:
             result.costs = quantize_weights(model, _WEIGHTS[request.to], calibration, kept)
         elif too_wide := halve_weights(model, kept):
@@ -116,6 +112,22 @@ class Quantizer:
         run_pass(model, remove_dead_nodes)
         if calibration.photos and (request.io_type or request.labels) and (request.fitting.mean or request.fitting.std):
             set_metadata(model, mean=request.fitting.mean or None, std=request.fitting.std or None)
+
+    def _to_integers(self, result: QuantizationResult, calibration: Calibration, kept: set[Node]) -> None:
+        request, model = self._request, self._model
+        if request.to == "int8":
+            pool_by_means(model, calibration)
+        self._correction.watch_float_layers()
+        found = quantize_to_integers(model, calibration, _ACTIVATIONS[request.to], kept, request.io_type)
+        reasons = found.float_operators
+        result.float_operators = [_described(node, reasons[node]) for node in model.nodes() if node in reasons]
+        # What stays float for want of a kernel may still have int8 weights.
+        others = {node for node in model.nodes() if node not in reasons or reasons[node] is Why.ASKED}
+        result.costs = found.costs + quantize_weights(model, DType.INT8, calibration, others)
+        self._correction.correct(found.factors)
+        if request.io_type is not None:
+            mixed = {node for node, why in reasons.items() if why is Why.MIXED}
+            give_integer_ends(model, request.io_type, calibration, mixed)
 
     def _kept_operators(self) -> set[Node]:
         """Returns the operators that make the named tensors; for an input or a weight, those that read it."""
@@ -138,8 +150,11 @@ class Quantizer:
                 pass
             division.calibrated.clear()
             return Calibration()
+        samples = division.for_calibration()
+        if request.to == "int8":
+            samples = self._correction.keeping_some(samples)
         try:
-            calibration = calibrate(model, division.for_calibration(), watches_tensors=request.to in _ACTIVATIONS)
+            calibration = calibrate(model, samples, watches_tensors=request.to in _ACTIVATIONS)
         except RuntimeFailure as failure:
             cause = printable(str(failure))
             raise UnsupportedError(f"LiteRT cannot run {self._file.label} on this data: {cause}") from failure

@@ -12,7 +12,7 @@ from tflite2tf.analyses.model_card import card_of
 from tflite2tf.cards import Card
 from tflite2tf.ir import Model, Signature, Value
 from tflite2tf.runtimes.kernels import KERNEL_NAMES, XNNPACK
-from tflite2tf.runtimes.model_bytes import Loadable
+from tflite2tf.runtimes.model_bytes import Loadable, source_of
 from tflite2tf.runtimes.session import (
     PLAIN,
     Named,
@@ -189,5 +189,4 @@ class LiteRTSession(Session):
 
     def _load(self, slot: str) -> None:
         model, kernels, gives_inner_tensors = self._setup
-        source = model if isinstance(model, str | bytes) else model.path
-        LITERT.call("load", slot, source, kernels, gives_inner_tensors and kernels != XNNPACK)
+        LITERT.call("load", slot, source_of(model), kernels, gives_inner_tensors and kernels != XNNPACK)

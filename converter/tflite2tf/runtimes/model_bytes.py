@@ -36,3 +36,8 @@ def _remove(path: str, owner: int) -> None:
 
 
 Loadable: TypeAlias = str | bytes | TemporaryModel
+
+
+def source_of(model: Loadable) -> str | bytes:
+    """Returns what LiteRT's process is sent: a path or the bytes. The caller keeps the model until it is loaded."""
+    return model.path if isinstance(model, TemporaryModel) else model
