@@ -52,6 +52,16 @@ def test_the_batch_is_free(name, exports):
         assert_same(one[0], three[2])
 
 
+def test_instances_are_normalized_well_beside_a_large_mean(tmp_path):
+    x = convolution(feed(1, 48, 48, 3, low=30, high=31), 3, 4, size=1)
+    centered = op("SUB", x, op("MEAN", x, [1, 2], keep_dims=True))
+    variance = op("MEAN", op("MUL", centered, centered), [1, 2], keep_dims=True)
+    _, source, [image] = torch_export(op("MUL", centered, op("RSQRT", op("ADD", variance, 1e-9))), tmp_path)
+    assert "nn.GroupNorm" in source.read_text()
+    [normalized] = USER.call("call", source, [image.transpose(0, 3, 1, 2)])
+    np.testing.assert_allclose(normalized.std(axis=(1, 2)), 1, atol=1e-4)
+
+
 def test_it_passes_ruff_and_imports_only_pytorch_and_safetensors(exports, tmp_path):
     for number, (source, _) in enumerate(exports.values()):
         (tmp_path / f"model_{number}.py").write_text(source.read_text())

@@ -7,7 +7,7 @@ import numpy as np
 from tflite2tf.backends.source.parameters import weights_among
 from tflite2tf.backends.torch.builder import ModuleBuilder
 from tflite2tf.backends.torch.forms.registry import Result, form_of
-from tflite2tf.backends.torch.vocabulary import one_or_tuple
+from tflite2tf.backends.torch.vocabulary import method, one_or_tuple
 from tflite2tf.codegen.expressions import call, unless_default
 from tflite2tf.ir import Node, dims
 from tflite2tf.ir.axis_orders import inverse, permuted
@@ -53,4 +53,6 @@ def _in_groups(builder: ModuleBuilder, node: Node) -> Result | None:
     weights = weights_among(weight=scale, bias=offset)
     layer = builder.layer(node, "nn.GroupNorm", groups, channels, role="norm", weights=weights, **settings)
     rank = x.rank or 0
-    return builder.translator.hold_image(call(layer, builder.image(x, rank)), rank)
+    # On a CPU, its kernel for channels that lie together in memory loses a small variance beside a large mean.
+    image = method(builder.image(x, rank), "contiguous")
+    return builder.translator.hold_image(call(layer, image), rank)
