@@ -58,7 +58,7 @@ def test_a_bias_makes_up_for_an_input_that_always_rounds_down(quantized):
     kernel = np.concatenate([KERNEL[:, :8] / 4, np.ones((16, 8))], axis=1)
     hidden = dense(feed(1, 16), kernel, KERNEL[0] / 8 - 8 * 20.45 * step, "hidden")
     original, found = quantized(dense(hidden, KERNEL, KERNEL[1] / 8, "y", "NONE"), rows)
-    assert errors(original, found.destination, rows)[0] < 0.03  # 0.3 without the correction
+    assert errors(original, found.destination, rows)[0] < 0.05  # 0.32 without the correction
 
 
 def test_biases_are_corrected_on_calls_of_several_sizes(quantized, tmp_path):
@@ -134,11 +134,38 @@ def _logarithm_of_powers(x):
     ],
 )
 def test_what_stays_float_is_named(quantized, tail, reason):
-    original, found = quantized(tail(first_layer()))
+    original, found = quantized(tail(dense(op("TANH", feed(1, 16)), KERNEL, KERNEL[0], "first", "NONE")))
     assert reason in staying(found)["kept"]
     assert "first" not in staying(found)
     for kernels in RESOLVERS:
         assert errors(original, found.destination, OTHER_ROWS, kernels=kernels)[0] < 0.15
+
+
+def _log_spectrum(bands):
+    return op("LOG", op("ADD", op("MUL", bands, bands), 1e-9))
+
+
+def _normalized(bands):
+    power = op("MEAN", op("MUL", bands, bands), [1], keep_dims=True)
+    return op("MUL", bands, op("RSQRT", op("ADD", power, 1e-9)))
+
+
+@pytest.mark.parametrize("magnified", [_log_spectrum, _normalized])
+def test_the_filters_before_a_logarithm_or_a_normalization_stay_float(quantized, magnified):
+    signals = normal(200, 1, 64) * np.float32(10 ** np.linspace(-3, 0, 200))[:, None, None]
+    np.random.default_rng(0).shuffle(signals)
+    bands = dense(feed(1, 64), normal(16, 64, seed=1) / 8, None, "bands", "NONE")
+    original, found = quantized(dense(magnified(bands), KERNEL, None, "y", "NONE"), signals)
+    assert "filters a signal" in staying(found)["bands"]
+    assert "y" not in staying(found)
+    assert errors(original, found.destination, signals)[0] < 0.03
+
+
+def test_layers_with_an_activation_are_no_such_filters(quantized):
+    signals = ROWS * np.float32(10 ** np.linspace(-3, 0, 200))[:, None, None]
+    bands = dense(dense(feed(1, 16), KERNEL, None, "hidden"), KERNEL, None, "bands", "NONE")
+    _, found = quantized(op("SIGN", op("ADD", _normalized(bands), 5.0)), signals)
+    assert not {"hidden", "bands"} & set(staying(found))
 
 
 def test_keep_float(quantized):

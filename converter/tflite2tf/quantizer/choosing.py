@@ -9,6 +9,7 @@ from tflite2tf.ir import DType, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes, NonFinite, Scaling
 from tflite2tf.quantizer.calibration import Calibration
+from tflite2tf.quantizer.front_ends import front_ends
 from tflite2tf.quantizer.layers import Layer, stored_reals, stored_source
 from tflite2tf.quantizer.lstm import is_plain_lstm
 
@@ -28,6 +29,7 @@ class Why(str, Enum):
     WEIGHTS = "its weights are computed, or quantized in another way"
     UNSEEN = "calibration did not reach it"
     TOO_WIDE = "its numbers span more than the codes can tell apart"
+    FRONT_END = "it filters a signal whose quiet parts a later operator magnifies"
     POSITIONS = "its result is rounded to whole numbers, such as positions"
     MIXED = "an input or output mixes large and small numbers"
     ALONE = "it lies among float operators"
@@ -54,10 +56,15 @@ def staying_float(
     for node in nodes:
         if node not in reasons and (why := _obstacle(node, calibration, dtype)):
             reasons[node] = why
-    too_wide = _too_wide(nodes, calibration, dtype)
+    delicate = _delicate(nodes, calibration, dtype)
+    too_wide = delicate | {value for node in nodes for value in data_of(node) if _has_a_mask(value, calibration)}
     for node in nodes:
         if not too_wide.isdisjoint(data_of(node)) and not traits_of(node).reads_only_shape:
             reasons.setdefault(node, Why.TOO_WIDE)
+    filters = front_ends(model, delicate)
+    for node in nodes:
+        if node in filters:
+            reasons.setdefault(node, Why.FRONT_END)
     for node in _leading_to_whole_numbers(nodes):
         reasons.setdefault(node, Why.POSITIONS)
     for graph in model.graphs:
@@ -112,13 +119,13 @@ def _has_fitting_weights(layer: Layer, dtype: DType) -> bool:
     return scheme.is_per_tensor or (codes.shape == layer.shape and scheme.axis == layer.channel_axis)
 
 
-def _too_wide(nodes: list[Node], calibration: Calibration, dtype: DType) -> set[Value]:
+def _delicate(nodes: list[Node], calibration: Calibration, dtype: DType) -> set[Value]:
     """Returns the tensors whose small numbers matter, and would vanish beside their large ones.
 
-    Those are masked scores, and what a logarithm, a root or a division reads; and the steps that lead to the latter.
+    Those are what a logarithm, a root or a division reads, and the steps that lead there.
     """
     steps = 2**dtype.bits
-    found = {value for node in nodes for value in data_of(node) if _has_a_mask(value, calibration)}
+    found: set[Value] = set()
     pending = [_steep_operand(node) for node in nodes]
     while pending:
         value = pending.pop()

@@ -122,7 +122,7 @@ class Quantizer:
         reasons = found.float_operators
         result.float_operators = [_described(node, reasons[node]) for node in model.nodes() if node in reasons]
         # What stays float for want of a kernel may still have int8 weights.
-        others = {node for node in model.nodes() if node not in reasons or reasons[node] is Why.ASKED}
+        others = {node for node in model.nodes() if reasons.get(node) in (None, Why.ASKED, Why.FRONT_END)}
         result.costs = found.costs + quantize_weights(model, DType.INT8, calibration, others)
         self._correction.correct(found.factors)
         if request.io_type is not None:
