@@ -10,7 +10,7 @@ from tests.support.metadata import described, stored, tensor
 from tests.support.models import build, feed, op, random, result
 from tflite2tf import UsageError
 from tflite2tf.analyses.model_card import card_of
-from tflite2tf.quantizer.layers import stored_source
+from tflite2tf.analyses.stored_values import stored_source
 
 LABELS = sorted(COLOURS)
 STORAGES = ["float32", "float16", "dynamic-range", "uint8", "int8", "int16"]

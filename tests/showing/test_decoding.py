@@ -157,6 +157,24 @@ def test_another_file_of_that_name_says_nothing(text, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+ODD_FACTS = [None, True, -1, 10**30, 1e999, "", "pose", "\x1b[2J", [], [0, 3], [10**9, 3], [[1], {}], {"0": None}]
+
+
+@pytest.mark.parametrize("field", ["task", "names", "imgsz", "kpt_shape", "args", "end2end", "head", "description"])
+def test_odd_facts_are_decoded_or_named_and_never_a_crash(field):
+    columns = np.hstack([COLUMNS, np.tile([0.5, 0.25, 0.75], (5, 1))])
+    sound = {"task": "pose", "imgsz": 32, "names": ["cat", "dog"], "kpt_shape": [1, 3]}
+    model = build(answering([columns.T])).data
+    for odd in ODD_FACTS:
+        packed = with_packed_files(model, {"metadata.json": json.dumps(sound | {field: odd})})
+        [sample] = tflite2tf.run(packed, "photo.png").samples
+        if sample.detections is None:
+            with pytest.raises(NoPictureError):
+                sample.picture()
+        else:
+            assert sample.picture().size == (400, 200)
+
+
 def test_numbers_that_are_not_finite_give_no_box():
     columns = COLUMNS.copy()
     columns[0, 0], columns[2, 2], columns[3, 4] = np.nan, np.inf, np.nan

@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from tflite2tf.analyses.stored_values import stored_reals, stored_source
 from tflite2tf.ir import DType, Graph, Node, Quantization, Value, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
@@ -13,7 +14,6 @@ from tflite2tf.ops.traits import IntegerKernel, Scaling, Values
 from tflite2tf.quantization.outliers import useful_range
 from tflite2tf.quantization.ranges import covering, per_tensor
 from tflite2tf.quantizer.calibration import Calibration
-from tflite2tf.quantizer.layers import stored_reals, stored_source
 
 _EVERYTHING = (-math.inf, math.inf)
 _OFF_THE_TIES = 1.0001

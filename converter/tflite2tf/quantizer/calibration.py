@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from tflite2tf.analyses.effects import has_effects
 from tflite2tf.analyses.state_slots import read_slots, written_slots
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.backends.tflite.writer import TfliteWriter
 from tflite2tf.inputs import Sample
 from tflite2tf.ir import Array, DType, Graph, Model, Node, Quantization, Signature, Value
 from tflite2tf.passes.rewriting.nodes import entry_graphs
 from tflite2tf.quantization.statistics import Moments, Seen
-from tflite2tf.quantizer.layers import Layer, stored_source
+from tflite2tf.quantizer.layers import Layer
 from tflite2tf.quantizer.probes import Nested, Probe
 from tflite2tf.runtimes.model_bytes import Loadable, source_of
 from tflite2tf.runtimes.worker import Worker

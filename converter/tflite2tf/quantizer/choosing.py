@@ -5,12 +5,13 @@ from enum import Enum
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_reals, stored_source
 from tflite2tf.ir import DType, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes, NonFinite, Scaling
 from tflite2tf.quantizer.calibration import Calibration
 from tflite2tf.quantizer.front_ends import front_ends
-from tflite2tf.quantizer.layers import Layer, stored_reals, stored_source
+from tflite2tf.quantizer.layers import Layer
 from tflite2tf.quantizer.lstm import is_plain_lstm
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")

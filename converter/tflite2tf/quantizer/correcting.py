@@ -12,12 +12,13 @@ import numpy as np
 
 from tflite2tf.analyses.effects import has_effects
 from tflite2tf.analyses.state_slots import read_slots
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.inputs import Sample
 from tflite2tf.ir import Array, Constant, Graph, Model, Node, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.quantization.codes import nearest_codes
 from tflite2tf.quantization.statistics import EvenSample
-from tflite2tf.quantizer.layers import Layer, stored_source
+from tflite2tf.quantizer.layers import Layer
 from tflite2tf.quantizer.stepping import Stepper
 from tflite2tf.runtimes.worker import RuntimeFailure
 from tflite2tf.text.quoting import printable

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Array, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops.conversion import QuantizeTarget
 from tflite2tf.passes.rewriting.nodes import NodeList, entry_graphs, uncompared
 from tflite2tf.quantization.ranges import covering, per_tensor
 from tflite2tf.quantizer.calibration import Calibration
-from tflite2tf.quantizer.layers import stored_source
 from tflite2tf.text.quoting import quoted
 
 _MOST_CODES_OFF = 1.5  # between a pixel and the code that stands for it

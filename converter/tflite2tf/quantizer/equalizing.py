@@ -12,13 +12,14 @@ from collections.abc import Collection
 import numpy as np
 
 from tflite2tf.analyses.ranges import natural_range
+from tflite2tf.analyses.stored_values import stored_identity
 from tflite2tf.ir import Array, Constant, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.rules import integers
 from tflite2tf.ops.traits import Axes
 from tflite2tf.quantizer.calibration import Calibration
 from tflite2tf.quantizer.choosing import data_of
-from tflite2tf.quantizer.layers import Layer, stored_identity
+from tflite2tf.quantizer.layers import Layer
 
 # A channel is widened by less than would fit, since other data may take it further than calibration did.
 _POWER = 0.9

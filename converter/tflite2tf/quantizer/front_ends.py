@@ -6,12 +6,12 @@ What follows them magnifies the quiet parts of the signal, and with those any no
 import math
 from collections.abc import Collection
 
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.ir import DType, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
 from tflite2tf.ops.traits import Values
 from tflite2tf.passes.rewriting.nodes import entry_graphs
-from tflite2tf.quantizer.layers import stored_source
 
 _SUMS = ("ADD", "SUB", "MEAN", "SUM")
 _UNBOUNDED = (-math.inf, math.inf)

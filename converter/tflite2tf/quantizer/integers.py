@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_identity, stored_reals, stored_source
 from tflite2tf.comparing.layers import RESCALED
 from tflite2tf.ir import Array, Constant, DType, Graph, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
@@ -18,7 +19,7 @@ from tflite2tf.quantization.scales import bias_quantization
 from tflite2tf.quantizer.activations import activation_scales, existing_codes, kernel_of
 from tflite2tf.quantizer.calibration import Calibration
 from tflite2tf.quantizer.costs import Cost, cost_of
-from tflite2tf.quantizer.layers import Layer, stored_identity, stored_reals, stored_source
+from tflite2tf.quantizer.layers import Layer
 from tflite2tf.quantizer.lstm import is_plain_lstm, rewrite_lstm
 from tflite2tf.quantizer.weights import Rounded, nearest, rounded
 

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_reals, stored_source
 from tflite2tf.ir import Constant, DType, Node, Quantization, Value
 from tflite2tf.ops.lstm import lstm_layers
 from tflite2tf.passes.rewriting.nodes import NodeList
 from tflite2tf.quantization.ranges import codes_of, per_tensor
 from tflite2tf.quantization.scales import bias_quantization
-from tflite2tf.quantizer.layers import stored_reals, stored_source
 
 # The kernel needs a power of two. By 16, tanh has long been 1, and a cell that stops there only forgets sooner.
 _CELL_LIMIT = 16

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.ir import Array, DType, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.activation import fused_bounds
 from tflite2tf.ops.traits import Axes, Scaling, Values
 from tflite2tf.passes.rewriting.nodes import NodeList, entry_graphs, uncompared
 from tflite2tf.quantizer.calibration import Calibration
-from tflite2tf.quantizer.layers import Layer, stored_source
+from tflite2tf.quantizer.layers import Layer
 
 _LIVELY_SHARE = 0.5  # of a channel's numbers that are not zero; a channel that is small for being idle has fewer
 

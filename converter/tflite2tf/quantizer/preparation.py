@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_identity, stored_reals, stored_source
 from tflite2tf.ir import Constant, DType, Model, Node, dims
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.arithmetic import MulOptions
@@ -10,7 +11,6 @@ from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.loop_constants import inline_loop_constants
 from tflite2tf.passes.pipeline import infer_types, inline
 from tflite2tf.passes.rewriting.nodes import NodeList
-from tflite2tf.quantizer.layers import stored_identity, stored_reals, stored_source
 
 _FUSABLE = ("RELU", "RELU6", "RELU_N1_TO_1")
 _FUSING = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "SUB", "MUL")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_identity, stored_reals, stored_source
 from tflite2tf.ir import Constant, DType, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.passes.rewriting.nodes import NodeList, detach_output
@@ -13,7 +14,7 @@ from tflite2tf.quantization.ranges import codes_of, covering
 from tflite2tf.quantization.rounding import full_scales, tight_scales
 from tflite2tf.quantizer.calibration import Calibration
 from tflite2tf.quantizer.costs import Cost, cost_of_weights
-from tflite2tf.quantizer.layers import Layer, stored_identity, stored_reals, stored_source
+from tflite2tf.quantizer.layers import Layer
 from tflite2tf.quantizer.weights import rounded
 
 _LEAST_ELEMENTS = 1024  # fewer save too little to be worth their error

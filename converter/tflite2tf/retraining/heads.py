@@ -11,12 +11,12 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from tflite2tf.analyses.model_card import card_of
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.cards import plain_shape
 from tflite2tf.errors import UsageError
 from tflite2tf.ir import Model, Node, Signature, Value
 from tflite2tf.ir.dims import format_shape
 from tflite2tf.ops import traits_of
-from tflite2tf.quantizer.layers import stored_source
 from tflite2tf.text.quoting import listed, quoted
 
 ACTIVATIONS = {"SOFTMAX", "LOG_SOFTMAX", "LOGISTIC"}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tflite2tf.analyses.model_card import card_of
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.backends import backend_of
 from tflite2tf.backends.tflite.app_session import AppSession
 from tflite2tf.backends.tflite.formats import TFLITE
@@ -21,7 +22,6 @@ from tflite2tf.ir.copying import copy_model
 from tflite2tf.options import Options
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.planning import typed_model
-from tflite2tf.quantizer.layers import stored_source
 from tflite2tf.retraining.examples import Reader, Split, read_examples, split
 from tflite2tf.retraining.fitting import fit_layer
 from tflite2tf.retraining.folders import ClassFolder

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.ir import Array, Constant, DType, Node, Quantization, Value
 from tflite2tf.passes.rewriting.nodes import NodeList
 from tflite2tf.quantization.codes import exact_reals, nearest_codes, unrounded_codes
 from tflite2tf.quantization.ranges import covering
 from tflite2tf.quantization.scales import bias_quantization
-from tflite2tf.quantizer.layers import stored_source
 
 _LARGEST_BIAS_CODE = 2**29  # it leaves an int32 sum room for the products
 _SMALLEST_STEP = 1e-9

@@ -8,12 +8,12 @@ import numpy as np
 
 from tflite2tf.analyses.meanings import DETECTOR
 from tflite2tf.analyses.ranges import natural_range
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.ir import Constant, Graph, Node, Quantization, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes, Scaling
 from tflite2tf.passes.rewriting.nodes import uncompared
 from tflite2tf.quantization.ranges import covering, real_range
-from tflite2tf.quantizer.layers import stored_source
 
 
 class Range(NamedTuple):

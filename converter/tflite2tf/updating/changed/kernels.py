@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_reals, stored_source
 from tflite2tf.ir import Node, Value
 from tflite2tf.ops import traits_of
-from tflite2tf.quantizer.layers import stored_reals, stored_source
 
 _FARTHEST = 0.3  # as a share of the kernel's norm; unrelated kernels are about 1.4 apart
 _LEAST_ELEMENTS = 8  # fewer may be close by chance

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.backends.tflite.builtins import to_builtins_where_possible
 from tflite2tf.containers import open_source
 from tflite2tf.errors import ShapeError, UnsupportedError, UsageError
@@ -15,7 +16,6 @@ from tflite2tf.ir.copying import copy_model
 from tflite2tf.passes.pipeline import run_pass, simplify
 from tflite2tf.passes.rebatching import rebatch
 from tflite2tf.planning import typed_model
-from tflite2tf.quantizer.layers import stored_source
 from tflite2tf.record.format import RECORD_NAME
 from tflite2tf.runtimes.tuning import Converted
 from tflite2tf.text.quoting import listed, printable, quoted

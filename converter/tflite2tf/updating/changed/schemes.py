@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import NamedTuple
 
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import DType, Model
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Values
-from tflite2tf.quantizer.layers import stored_source
 
 _NAMES = {
     (DType.FLOAT32, DType.FLOAT32): "float32",

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from tflite2tf.analyses.stored_values import stored_reals, stored_source
 from tflite2tf.ir import Array, Constant, DType, Model, Node, Quantization, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.passes.rewriting.nodes import NodeList
@@ -18,7 +19,7 @@ from tflite2tf.quantization.rounding import codes_for_inputs
 from tflite2tf.quantization.scales import widened
 from tflite2tf.quantization.statistics import Moments
 from tflite2tf.quantizer.calibration import Calibration
-from tflite2tf.quantizer.layers import Layer, stored_reals, stored_source
+from tflite2tf.quantizer.layers import Layer
 from tflite2tf.updating.changed.kernels import kernel_of
 
 _UNMOVED = 1e-6  # of the largest weight; a converter's arithmetic may round that much
