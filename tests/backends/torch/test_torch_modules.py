@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import tflite2tf
 from tests.support import metadata
@@ -42,6 +43,11 @@ def test_half_and_to_move_everything(name, exports):
     assert "torch.float16" in types and "torch.float32" not in types
     np.testing.assert_allclose(outputs[0], USER.call("call", *exports[name])[0], atol=0.05)
     assert USER.call("devices_after_moving", *exports[name]) == {"meta"}
+
+
+def test_the_record_is_signed_as_litert_torch_needs_buffers_to_be(exports):
+    source, _ = next(iter(exports.values()))
+    assert load_file(source.with_suffix(".safetensors"))["tflite2tf_record"].dtype == np.int8
 
 
 @pytest.mark.parametrize("name", UNLIKE)

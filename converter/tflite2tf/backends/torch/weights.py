@@ -63,7 +63,8 @@ def as_stored(array: Array) -> Derivation:
 
 def write_weights(path: Path, arrays: Mapping[str, Derivation], record: Record, source: Path) -> None:
     text = b" ".join([record.packed().encode(), SEAL_NAME, BLANK_CHECKSUM])
-    write_arrays(path, {**arrays, RECORD_NAME: as_stored(np.frombuffer(text, np.uint8))})
+    letters = np.frombuffer(text, np.int8)  # litert-torch fails on a module that has an unsigned buffer
+    write_arrays(path, {**arrays, RECORD_NAME: as_stored(letters)})
     seal(path, [source])
 
 
@@ -101,6 +102,5 @@ def record_in(arrays: Mapping[str, Array]) -> Record | None:
     if RECORD_NAME not in arrays:
         return None
     with reading_a_record():
-        stored = arrays[RECORD_NAME]
-        text = stored if stored.dtype == np.uint8 else np.rint(stored.astype(np.float32)).astype(np.uint8)
+        text = np.rint(arrays[RECORD_NAME].astype(np.float32)).astype(np.int8)
         return parse_record(text.tobytes().partition(b" ")[0])
