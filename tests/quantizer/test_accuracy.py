@@ -141,6 +141,22 @@ def test_what_stays_float_is_named(quantized, tail, reason):
         assert errors(original, found.destination, OTHER_ROWS, kernels=kernels)[0] < 0.15
 
 
+@pytest.mark.parametrize("form", ["select", "add", "subtract"])
+def test_a_mask_works_though_calibration_never_applied_it(quantized, form):
+    scores, padding = first_layer(), feed(1, 16, name="padding")
+    masked = {
+        "select": op(
+            "ADD", scores, op("SELECT_V2", op("GREATER", padding, 0.5, out="bool"), -3e38, 0.0, out="float32")
+        ),
+        "add": op("ADD", scores, op("RESHAPE", op("MUL", padding, -1e4), [1, 16])),
+        "subtract": op("SUB", scores, op("MUL", padding, 1e9)),
+    }
+    original, found = quantized(op("SOFTMAX", masked[form], beta=1.0), {"x": ROWS, "padding": np.zeros_like(ROWS)})
+    padded = np.float32(OTHER_ROWS[::-1] > 0)
+    assert "first" not in staying(found)
+    assert errors(original, found.destination, OTHER_ROWS, padded)[0] < 0.05
+
+
 def _log_spectrum(bands):
     return op("LOG", op("ADD", op("MUL", bands, bands), 1e-9))
 

@@ -19,6 +19,6 @@ def _best_end(tail: Array, end: float, other_side: float, rounded: float) -> flo
     """`rounded` is how many numbers the size of a step matters to."""
     tried = _SHARES * end
     tail = np.minimum(tail[tail > tried[-1]], end)
-    clipping = [np.square(np.maximum(tail - each, 0)).sum() for each in tried.astype(np.float32)]
+    clipping = [np.square(np.maximum(tail - each, 0), dtype=np.float64).sum() for each in tried.astype(np.float32)]
     rounding = rounded * np.square((tried + other_side) / 255) / 12
     return float(tried[np.argmin(rounding + clipping)])

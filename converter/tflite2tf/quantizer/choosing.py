@@ -5,7 +5,7 @@ from enum import Enum
 
 import numpy as np
 
-from tflite2tf.analyses.stored_values import stored_reals, stored_source
+from tflite2tf.analyses.stored_values import stored_source
 from tflite2tf.ir import DType, Graph, Model, Node, Value
 from tflite2tf.ops import traits_of
 from tflite2tf.ops.traits import Axes, NonFinite, Scaling
@@ -13,12 +13,12 @@ from tflite2tf.quantizer.calibration import Calibration
 from tflite2tf.quantizer.front_ends import front_ends
 from tflite2tf.quantizer.layers import Layer
 from tflite2tf.quantizer.lstm import is_plain_lstm
+from tflite2tf.quantizer.masks import masks
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _ROUNDINGS = ("FLOOR", "CEIL", "ROUND", "FLOOR_DIV", "FLOOR_MOD", "CAST")
 _SMALL_SHARE = 0.1  # of a tensor's numbers, which count as its small ones
 _LEAST_STEPS_BEFORE_A_STEEP_FUNCTION = 8
-_LEAST_MASK = 1e4
 
 
 class Why(str, Enum):
@@ -58,7 +58,7 @@ def staying_float(
         if node not in reasons and (why := _obstacle(node, calibration, dtype)):
             reasons[node] = why
     delicate = _delicate(nodes, calibration, dtype)
-    too_wide = delicate | {value for node in nodes for value in data_of(node) if _has_a_mask(value, calibration)}
+    too_wide = delicate | masks(nodes, calibration)
     for node in nodes:
         if not too_wide.isdisjoint(data_of(node)) and not traits_of(node).reads_only_shape:
             reasons.setdefault(node, Why.TOO_WIDE)
@@ -162,19 +162,6 @@ def _steep_operand(node: Node) -> Value | None:
     if node.op == "DIV":
         return node.input(1)
     return node.input(0) if traits_of(node).non_finite is NonFinite.MADE_AT_ZERO else None
-
-
-def _has_a_mask(value: Value, calibration: Calibration) -> bool:
-    """Tells whether it holds infinities, or numbers such as -1e9 beside which all others would be zero."""
-    if stored_source(value):
-        is_weights = all(traits_of(reader).product for reader in value.readers)
-        return not is_weights and not np.isfinite(stored_reals(value)).all()
-    seen = calibration.tensors.get(value)
-    if seen is None:
-        return False
-    if not np.isfinite(seen.peaks).all():
-        return True
-    return seen.low <= -_LEAST_MASK * 0.9 and seen.high < -seen.low / 100 and seen.rows.max() > seen.low / 100
 
 
 def _islands(graph: Graph, integer: set[Node], staying: Collection[Node]) -> Iterator[Node]:
