@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tflite2tf
-from tests.support.comparing import dense
+from tests.support.comparing import dense, rounded
 from tests.support.models import build, constant, feed, op, result
 from tests.support.quantizing import RESOLVERS, answers, errors, normal, operators, relative_error, staying
 
@@ -88,6 +88,11 @@ def test_a_term_before_a_sigmoid_covers_only_what_the_other_term_can_bring_back(
     (large,) = (node.output for node in operators(found.destination) if node.output.name == "large")
     assert large.quantization.scale[0] < 0.1  # 2.8 for all of its range
     assert errors(original, found.destination, OTHER_ROWS)[0] < 0.05
+
+
+def test_what_the_file_rounds_next_is_not_rounded_twice(quantized):
+    original, found = quantized(rounded(op("MUL", rounded(feed(1, 16), 0.03, "x"), 0.7), 0.0271, "y"))
+    assert errors(original, found.destination, OTHER_ROWS)[0] < 0.005
 
 
 def test_a_sigmoid_s_input_covers_only_what_matters(quantized):

@@ -105,6 +105,8 @@ def _fixed(in_int8: tuple[float, int], dtype: DType) -> Quantization:
 def _chosen(group: _Group, graph: Graph, calibration: Calibration, dtype: DType) -> Quantization:
     if given := [calibration.scales[value] for value in group.members if value in calibration.scales]:
         return given[0]
+    if len(group.members) == 1 and (later := _later_scale(group.members[0], graph, dtype)):
+        return later
     if any(value in graph.inputs for value in group.members):
         # Pixels less 127.5 would all lie halfway between two codes, and be rounded up or down at random.
         return covering(group.low * _OFF_THE_TIES, group.high * _OFF_THE_TIES, dtype)
@@ -113,6 +115,15 @@ def _chosen(group: _Group, graph: Graph, calibration: Calibration, dtype: DType)
         useful = [useful_range(calibration.tensors[value], group.low, group.high) for value in group.members]
         return covering(min(low for low, _ in useful), max(high for _, high in useful), dtype)
     return covering(group.low, group.high, dtype)
+
+
+def _later_scale(value: Value, graph: Graph, dtype: DType) -> Quantization | None:
+    """Returns the scale that the file's own QUANTIZE gives it next. On any other, it would be rounded twice."""
+    reader = value.only_reader
+    if reader is None or reader.op != "QUANTIZE" or reader.output.dtype is not dtype or value in graph.outputs:
+        return None
+    scheme = reader.output.quantization
+    return scheme if scheme and scheme.is_per_tensor else None
 
 
 def _is_a_map(value: Value) -> bool:
