@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from tflite2tf.ops.quant_spec import quant_spec_of
 from tflite2tf.validator.spans import only_copies
 
 SIGMAS = 6  # standard deviations of a sum of rounding errors
+
+
+class ZeroRows(NamedTuple):
+    places: Array  # for each element of the flat result, whether it comes from a row of zeros
+    range: float  # of the sums that cancel there
 
 
 def dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> float:
@@ -31,16 +37,48 @@ def dynamic_range_noise(original: Node, reference: Mapping[Value, Array]) -> flo
 
 def input_rounding_effects(original: Node, reference: Mapping[Value, Array]) -> Iterator[Array]:
     """Yields what a hybrid dense layer's rounding of its input adds to each sum, for each way that kernels round."""
-    if original.op != "FULLY_CONNECTED" or original.input(0).is_quantized or quant_spec_of(original):
+    rows = _hybrid_rows(original, reference)
+    weights = None if rows is None else _real_weights(original.input(1), reference)
+    if rows is None or weights is None:
         return
-    inputs, weights = _original_arrays(original.input(0), reference), _real_weights(original.input(1), reference)
-    if weights is None or len(inputs) != 1 or inputs[0].size % weights.shape[-1]:
-        return
-    rows = inputs[0].reshape(-1, weights.shape[-1])
     low, high = rows.min(1, keepdims=True, initial=0), rows.max(1, keepdims=True, initial=0)
     for step in (np.maximum(-low, high) / 127, (high - low) / 255):
         codes = np.round(np.divide(rows, step, out=np.zeros_like(rows), where=step > 0))
         yield (codes * step - rows) @ weights.T
+
+
+def zero_rows(original: Node, reference: Mapping[Value, Array]) -> ZeroRows | None:
+    """Returns the results that a layer with weights in blocks makes of rows of zeros, or None if there are none.
+
+    XNNPACK codes such a row with a step of 1. On some processors it sums the codes in floats, a block at a time, and
+    then takes their zero point out. That leaves the rounding of those sums, where other kernels give zero.
+    """
+    rows = _hybrid_rows(original, reference)
+    if rows is None or rows.any(axis=1).all():
+        return None
+    quantization = original.input(1).quantization
+    if quantization is None or not quantization.block_shape or quantization.has_nd_blocks:
+        return None
+    weights = _real_weights(original.input(1), reference)
+    if weights is None:
+        return None
+    blocks = weights.shape[1] / quantization.block_shape[1]
+    largest_sum = peak(weights.cumsum(axis=1))
+    return ZeroRows(np.repeat(~rows.any(axis=1), len(weights)), math.sqrt(blocks) * largest_sum)
+
+
+def _hybrid_rows(original: Node, reference: Mapping[Value, Array]) -> Array | None:
+    """Returns LiteRT's input of a dense layer that rounds it to 8 bits, as a matrix. For another operator, None."""
+    if original.op != "FULLY_CONNECTED" or original.input(0).is_quantized or quant_spec_of(original):
+        return None
+    weights = original.input(1)
+    depth = weights.shape[-1] if weights.quantization and weights.shape else None
+    if not isinstance(depth, int) or not depth:
+        return None
+    inputs = _original_arrays(original.input(0), reference)
+    if len(inputs) != 1 or inputs[0].size % depth:
+        return None
+    return inputs[0].reshape(-1, depth)
 
 
 def _real_weights(weights: Value, reference: Mapping[Value, Array]) -> Array | None:

@@ -15,7 +15,13 @@ from tflite2tf.ops.traits import Axes, Values
 from tflite2tf.quantization.ranges import real_range
 from tflite2tf.validator.float_references import FloatResult
 from tflite2tf.validator.results import OF_RANGE, STEPS, Difference
-from tflite2tf.validator.rounding_noise import SIGMAS, dynamic_range_noise, input_rounding_effects, weight_noise
+from tflite2tf.validator.rounding_noise import (
+    SIGMAS,
+    dynamic_range_noise,
+    input_rounding_effects,
+    weight_noise,
+    zero_rows,
+)
 from tflite2tf.validator.spans import only_copies
 from tflite2tf.validator.sum_rounding import sum_rounding
 
@@ -61,7 +67,10 @@ def difference(
         return Difference(float(np.count_nonzero(want != got)), 0, "elements")
     if want.dtype.kind in "iu":
         return Difference(integer_gap(want, got), _integer_tolerance(value, DType.of(want), rewrites), STEPS)
-    return _float_difference(value, want, got, reference, rewrites)
+    found = _float_difference(value, want, got, reference, rewrites)
+    if found.is_within_tolerance:
+        return found
+    return _difference_with_zero_rows_apart(value, want, got, reference, rewrites) or found
 
 
 def float_reference_difference(
@@ -107,6 +116,20 @@ def difference_without_input_rounding(
     return None
 
 
+def _difference_with_zero_rows_apart(
+    value: Value, want: Array, got: Array, reference: Mapping[Value, Array], rewrites: Rewrites
+) -> Difference | None:
+    """Returns the difference with `zero_rows` held to their own range, or None if the layer has no such rows."""
+    original = rewrites.quantized_nodes.get(value, value.producer)
+    rows = zero_rows(original, reference) if original else None
+    if rows is None or rows.places.size != want.size:
+        return None
+    places = rows.places.reshape(want.shape)
+    in_those = _float_difference(value, want, np.where(places, got, want), reference, rewrites, rows.range)
+    in_others = _float_difference(value, want, np.where(places, want, got), reference, rewrites)
+    return in_those.worse(in_others)
+
+
 def _valid_detections(node: Node, array: Array, reference: Mapping[Value, Array]) -> Array:
     """Returns the rows that LiteRT writes: not those past `num_detections`, nor those past a box's last class."""
     counts, options = reference.get(node.outputs[3]), node.options
@@ -149,11 +172,12 @@ def _cancelled_steps(original: Node) -> float:
 
 
 def _float_difference(
-    value: Value, want: Array, got: Array, reference: Mapping[Value, Array], rewrites: Rewrites
+    value: Value, want: Array, got: Array, reference: Mapping[Value, Array], rewrites: Rewrites, least_range: float = 0
 ) -> Difference:
     if differs_in_non_finite(want, got):
         return _OTHER_NON_FINITE
     scale, allowed = _range_and_tolerance(value, want, reference, rewrites)
+    scale, allowed = max(scale, least_range), max(allowed, FLOAT_TOLERANCE * least_range)
     if rewrites.weight_rounding:
         allowed += weight_noise(value, reference, rewrites.parameters, scale) * rewrites.weight_rounding
     original = rewrites.quantized_nodes.get(value)
