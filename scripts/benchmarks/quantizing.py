@@ -22,6 +22,7 @@ Calls = list[dict[str, Array]]
 
 _CALIBRATION_FILES = 100
 _MOST_MEASURED_CALLS = 400
+_MOST_TIMED_CALLS = 100
 _CONVERTER = """
 import sys, numpy as np, tensorflow as tf
 saved_model, data, output = sys.argv[1:]
@@ -44,7 +45,6 @@ class Measured(NamedTuple):
     error: float  # the geometric mean, over the outputs, of their RMS errors
     same_top_class: float
     size: float
-    call_seconds: float
     seconds: float
 
 
@@ -86,37 +86,50 @@ def converter_route(job: Job, output: Path) -> float | None:
     return None if converting.status else exporting.wall + converting.wall
 
 
-def outputs_in_xnnpack(path: Path, calls: Calls) -> tuple[dict[str, Array], float]:
-    """Returns the outputs by name, and the seconds of a quick call, on one thread."""
-    signature = api.load(path).signatures["serving_default"]
-    interpreter = Interpreter(str(path), num_threads=1)
-    for name, value in signature.inputs.items():
-        interpreter.resize_tensor_input(value.tensor_index, calls[0][name].shape)
-    interpreter.allocate_tensors()
-    found: dict[str, list[Array]] = {name: [] for name in signature.outputs}
-    seconds = []
-    for call in calls:
-        for name, value in signature.inputs.items():
-            interpreter.set_tensor(value.tensor_index, call[name])
+class InXnnpack:
+    """A file in LiteRT's default kernels, on one thread."""
+
+    def __init__(self, path: Path, first_call: dict[str, Array]) -> None:
+        self._signature = api.load(path).signatures["serving_default"]
+        self._interpreter = Interpreter(str(path), num_threads=1)
+        for name, value in self._signature.inputs.items():
+            self._interpreter.resize_tensor_input(value.tensor_index, first_call[name].shape)
+        self._interpreter.allocate_tensors()
+
+    def run(self, call: dict[str, Array]) -> float:
+        """Makes the call, and returns its seconds."""
+        for name, value in self._signature.inputs.items():
+            self._interpreter.set_tensor(value.tensor_index, call[name])
         start = time.process_time()
-        interpreter.invoke()
-        seconds.append(time.process_time() - start)
-        for name, value in signature.outputs.items():
-            found[name].append(interpreter.get_tensor(value.tensor_index))
-    return {name: np.stack(arrays) for name, arrays in found.items()}, float(np.quantile(seconds, 0.1))
+        self._interpreter.invoke()
+        return time.process_time() - start
+
+    def outputs(self, calls: Calls) -> dict[str, Array]:
+        found: dict[str, list[Array]] = {name: [] for name in self._signature.outputs}
+        for call in calls:
+            self.run(call)
+            for name, value in self._signature.outputs.items():
+                found[name].append(self._interpreter.get_tensor(value.tensor_index))
+        return {name: np.stack(arrays) for name, arrays in found.items()}
+
+
+def call_time_ratio(ours: Path, peer: Path, calls: Calls) -> float:
+    """Returns the median over the calls. The files take turns, so that a change in load falls on both alike."""
+    mine, theirs = InXnnpack(ours, calls[0]), InXnnpack(peer, calls[0])
+    return statistics.median(mine.run(call) / theirs.run(call) for call in calls[:_MOST_TIMED_CALLS])
 
 
 def measured(path: Path, calls: Calls, wanted: dict[str, Array], seconds: float) -> Measured:
-    found, call_seconds = outputs_in_xnnpack(path, calls)
+    found = InXnnpack(path, calls[0]).outputs(calls)
     errors = [np.sqrt(np.mean(np.square(found[name] - want, dtype=float))) for name, want in wanted.items()]
     name = next(iter(wanted))
     same = float(np.mean(found[name].argmax(-1) == wanted[name].argmax(-1)))
-    return Measured(statistics.geometric_mean(errors), same, path.stat().st_size, call_seconds, seconds)
+    return Measured(statistics.geometric_mean(errors), same, path.stat().st_size, seconds)
 
 
 def float_outputs(job: Job, scratch: Path) -> dict[str, Array]:
     runnable = api.convert(job.model, scratch / "float.tflite", builtins_only=True, force=True).destination
-    return outputs_in_xnnpack(runnable, job.other_calls)[0]
+    return InXnnpack(runnable, job.other_calls[0]).outputs(job.other_calls)
 
 
 def measure(
@@ -124,7 +137,7 @@ def measure(
 ) -> list[Target]:
     """`normalizations` have a model's name, its mean and its deviation."""
     fittings = {name: Fitting((float(mean),), (float(std),)) for name, mean, std in normalizations}
-    rows, ratios = [], []
+    rows, ratios, call_ratios = [], [], []
     for job in filter(None, (job_for(path, folders, fittings.get(path.stem, Fitting())) for path in models)):
         wanted = float_outputs(job, scratch)
         ours_path, peer_path = (scratch / f"{job.model.stem}_{maker}.tflite" for maker in ("ours", "converter"))
@@ -142,9 +155,10 @@ def measure(
             continue
         ratio = Measured(*(mine / max(theirs, 1e-12) for mine, theirs in zip(ours, peer)))
         ratios.append(ratio)
+        call_ratios.append(call_time_ratio(ours_path, peer_path, job.other_calls))
         errors = f"{ours.error:.3g}", f"{peer.error:.3g}", f"{ratio.error:.2f}"
         same = f"{ours.same_top_class:.1%} / {peer.same_top_class:.1%}"
-        costs = f"{ratio.size:.2f}", f"{ratio.call_seconds:.2f}", f"{seconds:.1f} / {peer.seconds:.1f}"
+        costs = f"{ratio.size:.2f}", f"{call_ratios[-1]:.2f}", f"{seconds:.1f} / {peer.seconds:.1f}"
         rows.append((job.model.stem, *errors, same, *costs))
     print_table(("Model", "Error", "Converter's", "Ratio", "Same top class", "Size ×", "Call ×", "Seconds"), rows)
     if not ratios:
@@ -155,6 +169,6 @@ def measure(
         ),
         Target.at_most("The same, at worst", 1.05, max(r.error for r in ratios)),
         Target.at_most("Size over the converter's, at worst", 1.05, max(r.size for r in ratios)),
-        Target.at_most("Time of a call in XNNPACK, at worst", 1.05, max(r.call_seconds for r in ratios)),
+        Target.at_most("Time of a call in XNNPACK, at worst", 1.05, max(call_ratios)),
         Target.at_most("Time to quantize, median", 0.5, statistics.median(r.seconds for r in ratios)),
     ]
