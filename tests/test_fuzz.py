@@ -10,9 +10,11 @@ import pytest
 
 import tflite2tf
 from tests.support.corpus import save_containers
+from tests.support.layer_cases import conv
 from tests.support.models import build, constant, feed, op, random, result
 from tests.support.networks import integer_cnn
 from tflite2tf.ir import DType
+from tflite2tf.passes.rewriting.nodes import NodeList
 from tflite2tf_schema.tflite import bindings
 
 ROOT = Path(__file__).parent.parent
@@ -138,3 +140,23 @@ def test_a_type_that_tensorflow_lacks_is_refused_as_an_attr(dtype):
     ):
         with pytest.raises(tflite2tf.UnsupportedError, match=f"no CPU kernel for {dtype}"):
             tflite2tf.to_graph_def(build(case).data)
+
+
+@pytest.mark.parametrize("format", ["graphdef", "python", "torch", "onnx"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        op("PRELU", conv(feed(1, 4, 3, 8), 8, 1, 1, 8), random(1, 1, 8, dtype="uint32")),
+        op("DYNAMIC_UPDATE_SLICE", feed(4, 3), feed(1, 3, dtype="int32"), feed(2, dtype="int32")),
+    ],
+    ids=["slopes", "update"],
+)
+def test_integers_in_place_of_floats_are_refused_by_every_format(case, format, tmp_path):
+    with pytest.raises(tflite2tf.Tflite2tfError, match="int32"):
+        tflite2tf.convert(build(case).data, tmp_path / "export", format=format)
+
+
+def test_a_pass_that_needs_a_size_beyond_int32_refuses_the_model():
+    assert NodeList().constant([2**31 - 1], DType.INT32, "sizes").constant.numpy() == [2**31 - 1]
+    with pytest.raises(tflite2tf.UnsupportedError, match="does not fit int32"):
+        NodeList().constant([2**31], DType.INT32, "sizes")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tflite2tf.errors import ShapeError
-from tflite2tf.ir import Array, Dim, Node, Shape, Value, dims
+from tflite2tf.ir import Array, Dim, DType, Node, Shape, Value, dims
 from tflite2tf.ops.registry import define, define_integer_kernel
 from tflite2tf.ops.rules import describe, entries, like, ranked, traced
 from tflite2tf.ops.traits import (
@@ -166,6 +166,13 @@ define(
 )
 
 
+def _update_type(node: Node) -> list[DType | None]:
+    x, update = node.input(0), node.input(1)
+    if x.dtype and update.dtype and x.dtype is not update.dtype:
+        raise ShapeError(f"its input and its update must have one type, but are {x.dtype} and {update.dtype}")
+    return [x.dtype]
+
+
 def _update_shape(node: Node, x: Value, update: Value, start: Value) -> Shape:
     if x.shape is not None:
         for size, length in zip(x.shape, ranked(update, len(x.shape), "update")):
@@ -177,7 +184,7 @@ def _update_shape(node: Node, x: Value, update: Value, start: Value) -> Shape:
 define(
     "DYNAMIC_UPDATE_SLICE",
     "input update start_indices",
-    dtype=like(0),
+    dtype=_update_type,
     shape=_update_shape,
     traits=moving(Axes.OWN_RULE),
 )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Value
 from tflite2tf.ir.origins import TensorOrigin
 from tflite2tf.ops import DEFINITIONS
@@ -14,8 +15,12 @@ class NodeList(list[Node]):
     """The nodes of a graph that a pass is rebuilding. Types and shapes of new values are inferred afterward."""
 
     def constant(self, data: Any, dtype: DType, name: str) -> Value:
-        with np.errstate(over="ignore"):  # a bound beyond float32 is infinite
-            self.append(Node.const(data if isinstance(data, Constant) else Constant.of(data, dtype), Value(name)))
+        try:
+            with np.errstate(over="ignore"):  # a bound beyond float32 is infinite
+                constant = data if isinstance(data, Constant) else Constant.of(data, dtype)
+        except OverflowError as error:
+            raise UnsupportedError(f"a size or a setting does not fit {dtype}") from error
+        self.append(Node.const(constant, Value(name)))
         return self[-1].output
 
     def op(self, op: str, *inputs: Value, options: Any = None, into: Value | None = None) -> Value:

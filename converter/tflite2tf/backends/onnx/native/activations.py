@@ -28,7 +28,12 @@ def _gelu(node: Node, x: Tensor) -> Tensor:
     return onnx("Gelu", x, approximate="tanh" if node.options.approximate else "none")
 
 
-@writes("PRELU", lambda node: node.input(0).shape == node.output.shape)
+def _slopes_fit_the_input(node: Node) -> bool:
+    x, slopes = node.operands
+    return x.shape == node.output.shape and x.dtype is slopes.dtype
+
+
+@writes("PRELU", _slopes_fit_the_input)
 def _prelu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
     """Between float convolutions it is spelled out: PRelu would take ONNX Runtime out of its blocked layout."""
     channels, is_image = x.dims[-1:], x.node.op == "Transpose" and pending_order(x) == channels_last_order(4)
