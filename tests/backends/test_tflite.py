@@ -4,15 +4,17 @@ import zipfile
 import numpy as np
 import pytest
 import tflite
+from ai_edge_litert.interpreter import Interpreter
 
 import tflite2tf
 from tests.lowering.plain.test_control_flow import branch, composite, doubled, loop
 from tests.lowering.plain.test_state import accumulator, shared_by_signatures
 from tests.support.cases import table
 from tests.support.files import edited, with_packed_files
-from tests.support.models import Built, build, feed, given, op, random, result
+from tests.support.models import Built, Subgraph, build, feed, given, op, random, result
 from tests.support.networks import cnn, integer_cnn
 from tests.support.runtimes import assert_same_results, calls_of, exported, run_litert
+from tests.support.state_models import add, assign, call_once, handle, initializer
 from tflite2tf.backends.tflite import flatbuffer
 from tflite2tf.ir import Constant
 from tflite2tf_schema.tflite import bindings as fb
@@ -189,3 +191,21 @@ def test_an_edited_scale_is_written(tmp_path):
     tflite2tf.convert(model, tmp_path / "m.tflite")
     written = {value.name: value for value in tflite2tf.load(tmp_path / "m.tflite").graphs[0].values()}
     assert all(np.array_equal(written[v.name].quantization.scale, v.quantization.scale) for v in values)
+
+
+def test_a_quantized_variable_is_written_with_a_new_batch(tmp_path):
+    codes = {"dtype": "int8", "scale": 0.5}
+    resource, x = handle(), feed(1, 3, name="x", **codes)
+    start = call_once(initializer(random(1, 3, low=0, high=0, **codes)))
+    earlier = op("READ_VARIABLE", resource, out=result(shape=(1, 3), **codes))
+    total = add(earlier, x, out=result(**codes))
+    built = build(Subgraph([op("DEQUANTIZE", total, out="float32")], effects=[start, assign(resource, total)]))
+    written = tflite2tf.convert(built.data, tmp_path / "rows.tflite", batch=2).destination
+
+    model = Interpreter(str(written))
+    model.allocate_tensors()
+    rows = np.arange(6, dtype=np.int8).reshape(2, 3)
+    model.set_tensor(model.get_input_details()[0]["index"], rows)
+    model.invoke()
+    model.invoke()
+    np.testing.assert_array_equal(model.get_tensor(model.get_output_details()[0]["index"]), 2 * rows * 0.5)

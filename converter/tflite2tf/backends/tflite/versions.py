@@ -122,6 +122,8 @@ def _needed(node: Node) -> Iterator[int]:
     yield _BY_TYPE.get((node.op, data.dtype or DType.FLOAT32), 1)
     yield from (version for version, applies in _FEATURES.get(node.op, ()) if applies(node))
     weights = [value for value in node.operands if value.is_quantized]
-    is_hybrid = weights and node.output.dtype is DType.FLOAT32 and traits_of(node).hybrid_weights
-    if node.op in _HYBRID_VERSIONS and (is_hybrid or (weights and data.dtype is DType.FLOAT32)):
+    if node.op not in _HYBRID_VERSIONS or not weights:
+        return
+    is_hybrid = node.output.dtype is DType.FLOAT32 and traits_of(node).hybrid_weights
+    if is_hybrid or data.dtype is DType.FLOAT32:
         yield _HYBRID_VERSIONS[node.op][any(map(_has_many_scales, weights))]
