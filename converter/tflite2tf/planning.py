@@ -81,7 +81,20 @@ def prepare(model: Model, options: Options, format: Format) -> Model:
         raise UsageError(f"the {format.title} has one signature; choose one of {keys} with --signature")
     backend_of(format).mark_weights(model, options)
     with naming_sound_signatures(model):
+        if not backend_of(format).keeps_operators:
+            _require_fed_inputs(model)
         return _rewritten(model, options, format)
+
+
+def _require_fed_inputs(model: Model) -> None:
+    """Refuses a signature that leaves out an input of its subgraph. LiteRT would read whatever that memory holds."""
+    problems = []
+    for key, signature in model.signatures.items():
+        fed = {*signature.inputs.values(), *signature.state_inputs.values()}
+        unfed = [value for value in signature.graph.inputs if value not in fed]
+        problems += [f"signature {quoted(key)}: it does not feed {quoted(value.name)}" for value in unfed]
+    if problems:
+        raise UnsupportedError(problems)
 
 
 def _rewritten(model: Model, options: Options, format: Format) -> Model:

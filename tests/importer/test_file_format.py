@@ -93,6 +93,14 @@ def test_signatures_have_an_order_of_their_own():
     assert_same_results(run_litert(built), run_graph_def(built.data, calls_of(built)))
 
 
+@pytest.mark.parametrize("format", ["savedmodel", "python", "torch", "onnx"])
+def test_a_signature_that_leaves_out_an_input_is_refused(format, tmp_path):
+    built = build({"first": op("SUB", feed(3), feed(3, name="left_out"))})
+    built.record.signatureDefs[0].inputs.pop()
+    with pytest.raises(UnsupportedError, match='signature "first": it does not feed "left_out"'):
+        tflite2tf.convert(built.data, tmp_path / "export", format=format)
+
+
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
 def test_metadata_and_an_appended_zip(method):
     def describe(record, _):

@@ -101,7 +101,7 @@ def build_program(model: Model, options: Options, as_in_format_2: bool = False) 
 
 
 def _problems_at_the_ends(signature: Signature, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> list[str]:
-    problems = [f"it does not feed {quoted(v.name)}" for v in signature.graph.inputs if v not in inputs.values()]
+    problems = []
     for name, value in (*inputs.items(), *outputs.items()):
         if value.dtype in COMPONENTS or (value.dtype and value.dtype.is_handle):
             problems.append(f"{quoted(name)} is {value.dtype}, which ONNX Runtime has no tensors of")

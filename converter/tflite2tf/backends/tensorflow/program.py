@@ -29,7 +29,6 @@ from tflite2tf.lowering.builder.liveness import called_functions, prune
 from tflite2tf.lowering.builder.scope import Function, Primitive, Scope, Tensor, current
 from tflite2tf.lowering.lowerer import Lowerer
 from tflite2tf.options import Options
-from tflite2tf.text.quoting import quoted
 
 if TYPE_CHECKING:
     from tflite2tf.backends.tensorflow.checkpoint import Checkpoint, StoredWeight
@@ -139,9 +138,6 @@ def _group(label: str, nodes: list[Primitive]) -> Primitive:
 def _lower_signature(signature: Signature, lowerer: Lowerer, state: State, options: Options) -> Endpoints:
     graph = signature.graph
     names = {value: name for name, value in signature.inputs.items()}
-    for value in graph.inputs:
-        if value not in names:
-            lowerer.problems[f"signature {quoted(signature.key)}: it does not feed {quoted(value.name)}"] = None
     fed = {value: placeholder(value, value.name or names.get(value, "")) for value in graph.inputs}
     ends = Endpoints({name: fed[value] for name, value in signature.inputs.items()}, {}, {})
     state.enter(graph, ends)
