@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import tflite2tf
+from tests.lowering.plain.test_slice_indexing import scatter
 from tests.support import state_models as models
 from tests.support.cases import table
-from tests.support.models import Subgraph, build, feed, op, random, variable
+from tests.support.models import Subgraph, build, feed, given, op, random, variable
 from tests.support.runtimes import assert_same_results, calls_of, run_graph_def, run_litert
 from tflite2tf.analyses.parameters import parameters
 from tflite2tf.errors import UnsupportedError
@@ -16,12 +17,20 @@ def rnn():
     return op("RNN", feed(1, 2), random(3, 2), random(3, 3), random(3), variable(1, 3), table="RNNOptions")
 
 
+def scattered_after_a_loop():
+    """A scatter has a subgraph too, but that one takes no state."""
+    looped = models.accumulated_in_a_loop()
+    looped.outputs.append(scatter("ADD", feed(4), given([[1], [3]]), [2], [], [0], [0], 1))
+    return looped
+
+
 stateful = table(
     [
         models.accumulator(),
         models.delay_line(),
         models.growing(),
         models.accumulated_in_a_loop(),
+        scattered_after_a_loop(),
         models.assigned_in_a_branch(),
         models.overwritten_variable_tensor(),
         rnn(),

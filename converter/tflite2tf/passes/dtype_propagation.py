@@ -43,7 +43,7 @@ class _DTypes(Propagation):
         dtypes = definition.dtype(node)
         for index, dtype in enumerate([dtypes] if dtypes is None or isinstance(dtypes, DType) else dtypes):
             node.outputs[index].dtype = dtype
-            if dtype is DType.RESOURCE and node.graphs:
+            if dtype is DType.RESOURCE and definition.calls:
                 node.outputs[index].referent = _returned_referent(node, index)
 
     def flow(self, source: Value, target: Value, is_first: bool) -> bool:

@@ -19,6 +19,7 @@ from tflite2tf.errors import UnsupportedError
 from tflite2tf.ir import Constant, DType, Graph, Model, Node, Value, dims
 from tflite2tf.ir.graph import CarriedState
 from tflite2tf.limits import DATA_BYTES
+from tflite2tf.ops import definition_of
 from tflite2tf.passes.constant_folding import fold_constants
 from tflite2tf.passes.dead_nodes import remove_dead_nodes
 from tflite2tf.passes.idle_counters import remove_idle_counters
@@ -127,7 +128,7 @@ class _Threader:
             elif node.op == "READ_VARIABLE":
                 aliases[node.output] = _read(nodes, node, latest(_slot_of(node)), node.output in graph.outputs)
             elif node.op != "VAR_HANDLE":
-                if node.graphs and node.op != "CALL_ONCE":
+                if _hands_on_operands(node):
                     state |= self._thread_call(node, [latest(slot) for slot in self._passed])
                 if len(self._data(node.operands)) < len(node.operands):
                     raise UnsupportedError(f"{node.place}: it takes the handle of a variable, and not its value")
@@ -160,6 +161,12 @@ class _Threader:
     def _data(self, values: list[Value]) -> list[Value]:
         """Without the handles of variables."""
         return [v for v in values if v.dtype is not DType.RESOURCE or v.referent not in {*self._variables, None}]
+
+
+def _hands_on_operands(node: Node) -> bool:
+    """Returns whether it is a loop, a branch or a call. The subgraph of a scatter only combines two numbers."""
+    definition = definition_of(node)
+    return bool(definition and definition.calls) and node.op != "CALL_ONCE"
 
 
 def _slot_of(node: Node) -> Value:
