@@ -23,10 +23,15 @@ def alike(node: Node) -> list[DType | None]:
     """All operands have one type, and so do the outputs."""
     if not node.operands:
         raise ShapeError("it has no operands")
-    types = {value.dtype for value in node.operands} - {None}
+    return [one_type(node.operands, "its operands")] * len(node.outputs)
+
+
+def one_type(values: Sequence[Value], what: str) -> DType | None:
+    """Returns the type that the values share, if any is known. Raises ShapeError if they have several."""
+    types = {value.dtype for value in values} - {None}
     if len(types) > 1:
-        raise ShapeError(f"its operands must have one type, but are {' and '.join(sorted(map(str, types)))}")
-    return [next(iter(types), None)] * len(node.outputs)
+        raise ShapeError(f"{what} must have one type, but are {' and '.join(sorted(map(str, types)))}")
+    return next(iter(types), None)
 
 
 def always(dtype: DType) -> DTypeRule:

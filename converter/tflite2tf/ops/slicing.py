@@ -7,7 +7,7 @@ import numpy as np
 from tflite2tf.errors import ShapeError
 from tflite2tf.ir import Array, Dim, DType, Node, Shape, Value, dims
 from tflite2tf.ops.registry import define, define_integer_kernel
-from tflite2tf.ops.rules import describe, entries, like, ranked, traced
+from tflite2tf.ops.rules import describe, entries, like, one_type, ranked, traced
 from tflite2tf.ops.traits import (
     Axes,
     Scaling,
@@ -167,10 +167,8 @@ define(
 
 
 def _update_type(node: Node) -> list[DType | None]:
-    x, update = node.input(0), node.input(1)
-    if x.dtype and update.dtype and x.dtype is not update.dtype:
-        raise ShapeError(f"its input and its update must have one type, but are {x.dtype} and {update.dtype}")
-    return [x.dtype]
+    one_type(node.operands[:2], "its input and its update")
+    return [node.input(0).dtype]
 
 
 def _update_shape(node: Node, x: Value, update: Value, start: Value) -> Shape:

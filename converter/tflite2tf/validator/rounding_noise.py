@@ -54,17 +54,20 @@ def zero_rows(original: Node, reference: Mapping[Value, Array]) -> ZeroRows | No
     then takes their zero point out. That leaves the rounding of those sums, where other kernels give zero.
     """
     rows = _hybrid_rows(original, reference)
-    if rows is None or rows.any(axis=1).all():
+    if rows is None:
         return None
     quantization = original.input(1).quantization
     if quantization is None or not quantization.block_shape or quantization.has_nd_blocks:
+        return None
+    is_zero = ~rows.any(axis=1)
+    if not is_zero.any():
         return None
     weights = _real_weights(original.input(1), reference)
     if weights is None:
         return None
     blocks = weights.shape[1] / quantization.block_shape[1]
     largest_sum = peak(weights.cumsum(axis=1))
-    return ZeroRows(np.repeat(~rows.any(axis=1), len(weights)), math.sqrt(blocks) * largest_sum)
+    return ZeroRows(np.repeat(is_zero, len(weights)), math.sqrt(blocks) * largest_sum)
 
 
 def _hybrid_rows(original: Node, reference: Mapping[Value, Array]) -> Array | None:

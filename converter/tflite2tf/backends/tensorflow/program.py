@@ -138,7 +138,7 @@ def _group(label: str, nodes: list[Primitive]) -> Primitive:
 def _lower_signature(signature: Signature, lowerer: Lowerer, state: State, options: Options) -> Endpoints:
     graph = signature.graph
     names = {value: name for name, value in signature.inputs.items()}
-    fed = {value: placeholder(value, value.name or names.get(value, "")) for value in graph.inputs}
+    fed = {value: placeholder(value, value.name or names[value]) for value in graph.inputs}
     ends = Endpoints({name: fed[value] for name, value in signature.inputs.items()}, {}, {})
     state.enter(graph, ends)
     first = len(current().nodes)
